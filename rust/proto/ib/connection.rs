@@ -1,0 +1,247 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What an id knows about its connection.
+
+use super::{
+    LapState,
+    Refusal,
+    State,
+    Trigger, //
+};
+use crate::{
+    pacing::{
+        Schedule,
+        Timing, //
+    },
+    time::{
+        Instant,
+        TimeCode, //
+    },
+    wire::*,
+};
+
+/// The largest MTU code: 10 KiB, on Omni-Path.
+const MAX_MTU: u8 = 7;
+
+/// The kind of QP at the local end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Transport {
+    /// Reliable connected.
+    #[default]
+    Rc,
+    /// Unreliable connected.
+    Uc,
+    /// The sending half of an extended reliable connection: the active end.
+    XrcInitiator,
+    /// The receiving half of an extended reliable connection: the passive end.
+    XrcTarget,
+}
+
+impl Transport {
+    /// Returns the kind of QP that `req` asks its receiver for, or why no QP could serve it.
+    pub fn requested_by(req: &Req) -> Result<Self, RejectReason> {
+        if !(1..=MAX_MTU).contains(&req.mtu) {
+            return Err(RejectReason::INVALID_MTU);
+        }
+        match (req.transport, req.extended_transport) {
+            (0, _) => Ok(Self::Rc),
+            (1, _) => Ok(Self::Uc),
+            (3, 1) => Ok(Self::XrcTarget),
+            _ => Err(RejectReason::INVALID_TRANSPORT_TYPE),
+        }
+    }
+
+    /// Returns the `transport` and `extended_transport` of a REQ, if this end can send one.
+    pub(super) fn request_codes(self) -> Option<(u8, u8)> {
+        match self {
+            Self::Rc => Some((0, 0)),
+            Self::Uc => Some((1, 0)),
+            Self::XrcInitiator => Some((3, 1)),
+            Self::XrcTarget => None,
+        }
+    }
+
+    /// Returns the peer's QP as `rep` names it to this end.
+    pub fn peer_qpn(self, rep: &Rep) -> Qpn {
+        match self {
+            Self::XrcInitiator => rep.xrc_qpn,
+            Self::Rc | Self::Uc | Self::XrcTarget => rep.qpn,
+        }
+    }
+}
+
+/// What messages say about the local adapter.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Adapter {
+    /// Its unique id.
+    pub guid: Guid,
+    /// How long it may take to acknowledge a packet.
+    pub ack_delay: TimeCode,
+    /// The high half of the transaction ids that this end makes up.
+    pub tid_prefix: u32,
+}
+
+/// The other end of a connection.
+///
+/// No two live connections may share its adapter and id (a duplicate), or its adapter and QP (a
+/// stale connection).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Peer {
+    /// Its adapter.
+    pub guid: Guid,
+    /// Its id; zero until it is known.
+    pub id: CommId,
+    /// Its QP.
+    pub qpn: Qpn,
+}
+
+impl Peer {
+    /// Returns the sender of `req`.
+    pub fn requesting(req: &Req) -> Self {
+        Self {
+            guid: req.ca_guid,
+            id: req.local_id,
+            qpn: req.qpn,
+        }
+    }
+}
+
+/// What an id is waiting for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) enum Wait {
+    #[default]
+    Nothing,
+    /// A slot in the peer's window, to send the stored request for the first time.
+    Slot,
+    /// The answer to the stored message.
+    Answer(Schedule),
+    /// The end of timewait.
+    Drain(Instant),
+}
+
+/// The part of an id that a step replaces whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Connection {
+    pub(super) state: State,
+    pub(super) lap_state: LapState,
+    pub(super) wait: Wait,
+    pub(super) timing: Timing,
+    pub(super) adapter: Adapter,
+    pub(super) local_id: CommId,
+    pub(super) peer: Peer,
+    pub(super) service_id: ServiceId,
+    /// The transaction that our next answer belongs to.
+    pub(super) tid: Tid,
+    pub(super) transport: Transport,
+    pub(super) qpn: Qpn,
+    pub(super) send_psn: Psn,
+    pub(super) receive_psn: Psn,
+    pub(super) mtu: u8,
+    pub(super) responder_resources: u8,
+    pub(super) initiator_depth: u8,
+    pub(super) retry_count: u8,
+    pub(super) rnr_retry_count: u8,
+    pub(super) ack_timeout: TimeCode,
+    /// Present exactly when there is an alternate path.
+    pub(super) alternate_ack_timeout: Option<TimeCode>,
+}
+
+impl Connection {
+    /// Returns the state.
+    pub fn state(&self) -> State {
+        self.state
+    }
+
+    /// Returns the state of the alternate path.
+    pub fn lap_state(&self) -> LapState {
+        self.lap_state
+    }
+
+    /// Returns this end's id.
+    pub fn local_id(&self) -> CommId {
+        self.local_id
+    }
+
+    /// Returns what is known of the other end.
+    pub fn peer(&self) -> Peer {
+        self.peer
+    }
+
+    /// Returns the service listened on, asked for or provided.
+    pub fn service_id(&self) -> ServiceId {
+        self.service_id
+    }
+
+    /// Returns the kind of QP.
+    pub fn transport(&self) -> Transport {
+        self.transport
+    }
+
+    /// Returns when [`Input::Timer`](super::Input::Timer) is due.
+    pub fn deadline(&self) -> Option<Instant> {
+        match self.wait {
+            Wait::Nothing | Wait::Slot => None,
+            Wait::Answer(schedule) => Some(schedule.due()),
+            Wait::Drain(until) => Some(until),
+        }
+    }
+
+    /// Returns whether a request is waiting for [`Input::Slot`](super::Input::Slot).
+    pub fn awaits_slot(&self) -> bool {
+        self.wait == Wait::Slot
+    }
+
+    /// Returns whether a place in the peer's window, or in the queue for it, is still needed.
+    pub fn needs_slot(&self) -> bool {
+        match self.wait {
+            Wait::Slot => true,
+            Wait::Answer(schedule) => schedule.is_fresh(),
+            Wait::Nothing | Wait::Drain(_) => false,
+        }
+    }
+
+    /// Returns an idle connection that keeps only the id.
+    pub(super) fn unused(local_id: CommId) -> Self {
+        Self {
+            local_id,
+            ..Self::default()
+        }
+    }
+
+    /// Moves by the table, ending whatever wait belonged to the old state.
+    pub(super) fn after(&self, trigger: Trigger, now: Instant) -> Result<Self, Refusal> {
+        let state = self.state.after(trigger).ok_or(Refusal::WrongState)?;
+        let wait = if state == State::Timewait {
+            Wait::Drain(now + self.ack_timeout.millis())
+        } else {
+            Wait::Nothing
+        };
+        Ok(Self {
+            state,
+            wait,
+            ..*self
+        })
+    }
+
+    /// Like [`Connection::after`] for a trigger that starts afresh, forgetting an earlier life.
+    pub(super) fn opened(&self, trigger: Trigger) -> Result<Self, Refusal> {
+        Ok(Self {
+            state: self.state.after(trigger).ok_or(Refusal::WrongState)?,
+            ..Self::unused(self.local_id)
+        })
+    }
+
+    /// Leaves the table for an id that nobody will hear from again.
+    pub(super) fn abandoned(&self) -> Self {
+        Self {
+            state: State::Idle,
+            wait: Wait::Nothing,
+            ..*self
+        }
+    }
+
+    /// Returns the id of a transaction that this end opens.
+    pub(super) fn own_tid(&self) -> Tid {
+        Tid((u64::from(self.adapter.tid_prefix) << 32) | u64::from(self.local_id.0))
+    }
+}

@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An id's events on their way to the consumer, and the right to deliver them.
+
+/// Room for the events of one connection's life, and for three left over from the last.
+const CAPACITY: usize = 8;
+
+/// An event that no message carries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Notice {
+    /// The REQ went unanswered.
+    ReqTimedOut,
+    /// The REP went unanswered.
+    RepTimedOut,
+    /// The DREQ went unanswered.
+    DreqTimedOut,
+    /// The SIDR_REQ went unanswered.
+    SidrReqTimedOut,
+    /// The consumer's own notification established the connection.
+    UserEstablished,
+    /// Timewait is over.
+    TimewaitExit,
+}
+
+/// Something to tell the consumer. `M` owns a received datagram.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Event<M> {
+    /// A message came.
+    Received(M),
+    /// Anything else.
+    Notice(Notice),
+}
+
+/// Names a thread of execution.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Task(pub i32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Gate {
+    /// A request made the id, and its listener has yet to hand it over.
+    Unannounced,
+    Free,
+    /// The consumer's handler is running.
+    Held(Task),
+}
+
+/// A queue of events with fixed room, and a gate that lets one handler run at a time.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Mailbox<M> {
+    /// Oldest first, with no gaps.
+    events: [Option<Event<M>>; CAPACITY],
+    gate: Gate,
+    closed: bool,
+}
+
+impl<M> Mailbox<M> {
+    pub(super) fn new(announced: bool) -> Self {
+        Self {
+            events: [const { None }; CAPACITY],
+            gate: if announced {
+                Gate::Free
+            } else {
+                Gate::Unannounced
+            },
+            closed: false,
+        }
+    }
+
+    pub(super) fn room(&self) -> usize {
+        self.events.iter().filter(|slot| slot.is_none()).count()
+    }
+
+    /// Planning has made sure of the room.
+    pub(super) fn push(&mut self, event: Event<M>) {
+        if let Some(slot) = self.events.iter_mut().find(|slot| slot.is_none()) {
+            *slot = Some(event);
+        }
+    }
+
+    pub(super) fn close(&mut self) {
+        self.closed = true;
+        self.events = [const { None }; CAPACITY];
+    }
+
+    /// Returns whether the id has been destroyed, so that no handler will start again.
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    /// Returns whether [`Mailbox::enter_with_event`] would succeed.
+    pub fn is_ready(&self) -> bool {
+        self.gate == Gate::Free && self.events[0].is_some()
+    }
+
+    /// Takes the oldest event, and the gate with it.
+    pub fn enter_with_event(&mut self, task: Task) -> Option<Event<M>> {
+        if !self.is_ready() {
+            return None;
+        }
+        self.gate = Gate::Held(task);
+        let event = self.events[0].take();
+        self.events.rotate_left(1);
+        event
+    }
+
+    /// Takes the gate to announce a request: a listener's own, and then the new id's.
+    pub fn enter_to_announce(&mut self, task: Task) -> bool {
+        let free = !self.closed && self.running().is_none();
+        if free {
+            self.gate = Gate::Held(task);
+        }
+        free
+    }
+
+    /// Gives the gate back after the handler has returned.
+    pub fn leave(&mut self) {
+        self.gate = Gate::Free;
+    }
+
+    /// Returns the task in which the handler is running.
+    pub fn running(&self) -> Option<Task> {
+        match self.gate {
+            Gate::Held(task) => Some(task),
+            Gate::Unannounced | Gate::Free => None,
+        }
+    }
+}

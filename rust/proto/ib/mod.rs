@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The InfiniBand and RoCE connection protocol.
+//!
+//! A [`Machine`] is one id. It moves in three parts: [`Machine::plan`] says what an [`Input`] would
+//! do, the caller performs the [`Step`]'s one fallible effect, the send, and [`Machine::commit`]
+//! makes it so. A failed send therefore leaves the state as it was.
+
+mod command;
+mod connection;
+mod machine;
+mod mailbox;
+mod params;
+mod path;
+mod qp;
+mod receive;
+mod state;
+mod step;
+pub mod stray;
+mod timer;
+
+pub use command::Command;
+pub use connection::{
+    Adapter,
+    Connection,
+    Peer,
+    Transport, //
+};
+pub use machine::{
+    Input,
+    Machine, //
+};
+pub use mailbox::{
+    Event,
+    Mailbox,
+    Notice,
+    Task, //
+};
+pub use params::*;
+pub use path::{
+    Arrival,
+    Path,
+    PathKind,
+    RequestPaths, //
+};
+pub use qp::*;
+pub use receive::Addressee;
+pub use state::{
+    LapState,
+    State,
+    Trigger, //
+};
+pub use step::{
+    Outgoing,
+    Purpose,
+    Refusal,
+    Step, //
+};

@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a consumer says when it sends a message.
+
+use super::{
+    Path,
+    Transport, //
+};
+use crate::{
+    pacing::Timing,
+    time::TimeCode,
+    wire::*, //
+};
+
+/// Enhanced connection establishment: options that only adapters of one vendor understand.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ece {
+    /// The vendor's OUI.
+    pub vendor_id: u32,
+    /// The options.
+    pub options: u32,
+}
+
+/// What a REQ and a REP both say about the sender's QP.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Offer {
+    /// Its number.
+    pub qpn: Qpn,
+    /// The first PSN that it expects.
+    pub starting_psn: Psn,
+    /// How many reads it will serve at once.
+    pub responder_resources: u8,
+    /// How many reads it will issue at once.
+    pub initiator_depth: u8,
+    /// Whether it does end-to-end flow control.
+    pub flow_control: bool,
+    /// Receiver-not-ready retries for the peer's QP.
+    pub rnr_retry_count: u8,
+    /// Whether it uses a shared receive queue.
+    pub srq: bool,
+    /// Its vendor options.
+    pub ece: Ece,
+}
+
+/// The contents of a REQ.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Connect {
+    /// The service to connect to.
+    pub service_id: ServiceId,
+    /// The kind of QP.
+    pub transport: Transport,
+    /// The local QP.
+    pub offer: Offer,
+    /// The path to use.
+    pub primary: Path,
+    /// The path to fall back on.
+    pub alternate: Option<Path>,
+    /// Across a router, the LID at which the peer's data reaches us.
+    pub inbound_lid: Option<u16>,
+    /// How long the peer may take to answer.
+    pub remote_response_timeout: TimeCode,
+    /// How long we may take to answer.
+    pub local_response_timeout: TimeCode,
+    /// Transport retries.
+    pub retry_count: u8,
+    /// How often either end may resend a connection message.
+    pub max_cm_retries: u8,
+    /// The consumer's data.
+    pub private_data: Bytes<92>,
+}
+
+/// The contents of a REP.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Accept {
+    /// The local QP.
+    pub offer: Offer,
+    /// The verdict on the alternate path.
+    pub failover_accepted: u8,
+    /// The consumer's data.
+    pub private_data: Bytes<196>,
+}
+
+/// The additional information of a REJ or SIDR_REP.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Info {
+    pub(super) len: u8,
+    pub(super) bytes: Bytes<INFO_SIZE>,
+}
+
+impl Info {
+    /// Copies `data`, unless it is too long.
+    pub fn new(data: &[u8]) -> Option<Self> {
+        Some(Self {
+            len: data.len().try_into().ok()?,
+            bytes: Bytes::padded(data)?,
+        })
+    }
+}
+
+/// The contents of a REJ.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Reject {
+    /// Why.
+    pub reason: RejectReason,
+    /// Detail that depends on the reason.
+    pub info: Info,
+    /// The consumer's data.
+    pub private_data: Bytes<148>,
+}
+
+impl Reject {
+    /// Creates a rejection of the manager's own, whose `info` is short.
+    pub fn new(reason: RejectReason, info: &[u8]) -> Self {
+        Self {
+            reason,
+            info: Info::new(info).unwrap_or_default(),
+            private_data: Bytes::default(),
+        }
+    }
+
+    pub(super) fn message(&self, subject: Subject, local_id: CommId, remote_id: CommId) -> Rej {
+        Rej {
+            local_id,
+            remote_id,
+            subject,
+            info_len: self.info.len,
+            reason: self.reason,
+            info: self.info.bytes,
+            private_data: self.private_data,
+        }
+    }
+}
+
+/// The contents of a SIDR_REQ.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Resolve {
+    /// The service to look for.
+    pub service_id: ServiceId,
+    /// Partition key.
+    pub pkey: u16,
+    /// When to resend. With an interval of zero it is sent once and never times out.
+    pub timing: Timing,
+    /// The consumer's data.
+    pub private_data: Bytes<216>,
+}
+
+/// The contents of a SIDR_REP.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Resolution {
+    /// The outcome.
+    pub status: SidrStatus,
+    /// The service's QP.
+    pub qpn: Qpn,
+    /// The service's Q_Key.
+    pub qkey: u32,
+    /// Vendor options.
+    pub ece: Ece,
+    /// Detail that depends on the status.
+    pub info: Info,
+    /// The consumer's data.
+    pub private_data: Bytes<136>,
+}
+
+impl Resolution {
+    /// Creates an answer that says only why there is no QP.
+    pub fn failure(status: SidrStatus) -> Self {
+        Self {
+            status,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn packet(&self, tid: Tid, request_id: CommId, service_id: ServiceId) -> Packet {
+        // The C manager sends only the vendor's low 16 bits.
+        let [_, _, high, low] = self.ece.vendor_id.to_be_bytes();
+        let rep = SidrRep {
+            request_id,
+            status: self.status,
+            info_len: self.info.len,
+            vendor_high: high.into(),
+            qpn: self.qpn,
+            vendor_low: low,
+            service_id,
+            qkey: self.qkey,
+            info: self.info.bytes,
+            private_data: self.private_data,
+        };
+        Packet {
+            modifier: self.ece.options,
+            ..Packet::new(tid, rep)
+        }
+    }
+}

@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Paths: how the requester describes one, and how the responder turns it around.
+
+use crate::{
+    time::TimeCode,
+    wire::{
+        Gid,
+        PathBlock,
+        Req, //
+    },
+};
+
+/// The LID that a requester gives when a router hides the real one.
+const PERMISSIVE_LID: u16 = 0xffff;
+
+/// LIDs from here up are multicast on InfiniBand, and extended unicast on Omni-Path.
+const EXTENDED_LID_BASE: u32 = 0xc000;
+
+/// The OUI that marks a GID as the carrier of an extended LID.
+const OPA_OUI: [u8; 3] = [0x00, 0x06, 0x6a];
+
+impl Gid {
+    /// Returns the Omni-Path LID that this GID carries, if it is such a carrier.
+    pub fn opa_lid(self) -> Option<u32> {
+        let [.., o0, o1, o2, _, _, _, _, _] = self.0;
+        ([o0, o1, o2] == OPA_OUI).then(|| self.low_word())
+    }
+
+    fn low_word(self) -> u32 {
+        let [.., a, b, c, d] = self.0;
+        u32::from_be_bytes([a, b, c, d])
+    }
+
+    fn carrying(mut self, lid: u32) -> Self {
+        let [o0, o1, o2] = OPA_OUI;
+        let [a, b, c, d] = lid.to_be_bytes();
+        self.0[8..].copy_from_slice(&[o0, o1, o2, 0, a, b, c, d]);
+        self
+    }
+}
+
+/// How a path is addressed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PathKind {
+    /// By 16-bit LID.
+    #[default]
+    Ib,
+    /// By GID, over Ethernet.
+    RoceV1,
+    /// By IP address.
+    RoceV2,
+    /// By 32-bit LID.
+    Opa,
+}
+
+/// A path from the local port (source) to the peer's (destination).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Path {
+    /// How it is addressed.
+    pub kind: PathKind,
+    /// Source GID.
+    pub sgid: Gid,
+    /// Destination GID.
+    pub dgid: Gid,
+    /// Source LID; zero on RoCE.
+    pub slid: u32,
+    /// Destination LID; zero on RoCE.
+    pub dlid: u32,
+    /// Flow label.
+    pub flow_label: u32,
+    /// Hop limit; above one, a router may be crossed.
+    pub hop_limit: u8,
+    /// Traffic class.
+    pub traffic_class: u8,
+    /// Partition key.
+    pub pkey: u16,
+    /// Service level.
+    pub sl: u8,
+    /// MTU code.
+    pub mtu: u8,
+    /// Static rate.
+    pub rate: u8,
+    /// How long a packet can take one way.
+    pub packet_life: TimeCode,
+}
+
+impl Path {
+    /// Returns how long a packet and its acknowledgement can be under way.
+    pub(super) fn round_trip(&self) -> TimeCode {
+        self.packet_life.doubled()
+    }
+
+    /// Describes the path for a REQ sent by an adapter with the given `ack_delay`.
+    pub(super) fn describe(&self, ack_delay: TimeCode, inbound_lid: Option<u16>) -> PathBlock {
+        let extended = self.kind == PathKind::Opa && self.slid.max(self.dlid) >= EXTENDED_LID_BASE;
+        let subnet_local = self.hop_limit <= 1;
+        let (local_lid, remote_lid) = match (subnet_local, extended) {
+            (false, _) => (inbound_lid.unwrap_or(PERMISSIVE_LID), PERMISSIVE_LID),
+            (true, true) => (0, 0),
+            (true, false) => (self.slid as u16, self.dlid as u16),
+        };
+        let (local_gid, remote_gid) = if extended {
+            (self.sgid.carrying(self.slid), self.dgid.carrying(self.dlid))
+        } else {
+            (self.sgid, self.dgid)
+        };
+        PathBlock {
+            local_lid,
+            remote_lid,
+            local_gid,
+            remote_gid,
+            flow_label: self.flow_label,
+            rate: self.rate,
+            traffic_class: self.traffic_class,
+            hop_limit: self.hop_limit,
+            sl: self.sl,
+            subnet_local,
+            ack_timeout: self.round_trip().plus(ack_delay),
+        }
+    }
+}
+
+/// What the adapter saw of the packet that carried a REQ.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Arrival {
+    /// The addressing of the port, or on RoCE of the GID, that took the packet.
+    pub kind: PathKind,
+    /// The LID it came from.
+    pub slid: u32,
+    /// The low bits of the LID it went to.
+    pub dlid_path_bits: u8,
+    /// Its service level.
+    pub sl: u8,
+    /// The hop limit for the way back; zero if it had no global header.
+    pub hop_limit: u8,
+}
+
+/// The paths of a REQ, from the responder's side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RequestPaths {
+    /// The path to use.
+    pub primary: Path,
+    /// The path to fall back on.
+    pub alternate: Option<Path>,
+    /// The LID to send data to, where it need not be the one that the REQ came from.
+    pub data_lid: Option<u16>,
+}
+
+impl RequestPaths {
+    /// Turns the paths of `req` around.
+    pub fn new(req: &Req, arrival: &Arrival) -> Self {
+        let kind = match arrival.kind {
+            // Omni-Path peers with small LIDs speak plain InfiniBand.
+            PathKind::Opa if req.primary.local_gid.opa_lid().is_none() => PathKind::Ib,
+            kind => kind,
+        };
+        let mut primary = reverse(req, &req.primary, kind, arrival);
+        primary.hop_limit = arrival.hop_limit;
+
+        let mut data_lid = None;
+        if kind == PathKind::Ib {
+            data_lid = u16::try_from(primary.dlid).ok();
+            // Connection messages go back the way this one came.
+            primary.dlid = arrival.slid;
+        }
+        Self {
+            primary,
+            alternate: req
+                .has_alternate()
+                .then(|| reverse(req, &req.alternate, kind, arrival)),
+            data_lid,
+        }
+    }
+}
+
+impl Req {
+    pub(super) fn has_alternate(&self) -> bool {
+        self.alternate.local_lid != 0 || self.alternate.local_gid.opa_lid().is_some()
+    }
+}
+
+fn reverse(req: &Req, block: &PathBlock, kind: PathKind, arrival: &Arrival) -> Path {
+    // A requester behind a router cannot know this subnet's LIDs; the packet shows them.
+    let hidden = |lid| !block.subnet_local && lid == PERMISSIVE_LID;
+    let mut path = Path {
+        kind,
+        sgid: block.remote_gid,
+        dgid: block.local_gid,
+        slid: 0,
+        dlid: 0,
+        flow_label: block.flow_label,
+        hop_limit: block.hop_limit,
+        traffic_class: block.traffic_class,
+        pkey: req.pkey,
+        sl: block.sl,
+        mtu: req.mtu,
+        rate: block.rate,
+        packet_life: block.ack_timeout.halved(),
+    };
+    (path.slid, path.dlid) = match kind {
+        PathKind::RoceV1 | PathKind::RoceV2 => return path,
+        PathKind::Opa => (block.remote_gid.low_word(), block.local_gid.low_word()),
+        PathKind::Ib => {
+            let seen = |lid, actual| if hidden(lid) { actual } else { u32::from(lid) };
+            (
+                seen(block.remote_lid, arrival.dlid_path_bits.into()),
+                seen(block.local_lid, arrival.slid & 0xffff),
+            )
+        }
+    };
+    if hidden(block.local_lid) {
+        path.sl = arrival.sl;
+    }
+    path
+}

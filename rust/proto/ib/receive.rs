@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What arriving messages do to an id that exists.
+
+use super::{
+    connection::Wait,
+    step::Report,
+    Connection,
+    LapState,
+    Machine,
+    Peer,
+    Purpose,
+    Refusal,
+    State,
+    Step,
+    Trigger, //
+};
+use crate::{
+    time::{
+        Instant,
+        TimeCode, //
+    },
+    wire::*,
+};
+
+/// The time that an MRA asks for: about 69 s.
+const MRA_SERVICE_TIMEOUT: TimeCode = TimeCode::new(24);
+
+/// How to find the id that a message is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Addressee {
+    /// The message names our id.
+    Local(CommId),
+    /// The sender does not know our id; look for the one paired with this adapter and id.
+    PairedWith(Guid, CommId),
+    /// Only a listener can take it.
+    Listener,
+}
+
+impl Addressee {
+    /// Returns whom `message` is for.
+    pub fn of(message: &Message) -> Self {
+        match message {
+            Message::Req(req) => Self::PairedWith(req.ca_guid, req.local_id),
+            Message::Rej(rej) if rej.reason == RejectReason::TIMEOUT => {
+                let guid = rej.info.0.first_chunk().copied().unwrap_or_default();
+                Self::PairedWith(Guid(u64::from_be_bytes(guid)), rej.local_id)
+            }
+            Message::SidrReq(_) => Self::Listener,
+            Message::SidrRep(SidrRep { request_id: id, .. })
+            | Message::Mra(Mra { remote_id: id, .. })
+            | Message::Rej(Rej { remote_id: id, .. })
+            | Message::Rep(Rep { remote_id: id, .. })
+            | Message::Rtu(Rtu { remote_id: id, .. })
+            | Message::Dreq(Dreq { remote_id: id, .. })
+            | Message::Drep(Drep { remote_id: id, .. })
+            | Message::Lap(Lap { remote_id: id, .. })
+            | Message::Apr(Apr { remote_id: id, .. }) => Self::Local(*id),
+        }
+    }
+}
+
+type Plan = Result<Step, Refusal>;
+
+/// Plans a move that the consumer hears of through the message itself.
+fn reported(next: Connection) -> Plan {
+    Ok(Step::to(next).reporting(Report::Message))
+}
+
+impl<M> Machine<M> {
+    pub(super) fn plan_received(&self, packet: &Packet, now: Instant) -> Plan {
+        let connection = &self.connection;
+        if !connection.is_addressed_by(&packet.message) {
+            return Err(Refusal::Stray);
+        }
+        match &packet.message {
+            Message::Req(_) if connection.state == State::MraReqSent => {
+                Ok(connection.ask_for_time(Subject::REQ))
+            }
+            Message::Req(_) => Err(Refusal::Duplicate),
+            Message::Mra(mra) => connection.on_mra(mra, now),
+            Message::Rej(rej) => connection.on_rej(rej, now),
+            Message::Rep(rep) => self.on_rep(rep, now),
+            Message::Rtu(_) => connection
+                .after(Trigger::RecvRtu, now)
+                .map_or(Err(Refusal::Duplicate), reported),
+            Message::Dreq(dreq) => self.on_dreq(packet.tid, dreq, now),
+            Message::Drep(_) => reported(connection.after(Trigger::RecvDrep, now)?),
+            Message::SidrRep(_) => reported(connection.after(Trigger::RecvSidrRep, now)?),
+            Message::SidrReq(_) | Message::Lap(_) | Message::Apr(_) => Err(Refusal::WrongState),
+        }
+    }
+
+    fn on_rep(&self, rep: &Rep, now: Instant) -> Plan {
+        let connection = &self.connection;
+        let Ok(next) = connection.after(Trigger::RecvRep, now) else {
+            return if connection.state == State::MraRepSent {
+                Ok(connection.ask_for_time(Subject::REP))
+            } else {
+                self.echo(Kind::Rtu).ok_or(Refusal::Duplicate)
+            };
+        };
+        // Only now do we know how long the peer's adapter takes to acknowledge.
+        let with_delay = |round_trip: TimeCode| round_trip.plus(rep.target_ack_delay);
+        reported(Connection {
+            peer: Peer {
+                guid: rep.ca_guid,
+                id: rep.local_id,
+                qpn: next.transport.peer_qpn(rep),
+            },
+            send_psn: rep.starting_psn,
+            responder_resources: rep.initiator_depth,
+            initiator_depth: rep.responder_resources,
+            rnr_retry_count: rep.rnr_retry_count,
+            ack_timeout: with_delay(next.ack_timeout),
+            alternate_ack_timeout: next.alternate_ack_timeout.map(with_delay),
+            ..next
+        })
+    }
+
+    fn on_dreq(&self, tid: Tid, dreq: &Dreq, now: Instant) -> Plan {
+        let connection = &self.connection;
+        if dreq.remote_qpn != connection.qpn {
+            return Err(Refusal::WrongState);
+        }
+        if connection.state == State::DreqRcvd {
+            return Err(Refusal::Duplicate);
+        }
+        if connection.state == State::Timewait {
+            return Ok(self.echo(Kind::Drep).unwrap_or_else(|| {
+                Step::to(*connection).sending(&super::stray::drep(tid, dreq), Purpose::Echo)
+            }));
+        }
+        let next = Connection {
+            tid,
+            ..connection.after(Trigger::RecvDreq, now)?
+        };
+        if self.mailbox.is_closed() {
+            // No consumer is left to answer.
+            return next.confirm_disconnect(&Bytes::default(), now);
+        }
+        let step = reported(next)?;
+        Ok(if connection.awaits_slot() {
+            // Our consumer has disconnected too and may never send a DREP, so the peer needs to
+            // see the DREQ that was held back.
+            step.sending_mad(self.last_sent, Purpose::First)
+        } else {
+            step
+        })
+    }
+
+    /// Plans to repeat the last message, if it is of the kind that the peer has missed.
+    fn echo(&self, kind: Kind) -> Option<Step> {
+        (Header::parse(&self.last_sent).kind() == Some(kind))
+            .then(|| Step::to(self.connection).sending_mad(self.last_sent, Purpose::Echo))
+    }
+}
+
+impl Connection {
+    /// Checks the sender's half of the ids; the receiver's half is how this id was found.
+    fn is_addressed_by(&self, message: &Message) -> bool {
+        let requesting = matches!(self.state, State::ReqSent | State::MraReqRcvd);
+        let sender = match message {
+            _ if matches!(self.state, State::Idle | State::Listen) => return false,
+            Message::SidrReq(_) | Message::SidrRep(_) => return self.state == State::SidrReqSent,
+            _ if matches!(self.state, State::SidrReqSent | State::SidrReqRcvd) => return false,
+            // Answers to a REQ come from an id that we do not know yet.
+            Message::Rep(_) if requesting => return true,
+            Message::Mra(mra) if mra.subject == Subject::REQ => return requesting,
+            Message::Rej(rej) if rej.subject == Subject::REQ && requesting => return true,
+            Message::Req(Req { local_id, .. })
+            | Message::Mra(Mra { local_id, .. })
+            | Message::Rej(Rej { local_id, .. })
+            | Message::Rep(Rep { local_id, .. })
+            | Message::Rtu(Rtu { local_id, .. })
+            | Message::Dreq(Dreq { local_id, .. })
+            | Message::Drep(Drep { local_id, .. })
+            | Message::Lap(Lap { local_id, .. })
+            | Message::Apr(Apr { local_id, .. }) => *local_id,
+        };
+        sender == self.peer.id
+    }
+
+    fn ask_for_time(&self, subject: Subject) -> Step {
+        let mra = Mra {
+            local_id: self.local_id,
+            remote_id: self.peer.id,
+            subject,
+            service_timeout: MRA_SERVICE_TIMEOUT,
+            private_data: Bytes::default(),
+        };
+        Step::to(*self).sending(&Packet::new(self.tid, mra), Purpose::Echo)
+    }
+
+    fn on_mra(&self, mra: &Mra, now: Instant) -> Plan {
+        if matches!(self.state, State::MraReqRcvd | State::MraRepRcvd) {
+            return Err(Refusal::Duplicate);
+        }
+        let trigger = match mra.subject {
+            Subject::REQ => Trigger::RecvMraOfReq,
+            Subject::REP => Trigger::RecvMraOfRep,
+            _ => return Err(Refusal::WrongState),
+        };
+        let Wait::Answer(schedule) = self.wait else {
+            return Err(Refusal::WrongState);
+        };
+        let service_time = mra.service_timeout.millis() + self.ack_timeout.millis();
+        reported(Self {
+            wait: Wait::Answer(schedule.extended(service_time, now)),
+            ..self.after(trigger, now)?
+        })
+    }
+
+    fn on_rej(&self, rej: &Rej, now: Instant) -> Plan {
+        // A REJ of a REQ is late once a REP has come; and any REJ is, once paths have changed.
+        let late_for_req = rej.subject == Subject::REQ
+            && rej.reason != RejectReason::TIMEOUT
+            && self.state.is_paired();
+        let migrated = self.state == State::Established && self.lap_state == LapState::Idle;
+        if late_for_req || migrated {
+            return Err(Refusal::WrongState);
+        }
+        let trigger = if rej.reason == RejectReason::STALE_CONN {
+            Trigger::RecvStaleRej
+        } else {
+            Trigger::RecvRej
+        };
+        reported(self.after(trigger, now)?)
+    }
+}

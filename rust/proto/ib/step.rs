@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A planned move: what to send, what to report, and what to become.
+
+use super::{
+    connection::Wait,
+    Connection,
+    Event,
+    Notice,
+    State,
+    Trigger, //
+};
+use crate::{
+    pacing::Schedule,
+    time::Instant,
+    wire::{
+        Mad,
+        Packet, //
+    },
+};
+
+/// Why an input has no effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Refusal {
+    /// It makes no sense in this state.
+    WrongState,
+    /// The consumer's parameters contradict each other.
+    Invalid,
+    /// The connection is established already.
+    AlreadyEstablished,
+    /// Undelivered events leave no room for those of a new exchange.
+    NoRoom,
+    /// The message repeats one that was dealt with.
+    Duplicate,
+    /// The message is for another connection, or for one that is over.
+    Stray,
+}
+
+/// Why a datagram goes out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// A request that needs a slot in the peer's window; see [`Step::held`].
+    Request,
+    /// Any other first transmission.
+    First,
+    /// A further try at an unanswered message.
+    Resend,
+    /// An answer to a repeated message. It goes to where that came from, not along the path.
+    Echo,
+}
+
+/// A datagram to send.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outgoing {
+    /// The datagram.
+    pub mad: Mad,
+    /// Why it goes out.
+    pub purpose: Purpose,
+}
+
+/// What becomes of a step whose send fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum IfUnsent {
+    /// Nothing changes; the consumer may try again.
+    Cancel,
+    /// It counts as a lost packet.
+    Proceed,
+    /// The disconnect counts as timed out, with no event but timewait's.
+    GiveUp,
+}
+
+/// A move that has been planned but not made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use = "nothing happens until a step is committed"]
+pub struct Step {
+    pub(super) next: Connection,
+    pub(super) outgoing: Option<Outgoing>,
+    pub(super) if_unsent: IfUnsent,
+    pub(super) report: Option<Report>,
+    pub(super) closes: bool,
+}
+
+/// An [`Event`] that does not own its datagram yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Report {
+    Message,
+    Notice(Notice),
+}
+
+impl Report {
+    pub(super) fn into_event<M>(self, received: &mut Option<M>) -> Option<Event<M>> {
+        match self {
+            Self::Message => received.take().map(Event::Received),
+            Self::Notice(notice) => Some(Event::Notice(notice)),
+        }
+    }
+}
+
+impl Step {
+    pub(super) fn to(next: Connection) -> Self {
+        Self {
+            next,
+            outgoing: None,
+            if_unsent: IfUnsent::Proceed,
+            report: None,
+            closes: false,
+        }
+    }
+
+    pub(super) fn sending_mad(mut self, mad: Mad, purpose: Purpose) -> Self {
+        self.outgoing = Some(Outgoing { mad, purpose });
+        self
+    }
+
+    pub(super) fn sending(self, packet: &Packet, purpose: Purpose) -> Self {
+        self.sending_mad(packet.emit(), purpose)
+    }
+
+    pub(super) fn awaiting_answer(mut self, now: Instant) -> Self {
+        self.next.wait = Wait::Answer(Schedule::start(self.next.timing, now));
+        self
+    }
+
+    pub(super) fn or_else(mut self, if_unsent: IfUnsent) -> Self {
+        self.if_unsent = if_unsent;
+        self
+    }
+
+    pub(super) fn reporting(mut self, report: Report) -> Self {
+        self.report = Some(report);
+        self
+    }
+
+    /// Returns what the connection will be.
+    pub fn next(&self) -> &Connection {
+        &self.next
+    }
+
+    /// Returns the datagram to send before committing.
+    pub fn outgoing(&self) -> Option<&Outgoing> {
+        self.outgoing.as_ref()
+    }
+
+    /// Returns the step to commit, without sending, when a [`Purpose::Request`] gets no slot.
+    pub fn held(mut self) -> Self {
+        self.next.wait = Wait::Slot;
+        self
+    }
+
+    /// Returns the step to commit instead when the send failed, if any.
+    pub fn unsent(self, now: Instant) -> Option<Self> {
+        match self.if_unsent {
+            IfUnsent::Cancel => None,
+            IfUnsent::Proceed => Some(self),
+            IfUnsent::GiveUp => self.next.after(Trigger::Timeout, now).ok().map(Self::to),
+        }
+    }
+
+    /// Adapts the step to a destroyed id, which lives on only to see its DREQ answered.
+    pub(super) fn orphaned(mut self) -> Self {
+        self.report = None;
+        self.closes = true;
+        self.if_unsent = IfUnsent::Proceed;
+        if self.next.state != State::DreqSent {
+            self.next = self.next.abandoned();
+        }
+        self
+    }
+}

@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The RDMA connection protocols, free of I/O, clocks and allocation.
+//!
+//! These files compile both under Kbuild and under cargo, so the host tests exercise the code that
+//! runs in the kernel.
+//!
+//! Context: every function in this crate may be called from anywhere, hard irq included.
+
+// Kbuild passes `no_std` itself.
+#![cfg_attr(not(MODULE), no_std)]
+#![forbid(unsafe_code)]
+
+pub mod ib;
+pub mod pacing;
+pub mod time;
+pub mod wire;

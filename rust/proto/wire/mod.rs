@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The datagrams of the InfiniBand connection protocol. Byte order ends here.
+
+mod field;
+mod messages;
+mod values;
+
+pub use messages::*;
+pub use values::*;
+
+use field::{
+    layout,
+    Field, //
+};
+
+/// The size of a management datagram (MAD).
+pub const MAD_SIZE: usize = 256;
+
+/// A management datagram, as on the wire.
+pub type Mad = [u8; MAD_SIZE];
+
+/// The management class of connection messages.
+pub const CLASS: u8 = 0x07;
+
+/// The one version of the class that is spoken.
+pub const CLASS_VERSION: u8 = 2;
+
+/// The method of every connection message.
+pub const METHOD_SEND: u8 = 0x03;
+
+const BASE_VERSION: u8 = 1;
+
+/// The bit at which a message starts, behind the header.
+const BODY: usize = 24 * 8;
+
+layout! {
+    /// The header common to all management datagrams.
+    Header {
+        /// Version of the datagram format.
+        base_version: u8 = 0[0]:8,
+        /// Management class.
+        class: u8 = 1[0]:8,
+        /// Version of the class.
+        class_version: u8 = 2[0]:8,
+        /// Method.
+        method: u8 = 3[0]:8,
+        /// Transaction id.
+        tid: Tid = 8[0]:64,
+        /// Which message follows.
+        attribute: u16 = 16[0]:16,
+        /// Attribute modifier.
+        modifier: u32 = 20[0]:32,
+    }
+}
+
+impl Header {
+    /// Reads the header of any datagram.
+    pub fn parse(mad: &Mad) -> Self {
+        Self::read(mad, 0, 0)
+    }
+
+    /// Returns the kind of message that follows, if it is a known one.
+    pub fn kind(&self) -> Option<Kind> {
+        Kind::from_attribute(self.attribute)
+    }
+}
+
+/// Why a datagram cannot be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ParseError {
+    /// Its base or class version is not ours.
+    Version,
+    /// It is not a connection message.
+    Attribute,
+    /// A field holds a value that has no meaning.
+    Malformed,
+}
+
+/// A message with its header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Packet {
+    /// Transaction id: an answer repeats that of its request.
+    pub tid: Tid,
+    /// The vendor's ECE options in a REQ, REP or SIDR_REP; otherwise zero.
+    pub modifier: u32,
+    /// The message.
+    pub message: Message,
+}
+
+impl Packet {
+    /// Creates a packet with no attribute modifier.
+    pub fn new(tid: Tid, message: impl Into<Message>) -> Self {
+        Self {
+            tid,
+            modifier: 0,
+            message: message.into(),
+        }
+    }
+
+    /// Decodes and checks a datagram.
+    pub fn parse(mad: &Mad) -> Result<Self, ParseError> {
+        let header = Header::parse(mad);
+        if header.base_version != BASE_VERSION || header.class_version != CLASS_VERSION {
+            return Err(ParseError::Version);
+        }
+        if header.class != CLASS || header.method != METHOD_SEND {
+            return Err(ParseError::Attribute);
+        }
+        let message = Message::read(header.kind().ok_or(ParseError::Attribute)?, mad);
+        if !message.is_well_formed() {
+            return Err(ParseError::Malformed);
+        }
+        Ok(Self {
+            tid: header.tid,
+            modifier: header.modifier,
+            message,
+        })
+    }
+
+    /// Encodes the packet. A value too wide for its field loses its high bits.
+    pub fn emit(&self) -> Mad {
+        let mut mad = [0; MAD_SIZE];
+        let header = Header {
+            base_version: BASE_VERSION,
+            class: CLASS,
+            class_version: CLASS_VERSION,
+            method: METHOD_SEND,
+            tid: self.tid,
+            attribute: self.message.kind().attribute(),
+            modifier: self.modifier,
+        };
+        header.write(&mut mad, 0, 0);
+        self.message.write(&mut mad);
+        mad
+    }
+}

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The input of bindgen; bindgen_parameters picks what is kept of it. */
+
+#include <linux/random.h>
+#include <rdma/ib_cache.h>
+#include <rdma/ib_cm.h>
+#include <rdma/ib_mad.h>
+#include <rdma/ib_sa.h>
+#include <rdma/ib_sysfs.h>
+#include <rdma/ib_verbs.h>
+
+#include "core_priv.h"
+
+#include "../helpers/helpers.c"

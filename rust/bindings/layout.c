@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * bindgen learns layouts from libclang, but the kernel may be built by another
+ * compiler with other options. This file is compiled like kernel code, and what
+ * it finds becomes assertions in the bindings crate.
+ */
+
+#include <rdma/ib_cm.h>
+#include <rdma/ib_mad.h>
+#include <rdma/ib_sysfs.h>
+
+#define FACT(rust, value)	asm("\n.ascii \"->" rust " == %0\"" : : "i" (value))
+#define SIZE(type)		FACT("size_of::<" #type ">()", sizeof(struct type))
+#define FIELD(type, field) \
+	FACT("offset_of!(" #type ", " #field ")", offsetof(struct type, field))
+
+static void __used layout(void)
+{
+	SIZE(attribute_group);
+	SIZE(ib_client);
+	SIZE(ib_cm_event);
+	SIZE(ib_cm_id);
+	SIZE(ib_cm_rep_param);
+	SIZE(ib_cm_req_param);
+	SIZE(ib_cm_sidr_rep_param);
+	SIZE(ib_cm_sidr_req_param);
+	SIZE(ib_device);
+	SIZE(ib_gid_attr);
+	SIZE(ib_mad_agent);
+	SIZE(ib_mad_recv_wc);
+	SIZE(ib_mad_reg_req);
+	SIZE(ib_mad_send_buf);
+	SIZE(ib_port_attribute);
+	SIZE(ib_qp_attr);
+	SIZE(ib_wc);
+	SIZE(rdma_ah_attr);
+	SIZE(sa_path_rec);
+	FIELD(ib_cm_rep_event_param, ece);
+	FIELD(ib_cm_req_event_param, ece);
+	FIELD(ib_device, attrs);
+	FIELD(ib_device, node_guid);
+	FIELD(ib_qp, pd);
+}

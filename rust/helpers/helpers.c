@@ -1,0 +1,9 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Wrappers of the inlines and macros that bindgen cannot reach, a file for each
+ * header. The bindings drop the prefix.
+ */
+
+#include "ib_verbs.c"
+#include "sysfs.c"
+#include "workqueue.c"

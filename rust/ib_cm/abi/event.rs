@@ -1,0 +1,253 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Events, as a C handler takes them.
+//!
+//! An event points into the parsed message on the dispatcher's stack, so it lasts for the call.
+
+use super::Handle;
+use crate::{
+    listen::Request,
+    route::Route, //
+};
+use core::ptr;
+use kernel::prelude::*;
+use rdma::{
+    bindings,
+    gid::GidEntry,
+    mad::RecvMad,
+    path::PathRec,
+    proto::{
+        ib::{
+            Event,
+            Notice,
+            Transport, //
+        },
+        wire::*,
+    },
+};
+
+type Param = bindings::ib_cm_event__bindgen_ty_1;
+
+/// What a handler wants done with its id.
+#[derive(Clone, Copy)]
+pub(crate) enum Verdict {
+    Keep,
+    /// With the handler's return value.
+    Destroy(c_int),
+}
+
+/// For an id that nobody would ever destroy.
+const UNWANTED: Verdict = Verdict::Destroy(-1);
+
+impl Handle {
+    /// Calls the handler with an event of this id.
+    ///
+    /// Context: may sleep; with the id's gate held.
+    pub(crate) fn report(
+        &self,
+        event: &Event<RecvMad>,
+        transport: Transport,
+        route: Option<&Route>,
+    ) -> Verdict {
+        let verdict = match event {
+            Event::Notice(notice) => self.call(&notice_event(*notice)),
+            Event::Received(mad) => Packet::parse(mad.bytes()).ok().and_then(|mut packet| {
+                self.call(&message_event(&mut packet, transport, route)?)
+            }),
+        };
+        verdict.unwrap_or(Verdict::Keep)
+    }
+
+    /// Calls the handler with the request that made this id.
+    ///
+    /// Context: may sleep; with the gates of this id and of `listener` held.
+    pub(crate) fn announce(&self, listener: &Self, request: &mut Request, route: &Route) -> Verdict {
+        let packet = Packet::parse(request.mad.bytes()).ok();
+        packet
+            .and_then(|mut packet| self.call(&request_event(&mut packet, listener, request, route)?))
+            .unwrap_or(UNWANTED)
+    }
+
+    /// Returns `None` if there is no handler.
+    fn call(&self, event: &bindings::ib_cm_event) -> Option<Verdict> {
+        let handler = self.consumer().handler?;
+        // SAFETY: By the invariant the handler may be called with this id. Our callers hold its
+        // gate, so the consumer's destroy has not returned, and keep alive what `event` points to.
+        Some(match unsafe { handler(self.as_raw(), event) } {
+            0 => Verdict::Keep,
+            errno => Verdict::Destroy(errno),
+        })
+    }
+}
+
+fn pointer<const N: usize>(bytes: &mut Bytes<N>) -> *mut c_void {
+    bytes.0.as_mut_ptr().cast()
+}
+
+/// `fill` sets one member of the parameters; the rest of them stay zero.
+fn event(
+    event: bindings::ib_cm_event_type,
+    private_data: *mut c_void,
+    fill: impl FnOnce(&mut Param),
+) -> bindings::ib_cm_event {
+    let mut event = bindings::ib_cm_event {
+        event,
+        private_data,
+        ..Default::default()
+    };
+    fill(&mut event.param);
+    event
+}
+
+fn notice_event(notice: Notice) -> bindings::ib_cm_event {
+    let timed_out = bindings::IB_WC_RESP_TIMEOUT_ERR;
+    let (kind, status) = match notice {
+        Notice::ReqTimedOut => (bindings::IB_CM_REQ_ERROR, timed_out),
+        Notice::RepTimedOut => (bindings::IB_CM_REP_ERROR, timed_out),
+        Notice::DreqTimedOut => (bindings::IB_CM_DREQ_ERROR, timed_out),
+        Notice::SidrReqTimedOut => (bindings::IB_CM_SIDR_REQ_ERROR, timed_out),
+        Notice::UserEstablished => (bindings::IB_CM_USER_ESTABLISHED, bindings::IB_WC_SUCCESS),
+        Notice::TimewaitExit => (bindings::IB_CM_TIMEWAIT_EXIT, bindings::IB_WC_SUCCESS),
+    };
+    event(kind, ptr::null_mut(), |param| param.send_status = status)
+}
+
+fn message_event(
+    packet: &mut Packet,
+    transport: Transport,
+    route: Option<&Route>,
+) -> Option<bindings::ib_cm_event> {
+    let plain = |kind, private_data| event(kind, private_data, |_| ());
+    Some(match &mut packet.message {
+        Message::Rtu(rtu) => plain(bindings::IB_CM_RTU_RECEIVED, pointer(&mut rtu.private_data)),
+        Message::Dreq(dreq) => plain(bindings::IB_CM_DREQ_RECEIVED, pointer(&mut dreq.private_data)),
+        Message::Drep(drep) => plain(bindings::IB_CM_DREP_RECEIVED, pointer(&mut drep.private_data)),
+        Message::Mra(mra) => {
+            let data = pointer(&mut mra.private_data);
+            event(bindings::IB_CM_MRA_RECEIVED, data, |param| {
+                param.mra_rcvd.service_timeout = mra.service_timeout.get();
+            })
+        }
+        Message::Rej(rej) => {
+            let data = pointer(&mut rej.private_data);
+            event(bindings::IB_CM_REJ_RECEIVED, data, |param| {
+                param.rej_rcvd.reason = rej.reason.0.into();
+                param.rej_rcvd.ari = pointer(&mut rej.info);
+                param.rej_rcvd.ari_length = rej.info_len;
+            })
+        }
+        Message::Rep(rep) => {
+            let rep_rcvd = rep_param(rep, packet.modifier, transport);
+            let data = pointer(&mut rep.private_data);
+            event(bindings::IB_CM_REP_RECEIVED, data, |param| param.rep_rcvd = rep_rcvd)
+        }
+        Message::SidrRep(rep) => {
+            let data = pointer(&mut rep.private_data);
+            event(bindings::IB_CM_SIDR_REP_RECEIVED, data, |param| {
+                param.sidr_rep_rcvd = bindings::ib_cm_sidr_rep_event_param {
+                    status: rep.status.0.into(),
+                    qkey: rep.qkey,
+                    qpn: rep.qpn.get(),
+                    info: pointer(&mut rep.info),
+                    info_len: rep.info_len,
+                    sgid_attr: GidEntry::as_raw(route.and_then(|route| route.to.source())),
+                };
+            })
+        }
+        Message::Req(_) | Message::SidrReq(_) | Message::Lap(_) | Message::Apr(_) => return None,
+    })
+}
+
+/// Depths are given from our side: we may issue as many reads as the peer will serve.
+fn rep_param(rep: &Rep, attr_mod: u32, transport: Transport) -> bindings::ib_cm_rep_event_param {
+    let mut param = bindings::ib_cm_rep_event_param {
+        remote_ca_guid: rep.ca_guid.0.to_be(),
+        remote_qkey: rep.qkey,
+        remote_qpn: transport.peer_qpn(rep).get(),
+        starting_psn: rep.starting_psn.get(),
+        responder_resources: rep.initiator_depth,
+        initiator_depth: rep.responder_resources,
+        ece: bindings::rdma_ucm_ece {
+            vendor_id: rep.vendor_id(),
+            attr_mod,
+        },
+        ..Default::default()
+    };
+    param.set_target_ack_delay(rep.target_ack_delay.get().into());
+    param.set_failover_accepted(rep.failover_accepted.into());
+    param.set_flow_control(rep.flow_control.into());
+    param.set_rnr_retry_count(rep.rnr_retry_count.into());
+    param.set_srq(rep.srq.into());
+    param
+}
+
+fn request_event(
+    packet: &mut Packet,
+    listener: &Handle,
+    request: &mut Request,
+    route: &Route,
+) -> Option<bindings::ib_cm_event> {
+    let port = &route.port.hardware;
+    let bth_pkey = port.pkey(request.mad.pkey_index()).unwrap_or(0);
+    let sgid_attr = GidEntry::as_raw(route.to.source());
+    let path = |rec: &mut Option<PathRec>| rec.as_mut().map_or(ptr::null_mut(), PathRec::as_raw);
+    match &mut packet.message {
+        Message::Req(req) => {
+            let req_rcvd = bindings::ib_cm_req_event_param {
+                listen_id: listener.as_raw(),
+                bth_pkey,
+                port: port.number() as u8,
+                primary_path: path(&mut request.primary),
+                alternate_path: path(&mut request.alternate),
+                ppath_sgid_attr: sgid_attr,
+                ..req_param(req, packet.modifier)?
+            };
+            let data = pointer(&mut req.private_data);
+            Some(event(bindings::IB_CM_REQ_RECEIVED, data, |param| param.req_rcvd = req_rcvd))
+        }
+        Message::SidrReq(req) => {
+            let data = pointer(&mut req.private_data);
+            Some(event(bindings::IB_CM_SIDR_REQ_RECEIVED, data, |param| {
+                param.sidr_req_rcvd = bindings::ib_cm_sidr_req_event_param {
+                    listen_id: listener.as_raw(),
+                    service_id: req.service_id.0.to_be(),
+                    sgid_attr,
+                    bth_pkey,
+                    port: port.number() as u8,
+                    pkey: req.pkey,
+                };
+            }))
+        }
+        _ => None,
+    }
+}
+
+/// Depths and timeouts are given from our side, so the sender's "local" is our "remote".
+fn req_param(req: &Req, attr_mod: u32) -> Option<bindings::ib_cm_req_event_param> {
+    let mut param = bindings::ib_cm_req_event_param {
+        remote_ca_guid: req.ca_guid.0.to_be(),
+        remote_qkey: req.qkey,
+        remote_qpn: req.qpn.get(),
+        qp_type: match Transport::requested_by(req).ok()? {
+            Transport::Rc => bindings::IB_QPT_RC,
+            Transport::Uc => bindings::IB_QPT_UC,
+            Transport::XrcInitiator => bindings::IB_QPT_XRC_INI,
+            Transport::XrcTarget => bindings::IB_QPT_XRC_TGT,
+        },
+        starting_psn: req.starting_psn.get(),
+        responder_resources: req.initiator_depth,
+        initiator_depth: req.responder_resources,
+        ece: bindings::rdma_ucm_ece {
+            vendor_id: req.vendor_id,
+            attr_mod,
+        },
+        ..Default::default()
+    };
+    param.set_local_cm_response_timeout(req.remote_response_timeout.get().into());
+    param.set_remote_cm_response_timeout(req.local_response_timeout.get().into());
+    param.set_flow_control(req.flow_control.into());
+    param.set_retry_count(req.retry_count.into());
+    param.set_rnr_retry_count(req.rnr_retry_count.into());
+    param.set_srq(req.srq.into());
+    Some(param)
+}

@@ -1,0 +1,260 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Making an id for a new REQ or SIDR_REQ: the only time that the wire causes a lasting allocation.
+
+use crate::{
+    counters::Dropped,
+    id::Id,
+    listen::Request,
+    port::Port,
+    route::{
+        Route,
+        Routes, //
+    },
+    tables::{
+        Claim,
+        Conflict, //
+    },
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use rdma::{
+    ah::AhAttr,
+    gid::GidEntry,
+    mad::RecvMad,
+    os::fifo::Room,
+    path::PathRec,
+    proto::{
+        ib::{
+            stray,
+            Arrival,
+            Machine,
+            Path,
+            PathKind,
+            Peer,
+            Reject,
+            RequestPaths,
+            Transport, //
+        },
+        wire::{
+            Message,
+            Packet,
+            RejectReason,
+            Req,
+            ServiceId,
+            SidrReq, //
+        },
+    },
+};
+
+/// Why a request gets no id.
+#[expect(clippy::large_enum_variant)]
+enum Denial {
+    /// As if it were lost, so that the peer sends it again.
+    Ignore(Dropped),
+    Reject(Dropped, Reject),
+    NoListener,
+    Conflict(Conflict),
+}
+
+impl From<Dropped> for Denial {
+    fn from(reason: Dropped) -> Self {
+        match reason {
+            Dropped::NoListener => Self::NoListener,
+            reason => Self::Ignore(reason),
+        }
+    }
+}
+
+fn no_memory<E>(_error: E) -> Denial {
+    Denial::Ignore(Dropped::NoMemory)
+}
+
+/// A request's id and paths, complete but for its claims and its place in the listener's queue.
+struct Candidate {
+    listener: Arc<Id>,
+    id: Arc<Id>,
+    primary: Option<PathRec>,
+    alternate: Option<PathRec>,
+}
+
+impl Port {
+    /// Passes a new request to its listener, or turns it away.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn admit(self: &Arc<Self>, packet: &Packet, mad: RecvMad) {
+        let candidate = match &packet.message {
+            Message::Req(req) => self.examine_req(packet, req, &mad),
+            Message::SidrReq(req) => self.examine_sidr_req(packet, req, &mad),
+            _ => return,
+        };
+        match candidate {
+            Ok(candidate) => {
+                if let Err(reason) = candidate.queue(mad) {
+                    self.counters.count_drop(reason);
+                }
+            }
+            Err(Denial::Ignore(reason)) => self.refuse(&mad, reason, None),
+            Err(Denial::Reject(reason, why)) => self.refuse(&mad, reason, stray::reject(packet, &why)),
+            Err(Denial::NoListener) => self.refuse(&mad, Dropped::NoListener, stray::answer(packet)),
+            Err(Denial::Conflict(Conflict {
+                claim: Claim::PeerQp(..),
+                holder,
+            })) => self.refuse_stale(packet, &mad, &holder),
+            Err(Denial::Conflict(_)) => self.counters.duplicates.count(mad.bytes()),
+        }
+    }
+
+    /// The cheap checks come first, so that a flood costs little.
+    fn examine_req(
+        self: &Arc<Self>,
+        packet: &Packet,
+        req: &Req,
+        mad: &RecvMad,
+    ) -> Result<Candidate, Denial> {
+        self.check_unclaimed(&Claim::on(Peer::requesting(req)))?;
+        let listener = self.find_listener(req.service_id)?;
+        let transport = Transport::requested_by(req)
+            .map_err(|reason| Denial::Reject(Dropped::Malformed, Reject::new(reason, &[])))?;
+
+        let back = self.way_back(mad)?;
+        let paths = RequestPaths::new(req, &self.arrival(mad, &back));
+        let follow = |path: &Path, source, data_lid, reason| {
+            let mut rec = PathRec::new(path, req.service_id, back.dmac().unwrap_or_default());
+            let route = Route::resolve(&self.manager, &mut rec, source, data_lid);
+            let route = route.map_err(|error| self.deny_path(error, reason, req))?;
+            Ok::<_, Denial>((route, self.for_consumer(rec, path, req.service_id)))
+        };
+        let reason = RejectReason::INVALID_GID;
+        let (primary, primary_rec) = follow(&paths.primary, back.source(), paths.data_lid, reason)?;
+        let (alternate, alternate_rec) = (paths.alternate.as_ref())
+            .map(|path| follow(path, None, None, RejectReason::INVALID_ALT_GID))
+            .transpose()?
+            .unzip();
+
+        let device = self.hardware.device();
+        let adapter = primary.port.adapter(device.guid());
+        let routes = Routes { primary, alternate };
+        let machine = |local_id| Machine::for_req(local_id, adapter, packet.tid, req, transport);
+        Ok(Candidate {
+            listener,
+            id: Id::publish(&self.manager, device, Some(routes), machine).map_err(no_memory)?,
+            primary: Some(primary_rec),
+            alternate: alternate_rec,
+        })
+    }
+
+    fn examine_sidr_req(
+        self: &Arc<Self>,
+        packet: &Packet,
+        req: &SidrReq,
+        mad: &RecvMad,
+    ) -> Result<Candidate, Denial> {
+        let listener = self.find_listener(req.service_id)?;
+        let to = self.way_back(mad)?;
+        self.check_unclaimed(&[Claim::Resolution(to.peer(), req.request_id)])?;
+
+        let route = Route {
+            port: self.clone(),
+            to,
+            pkey_index: mad.pkey_index(),
+            data_lid: None,
+        };
+        let routes = Routes {
+            primary: Arc::new(route, GFP_KERNEL).map_err(no_memory)?,
+            alternate: None,
+        };
+        let machine = |local_id| Machine::for_sidr_req(local_id, packet.tid, req);
+        let id = Id::publish(&self.manager, self.hardware.device(), Some(routes), machine);
+        Ok(Candidate {
+            listener,
+            id: id.map_err(no_memory)?,
+            primary: None,
+            alternate: None,
+        })
+    }
+
+    fn check_unclaimed(&self, wanted: &[Claim]) -> Result<(), Denial> {
+        let conflict = self.manager.tables.lock().conflict(wanted);
+        conflict.map_or(Ok(()), |conflict| Err(Denial::Conflict(conflict)))
+    }
+
+    fn find_listener(&self, service_id: ServiceId) -> Result<Arc<Id>, Denial> {
+        let service = Claim::Service(self.hardware.device().key(), service_id);
+        let listener = self.manager.tables.lock().holder(service);
+        let listener = listener.ok_or(Denial::NoListener)?;
+        listener.inner.lock().listener.check_room()?;
+        Ok(listener)
+    }
+
+    fn way_back(&self, mad: &RecvMad) -> Result<AhAttr, Denial> {
+        AhAttr::to_sender(&self.hardware, mad).map_err(|error| match error {
+            ENOMEM => no_memory(error),
+            _ => Denial::Ignore(Dropped::BadPath),
+        })
+    }
+
+    fn arrival(&self, mad: &RecvMad, back: &AhAttr) -> Arrival {
+        let kind = match back.source().filter(|_| back.dmac().is_some()) {
+            Some(entry) => GidEntry::path_kind(entry),
+            None if self.hardware.is_opa() => PathKind::Opa,
+            None => PathKind::Ib,
+        };
+        Arrival {
+            kind,
+            slid: mad.slid(),
+            dlid_path_bits: mad.dlid_path_bits(),
+            sl: mad.sl(),
+            hop_limit: back.hop_limit(),
+        }
+    }
+
+    /// The REJ names a GID that would do.
+    fn deny_path(&self, error: Error, reason: RejectReason, req: &Req) -> Denial {
+        if error == ENOMEM {
+            return no_memory(error);
+        }
+        let gid = match reason {
+            RejectReason::INVALID_ALT_GID => Some(req.primary.remote_gid),
+            _ => self.hardware.default_gid().ok(),
+        };
+        let info = gid.as_ref().map_or(&[][..], |gid| &gid.0);
+        Denial::Reject(Dropped::BadPath, Reject::new(reason, info))
+    }
+
+    /// Consumers compare the source GID with their own, and know nothing of those that carry a LID.
+    fn for_consumer(&self, rec: PathRec, path: &Path, service_id: ServiceId) -> PathRec {
+        let carries_lid = self.hardware.is_opa() && path.sgid.opa_lid().is_some();
+        match carries_lid.then(|| self.hardware.default_gid()) {
+            Some(Ok(sgid)) => PathRec::new(&Path { sgid, ..*path }, service_id, [0; 6]),
+            _ => rec,
+        }
+    }
+}
+
+impl Candidate {
+    /// If another port or the listener's destroy has come in between, the request counts as lost.
+    fn queue(self, mad: RecvMad) -> Result<(), Dropped> {
+        let id = self.id.clone();
+        self.try_queue(mad).inspect_err(|_| id.discard())
+    }
+
+    fn try_queue(self, mad: RecvMad) -> Result<(), Dropped> {
+        let room = Room::new(GFP_KERNEL).map_err(|_| Dropped::NoMemory)?;
+        {
+            let mut inner = self.id.inner.lock();
+            let connection = *inner.machine.connection();
+            let claimed = self.id.claim(&mut inner, &connection);
+            claimed.map_err(|_| Dropped::Overrun)?;
+        }
+        let request = Request {
+            id: self.id,
+            mad,
+            primary: self.primary,
+            alternate: self.alternate,
+        };
+        self.listener.queue_request(room, request)
+    }
+}

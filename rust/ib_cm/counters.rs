@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A port's counters, as sysfs shows them. Context: any.
+
+use kernel::prelude::*;
+use rdma::{
+    counters::{
+        Counter,
+        Group, //
+    },
+    proto::wire::{
+        Header,
+        Kind,
+        Mad,
+        ParseError, //
+    },
+};
+
+/// In the order of [`Kind`].
+const KINDS: [&CStr; Kind::ALL.len()] = [
+    c"req",
+    c"mra",
+    c"rej",
+    c"rep",
+    c"rtu",
+    c"dreq",
+    c"drep",
+    c"sidr_req",
+    c"sidr_rep",
+    c"lap",
+    c"apr",
+];
+
+macro_rules! drop_reasons {
+    ($($(#[$doc:meta])* $name:ident = $file:literal,)*) => {
+        /// Why a datagram that was no duplicate had no effect.
+        #[derive(Clone, Copy)]
+        pub(crate) enum Dropped {
+            $($(#[$doc])* $name,)*
+        }
+
+        const REASONS: &[&CStr] = &[$($file,)*];
+    };
+}
+
+drop_reasons! {
+    Truncated = c"truncated",
+    BadVersion = c"bad_version",
+    BadAttribute = c"bad_attribute",
+    Malformed = c"malformed",
+    UnknownId = c"unknown_id",
+    WrongState = c"wrong_state",
+    /// A LAP or APR.
+    Unsupported = c"unsupported",
+    NoListener = c"no_listener",
+    /// It names a QP that is already connected.
+    Stale = c"stale",
+    /// There is no way back to the sender, or along the path that it names.
+    BadPath = c"bad_path",
+    NoMemory = c"no_memory",
+    /// The port's or the listener's queue is full.
+    Overrun = c"overrun",
+}
+
+impl From<ParseError> for Dropped {
+    fn from(error: ParseError) -> Self {
+        match error {
+            ParseError::Version => Self::BadVersion,
+            ParseError::Attribute => Self::BadAttribute,
+            ParseError::Malformed => Self::Malformed,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct PerKind([Counter; KINDS.len()]);
+
+impl PerKind {
+    /// Counts `mad` under its kind, if it has one.
+    pub(crate) fn count(&self, mad: &Mad) {
+        if let Some(kind) = Header::parse(mad).kind() {
+            self.0[kind as usize].increment();
+        }
+    }
+
+    fn group(&self, name: &'static CStr) -> Group<'_> {
+        Group {
+            name,
+            files: &KINDS,
+            counters: &self.0,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Counters {
+    pub(crate) sent: PerKind,
+    pub(crate) resent: PerKind,
+    pub(crate) received: PerKind,
+    pub(crate) duplicates: PerKind,
+    dropped: [Counter; REASONS.len()],
+}
+
+impl Counters {
+    pub(crate) const GROUPS: [fn(&Self) -> Group<'_>; 5] = [
+        |all| all.sent.group(c"cm_tx_msgs"),
+        |all| all.resent.group(c"cm_tx_retries"),
+        |all| all.received.group(c"cm_rx_msgs"),
+        |all| all.duplicates.group(c"cm_rx_duplicates"),
+        |all| Group {
+            name: c"cm_rx_dropped",
+            files: REASONS,
+            counters: &all.dropped,
+        },
+    ];
+
+    pub(crate) fn count_drop(&self, reason: Dropped) {
+        self.dropped[reason as usize].increment();
+    }
+}

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The InfiniBand and RoCE connection manager.
+//!
+//! The protocol itself is [`rdma::proto::ib`]; this driver gives it ports, tables, timers and
+//! consumers. Contexts are named as in the [`rdma`] crate.
+//!
+//! Lock order: an id, then the tables or a port's windows. No two ids are locked at once, and no
+//! consumer is called under a lock.
+
+#![deny(unsafe_code)]
+
+#[expect(unsafe_code)]
+mod abi;
+mod admit;
+mod commands;
+mod counters;
+mod dispatch;
+mod exchange;
+mod id;
+mod listen;
+mod manager;
+mod port;
+mod receive;
+mod route;
+mod tables;
+mod windows;
+
+use kernel::prelude::*;
+use rdma::client;
+
+module! {
+    type: IbCm,
+    name: "ib_cm",
+    description: "InfiniBand connection manager, in Rust",
+    license: "GPL",
+}
+
+/// Dropped in order: the devices go before the manager does.
+#[pin_data]
+struct IbCm {
+    #[pin]
+    client: client::Registration,
+    manager: manager::Instance,
+}
+
+impl kernel::InPlaceModule for IbCm {
+    fn init(_module: &'static ThisModule) -> impl PinInit<Self, Error> {
+        try_pin_init!(Self {
+            manager: manager::Instance::new()?,
+            client <- client::Registration::new::<manager::Manager>(),
+        })
+    }
+}

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An id's make-up, and its life from creation to the last reference.
+//!
+//! Its memory is an [`Arc`] whose drop never sleeps. The consumer's pointer is backed by the entry
+//! in the tables, which goes once the id is destroyed and done with the wire.
+
+use crate::{
+    abi::Handle,
+    listen::Listener,
+    manager::Manager,
+    port::Port,
+    route::Routes,
+    tables::{
+        Claims,
+        IdNode, //
+    },
+    windows::Place,
+};
+use kernel::{
+    new_condvar,
+    new_spinlock_irq,
+    prelude::*,
+    sync::{
+        atomic::Relaxed,
+        Arc,
+        CondVar,
+        SpinLockIrq, //
+    },
+    workqueue::{
+        impl_has_delayed_work,
+        impl_has_work,
+        new_delayed_work,
+        new_work,
+        DelayedWork,
+        Work, //
+    },
+};
+use rdma::{
+    device::{
+        Device,
+        DeviceKey, //
+    },
+    mad::RecvMad,
+    proto::{
+        ib::{
+            Command,
+            Machine, //
+        },
+        time::Instant,
+        wire::{
+            CommId,
+            Guid, //
+        },
+    },
+};
+
+/// The work that delivers events.
+pub(crate) const DISPATCH: u64 = 0;
+
+/// The work that runs when a wait ends.
+pub(crate) const TIMER: u64 = 1;
+
+/// Beyond this many destroyed ids that await a DREP, a further one sends its DREQ only once.
+const MAX_ORPHANS: usize = 16384;
+
+/// What an id needs of its device, copied so that an id alone does not keep it registered.
+#[derive(Clone, Copy)]
+pub(crate) struct DeviceFacts {
+    pub(crate) key: DeviceKey,
+    pub(crate) guid: Guid,
+    pub(crate) can_flush: bool,
+}
+
+pub(crate) struct Inner {
+    pub(crate) machine: Machine<RecvMad>,
+    /// `None` before the first exchange, and once the port is gone.
+    pub(crate) routes: Option<Routes>,
+    pub(crate) claims: Claims,
+    pub(crate) place: Option<Place>,
+    /// The deadline that the timer is set for.
+    pub(crate) armed: Option<Instant>,
+    pub(crate) listener: Listener,
+    /// Whether the device has left, or never had a port that we serve.
+    pub(crate) device_gone: bool,
+    /// Whether the id is counted among the manager's orphans.
+    pub(crate) orphan: bool,
+    /// Whether the id is in the tables.
+    pub(crate) published: bool,
+}
+
+#[pin_data]
+pub(crate) struct Id {
+    #[pin]
+    pub(crate) handle: Handle,
+    pub(crate) local_id: CommId,
+    pub(crate) device: DeviceFacts,
+    pub(crate) manager: Arc<Manager>,
+    #[pin]
+    pub(crate) inner: SpinLockIrq<Inner>,
+    /// Signalled when a handler returns on a destroyed id.
+    #[pin]
+    pub(crate) handler_returned: CondVar,
+    #[pin]
+    dispatch: Work<Id, DISPATCH>,
+    #[pin]
+    timer: DelayedWork<Id, TIMER>,
+}
+
+impl_has_work! {
+    impl HasWork<Self, DISPATCH> for Id { self.dispatch }
+}
+
+impl_has_delayed_work! {
+    impl HasDelayedWork<Self, TIMER> for Id { self.timer }
+}
+
+impl Id {
+    /// Creates an idle id for a consumer.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn create(device: &Device) -> Result<Arc<Self>> {
+        let manager = Manager::get()?;
+        let served = manager.find_port(|port| port.hardware.device().key() == device.key());
+        let id = Self::publish(&manager, device, None, Machine::new)?;
+        id.inner.lock().device_gone |= served.is_none();
+        Ok(id)
+    }
+
+    /// Creates an id around the machine that `machine` makes, and enters it in the tables.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn publish(
+        manager: &Arc<Manager>,
+        device: &Device,
+        routes: Option<Routes>,
+        machine: impl FnOnce(CommId) -> Machine<RecvMad>,
+    ) -> Result<Arc<Self>> {
+        let (claims, node) = (Claims::new()?, IdNode::new(GFP_KERNEL)?);
+        let local_id = manager.tables.lock().reserve_id(node);
+        let inner = Inner {
+            machine: machine(local_id),
+            routes,
+            claims,
+            place: None,
+            armed: None,
+            listener: Listener::default(),
+            device_gone: false,
+            orphan: false,
+            published: true,
+        };
+        let id = Arc::pin_init(
+            pin_init!(Self {
+                handle: Handle::new(device, inner.machine.connection()),
+                local_id,
+                device: DeviceFacts {
+                    key: device.key(),
+                    guid: device.guid(),
+                    can_flush: device.can_flush(),
+                },
+                manager: manager.clone(),
+                inner <- new_spinlock_irq!(inner, "ib_cm::id"),
+                handler_returned <- new_condvar!("ib_cm::handler_returned"),
+                dispatch <- new_work!("ib_cm::dispatch"),
+                timer <- new_delayed_work!("ib_cm::timer"),
+            }),
+            GFP_KERNEL,
+        );
+        let mut tables = manager.tables.lock();
+        match &id {
+            Ok(id) => tables.publish(id),
+            Err(_) => tables.remove(local_id),
+        }
+        id
+    }
+
+    /// Gives up the consumer's hold on the id. Afterwards its handler does not run, unless the id
+    /// is a listener that others still share.
+    ///
+    /// With `drop_request`, a new connection request gets no REJ, so the peer sends it again.
+    ///
+    /// Context: may sleep, but only to wait for a handler that another task is running.
+    pub(crate) fn destroy(self: &Arc<Self>, drop_request: bool) {
+        if !self.give_up_share() {
+            return;
+        }
+        // Only the farewell's send can fail, and the step is made without it.
+        let _ = self.command(Command::Destroy {
+            drop_request,
+            linger: self.manager.orphans.load(Relaxed) < MAX_ORPHANS,
+        });
+        self.refuse_requests();
+        self.wait_for_handler();
+    }
+
+    /// Destroys the id of a request that no consumer has heard of, without a word to the peer.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn discard(self: &Arc<Self>) {
+        self.inner.lock().routes = None;
+        self.destroy(true);
+    }
+
+    /// Takes from every id its routes through a port that is going away, and so its timer.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn strand_all(port: &Arc<Port>) {
+        let device = port.hardware.device().key();
+        let mut from = Some(0);
+        while let Some((number, id)) =
+            from.and_then(|from| port.manager.tables.lock().first_from(CommId(from)))
+        {
+            from = number.0.checked_add(1);
+            let Some(id) = id else { continue };
+            let mut inner = id.inner.lock();
+            inner.device_gone |= id.device.key == device;
+            if inner.routes.take_if(|routes| routes.uses(port)).is_some() {
+                id.settle(&mut inner);
+            }
+            drop(inner);
+            kernel::task::might_sleep();
+        }
+    }
+}

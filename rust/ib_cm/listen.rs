@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Listeners: their service ids, their shares, and the requests that they have yet to announce.
+
+use crate::{
+    abi::Consumer,
+    counters::Dropped,
+    exchange::Failure,
+    id::Id,
+    tables::ASSIGN_SERVICE_ID,
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use rdma::{
+    device::Device,
+    mad::RecvMad,
+    os::fifo::{
+        Fifo,
+        Room, //
+    },
+    path::PathRec,
+    proto::{
+        ib::{
+            Command,
+            Input, //
+        },
+        wire::ServiceId,
+    },
+};
+
+/// How many requests may wait for a listener's handler. Further ones are dropped, to be resent.
+const MAX_REQUESTS: usize = 1024;
+
+/// A REQ or SIDR_REQ that has an id, of which the consumer has not heard yet.
+pub(crate) struct Request {
+    pub(crate) id: Arc<Id>,
+    pub(crate) mad: RecvMad,
+    pub(crate) primary: Option<PathRec>,
+    pub(crate) alternate: Option<PathRec>,
+}
+
+/// The part of an id that only a listener uses. Context: any.
+#[derive(Default)]
+pub(crate) struct Listener {
+    /// How many destroys it takes to stop it; zero if it is not listening.
+    shares: usize,
+    requests: Fifo<Request>,
+}
+
+impl Listener {
+    pub(crate) fn has_requests(&self) -> bool {
+        !self.requests.is_empty()
+    }
+
+    pub(crate) fn next_request(&mut self) -> Option<Request> {
+        self.requests.pop()
+    }
+
+    /// Returns why a request cannot be queued, if there is a reason.
+    pub(crate) fn check_room(&self) -> Result<(), Dropped> {
+        if self.shares == 0 {
+            Err(Dropped::NoListener)
+        } else if self.requests.len() >= MAX_REQUESTS {
+            Err(Dropped::Overrun)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Id {
+    /// Listens on `service_id`, or on a new one if that is [`ASSIGN_SERVICE_ID`].
+    ///
+    /// Context: atomic.
+    pub(crate) fn listen(self: &Arc<Self>, service_id: ServiceId) -> Result {
+        Ok(self.start_listening(self.choose_service_id(service_id)?)?)
+    }
+
+    /// Returns a share of the listener that `consumer` has on a service, creating it if need be.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn listen_shared(
+        device: &Device,
+        consumer: Consumer,
+        service_id: ServiceId,
+    ) -> Result<Arc<Self>> {
+        let new = Self::create(device)?;
+        new.handle.set_consumer(consumer);
+        let listener = new.listen_or_join(consumer, service_id);
+        if !listener.as_ref().is_ok_and(|it| Arc::ptr_eq(it, &new)) {
+            new.destroy(false);
+        }
+        listener
+    }
+
+    fn listen_or_join(
+        self: &Arc<Self>,
+        consumer: Consumer,
+        service_id: ServiceId,
+    ) -> Result<Arc<Self>> {
+        let service_id = self.choose_service_id(service_id)?;
+        loop {
+            let holder = match self.start_listening(service_id) {
+                Ok(()) => return Ok(self.clone()),
+                Err(Failure::Conflict(conflict)) => conflict.holder,
+                Err(failure) => return Err(failure.into()),
+            };
+            let mut inner = holder.inner.lock();
+            // With no shares left it has just let go of the service, so the next try differs.
+            if inner.listener.shares > 0 {
+                if holder.handle.consumer() != consumer {
+                    return Err(EINVAL);
+                }
+                inner.listener.shares += 1;
+                return Ok(holder.clone());
+            }
+        }
+    }
+
+    fn choose_service_id(&self, wanted: ServiceId) -> Result<ServiceId> {
+        if wanted == ASSIGN_SERVICE_ID {
+            Ok(self.manager.tables.lock().assign_service_id())
+        } else if wanted.0 >> 56 == ASSIGN_SERVICE_ID.0 >> 56 {
+            Err(EINVAL)
+        } else {
+            Ok(wanted)
+        }
+    }
+
+    /// Claims the service and takes the first share under one lock, so that nobody sees half of it.
+    fn start_listening(self: &Arc<Self>, service_id: ServiceId) -> Result<(), Failure> {
+        let mut inner = self.inner.lock();
+        let input = Input::Command(Command::Listen(service_id));
+        let step = inner.machine.plan(input, self.manager.now());
+        let step = step.map_err(Failure::Refused)?;
+        self.claim(&mut inner, step.next()).map_err(Failure::Conflict)?;
+        inner.machine.commit(&step, &mut None);
+        inner.listener.shares = 1;
+        self.settle(&mut inner);
+        Ok(())
+    }
+
+    /// Returns whether the caller was the id's last user. If so, it takes no further request.
+    ///
+    /// Context: any.
+    pub(crate) fn give_up_share(&self) -> bool {
+        let mut inner = self.inner.lock();
+        let shares = inner.listener.shares;
+        inner.listener.shares = shares.saturating_sub(1);
+        if shares == 1 {
+            self.manager.tables.lock().release(&mut inner.claims);
+        }
+        shares <= 1
+    }
+
+    /// Queues a request for the listener's handler.
+    ///
+    /// Context: any.
+    pub(crate) fn queue_request(
+        self: &Arc<Self>,
+        room: Room<Request>,
+        request: Request,
+    ) -> Result<(), Dropped> {
+        let mut inner = self.inner.lock();
+        inner.listener.check_room()?;
+        inner.listener.requests.push(room, request);
+        self.settle(&mut inner);
+        Ok(())
+    }
+
+    /// Rejects the requests that a destroyed listener will never announce.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn refuse_requests(&self) {
+        let mut requests = core::mem::take(&mut self.inner.lock().listener.requests);
+        while let Some(request) = requests.pop() {
+            request.id.destroy(false);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What all ids and ports share, and the coming and going of devices.
+
+use crate::{
+    abi,
+    port::{
+        Attachment,
+        Port, //
+    },
+    tables::Tables,
+};
+use kernel::{
+    new_mutex,
+    new_spinlock_irq,
+    prelude::*,
+    sync::{
+        atomic::Atomic,
+        Arc,
+        Mutex,
+        SpinLockIrq, //
+    },
+    time::{
+        self,
+        Monotonic, //
+    },
+};
+use rdma::{
+    client::Client,
+    device::Device,
+    os::workqueue::WorkQueue,
+    proto::time::Instant, //
+};
+
+/// How many consumers' handlers may be asleep on one CPU before further events wait.
+const HANDLERS_PER_CPU: u16 = 16;
+
+/// The kernel's default.
+const UNLIMITED: u16 = 0;
+
+#[pin_data]
+pub(crate) struct Manager {
+    #[pin]
+    pub(crate) tables: SpinLockIrq<Tables>,
+    #[pin]
+    ports: Mutex<KVec<Attachment>>,
+    /// Runs consumers' handlers.
+    pub(crate) events: WorkQueue,
+    /// Runs timers and the ports' backlogs, which a stuck handler must not hold up.
+    pub(crate) wire: WorkQueue,
+    /// How many destroyed ids are still resending a DREQ.
+    pub(crate) orphans: Atomic<usize>,
+    epoch: time::Instant<Monotonic>,
+}
+
+impl Manager {
+    /// Returns the module's manager.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn get() -> Result<Arc<Self>> {
+        abi::MANAGER.lock().clone().ok_or(ENODEV)
+    }
+
+    /// Reads the protocol's clock.
+    ///
+    /// Context: any.
+    pub(crate) fn now(&self) -> Instant {
+        Instant(self.epoch.elapsed().as_millis().unsigned_abs())
+    }
+
+    /// Returns the first port that `wanted` accepts.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn find_port(&self, wanted: impl Fn(&Port) -> bool) -> Option<Arc<Port>> {
+        let ports = self.ports.lock();
+        ports.iter().map(Attachment::port).find(|port| wanted(port)).cloned()
+    }
+
+    fn attach(self: &Arc<Self>, device: &Device) -> Result {
+        let mut result = Err(EOPNOTSUPP);
+        for port in device.ports().filter(|port| port.speaks_ib_cm()) {
+            let attachment = Attachment::new(self.clone(), port)?;
+            // Reserve first: a failed push would detach the port under the lock.
+            let mut ports = self.ports.lock();
+            ports.reserve(1, GFP_KERNEL)?;
+            ports.push(attachment, GFP_KERNEL)?;
+            result = Ok(());
+        }
+        result
+    }
+
+    fn detach(&self, device: &Device) {
+        let take_one = || {
+            let mut ports = self.ports.lock();
+            let on_device = |it: &Attachment| it.port().hardware.device().key() == device.key();
+            let index = ports.iter().position(on_device)?;
+            ports.remove(index).ok()
+        };
+        while let Some(attachment) = take_one() {
+            drop(attachment);
+        }
+    }
+}
+
+impl Client for Manager {
+    const NAME: &'static CStr = c"cm";
+
+    fn add(device: &Device) -> Result {
+        let manager = Self::get()?;
+        manager.attach(device).inspect_err(|&error| {
+            manager.detach(device);
+            if error != EOPNOTSUPP {
+                pr_err!("cannot serve device {:016x}: {error:?}\n", device.guid().0);
+            }
+        })
+    }
+
+    fn remove(device: &Device) {
+        if let Ok(manager) = Self::get() {
+            manager.detach(device);
+        }
+    }
+}
+
+/// The module's own reference to the manager, which is always the last.
+pub(crate) struct Instance(Option<Arc<Manager>>);
+
+impl Instance {
+    /// Creates the manager and makes it the one that [`Manager::get`] returns.
+    ///
+    /// Context: may sleep; once, when the module loads.
+    pub(crate) fn new() -> Result<Self> {
+        let manager = Arc::pin_init(
+            try_pin_init!(Manager {
+                tables <- new_spinlock_irq!(Tables::new(), "ib_cm::tables"),
+                ports <- new_mutex!(KVec::new(), "ib_cm::ports"),
+                events: WorkQueue::per_cpu(c"ib_cm", HANDLERS_PER_CPU)?,
+                wire: WorkQueue::per_cpu(c"ib_cm_wire", UNLIMITED)?,
+                orphans: Atomic::new(0),
+                epoch: time::Instant::now(),
+            }),
+            GFP_KERNEL,
+        )?;
+        abi::publish(manager.clone());
+        Ok(Self(Some(manager)))
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        *abi::MANAGER.lock() = None;
+        let Some(manager) = self.0.take() else { return };
+        manager.wire.drain();
+        manager.events.drain();
+        // Every id, port and route holds the manager, so this finds any that was leaked.
+        kernel::warn_on!(Arc::into_unique_or_drop(manager).is_none());
+    }
+}

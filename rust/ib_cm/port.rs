@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A port that the manager serves: setting it up, sending on it, and taking it down.
+
+use crate::{
+    counters::Counters,
+    id::Id,
+    manager::Manager,
+    receive::Backlog,
+    windows::Windows, //
+};
+use kernel::{
+    new_spinlock,
+    new_spinlock_irq,
+    prelude::*,
+    revocable::Revocable,
+    sync::{
+        Arc,
+        SetOnce,
+        SpinLock,
+        SpinLockIrq, //
+    },
+    workqueue::{
+        impl_has_work,
+        new_work,
+        Work, //
+    },
+};
+use rdma::{
+    ah::AhAttr,
+    counters::Directory,
+    device,
+    mad::{
+        Agent,
+        Filter,
+        RecvMad,
+        SendBuf, //
+    },
+    proto::{
+        ib::{
+            Adapter,
+            Purpose, //
+        },
+        wire::{
+            self,
+            Guid,
+            Mad, //
+        },
+    },
+};
+
+/// The QP of a connection manager that has not been redirected.
+pub(crate) const CM_QPN: u32 = 1;
+
+/// The MAD layer would queue sends without end for an adapter that has stopped taking them.
+const MAX_PENDING_SENDS: usize = 16384;
+
+/// Answers that anyone on the wire can provoke stop earlier, which leaves room for consumers.
+const MAX_PENDING_ANSWERS: usize = 4096;
+
+/// The MAD layer passes on only the versions asked for. These are heard so as to be refused.
+const OTHER_VERSIONS: [u8; 2] = [wire::CLASS_VERSION - 1, wire::CLASS_VERSION + 1];
+
+#[pin_data]
+pub(crate) struct Port {
+    pub(crate) manager: Arc<Manager>,
+    pub(crate) hardware: device::Port,
+    pub(crate) counters: Arc<Counters>,
+    /// Holds a reference to the port until it is revoked, so dropping a port never unregisters it.
+    agent: SetOnce<Pin<KBox<Revocable<Agent<Port>>>>>,
+    #[pin]
+    pub(crate) windows: SpinLockIrq<Windows>,
+    #[pin]
+    pub(crate) backlog: SpinLock<Backlog>,
+    #[pin]
+    backlog_work: Work<Port>,
+}
+
+impl_has_work! {
+    impl HasWork<Self> for Port { self.backlog_work }
+}
+
+impl Port {
+    fn with_agent<T>(&self, f: impl FnOnce(&Agent<Self>) -> T) -> Option<T> {
+        self.agent.as_ref()?.try_access_with(f)
+    }
+
+    /// Describes the port's adapter, for an id whose QPs are on the device with this GUID.
+    ///
+    /// Context: any.
+    pub(crate) fn adapter(&self, guid: Guid) -> Adapter {
+        Adapter {
+            guid,
+            ack_delay: self.hardware.device().ack_delay(),
+            tid_prefix: self.with_agent(Agent::tid_prefix).unwrap_or(0),
+        }
+    }
+
+    /// Allocates what one send needs. Fails with `EINVAL` once the port is being removed.
+    ///
+    /// Context: atomic, with no id locked.
+    pub(crate) fn prepare(&self, to: &AhAttr, qpn: u32, pkey_index: u16) -> Result<SendBuf> {
+        self.with_agent(|agent| {
+            if agent.pending_sends() >= MAX_PENDING_SENDS {
+                return Err(ENOMEM);
+            }
+            agent.prepare(to, qpn, pkey_index)
+        })
+        .unwrap_or(Err(EINVAL))
+    }
+
+    /// Sends and counts `mad`. The buffer stays in `buffer` if that fails.
+    ///
+    /// Context: atomic, under any lock.
+    pub(crate) fn post(&self, buffer: &mut Option<SendBuf>, mad: &Mad, purpose: Purpose) -> Result {
+        if let Err((error, unsent)) = buffer.take().ok_or(EINVAL)?.post(mad) {
+            *buffer = Some(unsent);
+            return Err(error);
+        }
+        self.counters.sent.count(mad);
+        if matches!(purpose, Purpose::Resend | Purpose::Echo) {
+            self.counters.resent.count(mad);
+        }
+        Ok(())
+    }
+
+    /// Sends `answer` to where `received` came from. A failure counts as a lost packet.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn answer(&self, received: &RecvMad, answer: &Mad, purpose: Purpose) {
+        if self.with_agent(Agent::pending_sends) >= Some(MAX_PENDING_ANSWERS) {
+            return;
+        }
+        let _ = AhAttr::to_sender(&self.hardware, received)
+            .and_then(|to| self.prepare(&to, CM_QPN, received.pkey_index()))
+            .and_then(|buffer| self.post(&mut Some(buffer), answer, purpose));
+    }
+}
+
+/// A port's registrations. Dropping it takes the port out of service, and may sleep.
+pub(crate) struct Attachment {
+    port: Arc<Port>,
+    other_versions: [Option<Agent<Port>>; OTHER_VERSIONS.len()],
+    directories: KVec<Directory<Counters>>,
+    advertised: bool,
+}
+
+impl Attachment {
+    /// Context: may sleep.
+    pub(crate) fn new(manager: Arc<Manager>, hardware: device::Port) -> Result<Self> {
+        let port = Arc::pin_init(
+            try_pin_init!(Port {
+                manager,
+                hardware,
+                counters: Arc::new(Counters::default(), GFP_KERNEL)?,
+                agent: SetOnce::new(),
+                windows <- new_spinlock_irq!(Windows::default(), "ib_cm::windows"),
+                backlog <- new_spinlock!(Backlog::default(), "ib_cm::backlog"),
+                backlog_work <- new_work!("ib_cm::backlog_work"),
+            }),
+            GFP_KERNEL,
+        )?;
+        // From here on, dropping `this` undoes whatever has been done.
+        let mut this = Self {
+            port: port.clone(),
+            other_versions: Default::default(),
+            directories: KVec::new(),
+            advertised: false,
+        };
+        for select in Counters::GROUPS {
+            let directory = Directory::new(&port.hardware, port.counters.clone(), select)?;
+            this.directories.push(directory, GFP_KERNEL)?;
+        }
+
+        let register = |class_version| {
+            let filter = Filter {
+                class: wire::CLASS,
+                class_version,
+                method: wire::METHOD_SEND,
+            };
+            Agent::register(&port.hardware, filter, port.clone())
+        };
+        let agent = Revocable::new(register(wire::CLASS_VERSION));
+        port.agent.populate(KBox::pin_init(agent, GFP_KERNEL)?);
+        // If someone else serves another version, so much the better.
+        this.other_versions = OTHER_VERSIONS.map(|version| register(version).ok());
+
+        port.hardware.advertise_cm(true)?;
+        this.advertised = true;
+        Ok(this)
+    }
+
+    /// Context: any.
+    pub(crate) fn port(&self) -> &Arc<Port> {
+        &self.port
+    }
+}
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        if self.advertised {
+            // A device that is going away may well refuse.
+            let _ = self.port.hardware.advertise_cm(false);
+        }
+        self.other_versions = Default::default();
+        // An id takes up a route only while it holds a send buffer, which this waits for, or in the
+        // backlog's work. So after these two, the sweep finds every route there will ever be.
+        if let Some(agent) = self.port.agent.as_ref() {
+            agent.revoke();
+        }
+        self.port.close_backlog();
+        Id::strand_all(&self.port);
+    }
+}

@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What becomes of a received datagram.
+//!
+//! A message that simply moves an id is dealt with in the MAD layer's callback, with no allocation.
+//! Any other needs the way back to its sender, which can take a second to find, and so goes through
+//! the port's backlog. There it is looked at afresh, in order of arrival.
+
+use crate::{
+    counters::Dropped,
+    exchange::{
+        Cargo,
+        Failure, //
+    },
+    id::Id,
+    port::Port,
+    tables::{
+        Claim,
+        Conflict, //
+    },
+};
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    workqueue::WorkItem, //
+};
+use rdma::{
+    mad::{
+        Receiver,
+        RecvMad, //
+    },
+    os::{
+        fifo::{
+            Fifo,
+            Room, //
+        },
+        workqueue,
+    },
+    proto::{
+        ib::{
+            stray,
+            Addressee,
+            Command,
+            Input,
+            Purpose,
+            Refusal,
+            Reject, //
+        },
+        wire::{
+            Bytes,
+            Kind,
+            Mad,
+            Packet,
+            ParseError,
+            RejectReason, //
+        },
+    },
+};
+
+/// How many datagrams may wait in a port's backlog. Further ones are dropped, to be resent.
+const MAX_BACKLOG: usize = 4096;
+
+#[derive(Default)]
+pub(crate) struct Backlog {
+    mads: Fifo<RecvMad>,
+    closed: bool,
+}
+
+/// What is left to do about a message that changed nothing.
+#[expect(clippy::large_enum_variant)]
+enum Leftover {
+    /// It is a repeat, and its sender has missed this answer.
+    Echo(Mad),
+    /// No id takes it.
+    Unclaimed,
+    /// It names a QP to which this id is still connected.
+    Stale(Arc<Id>),
+}
+
+impl Receiver for Port {
+    fn received(port: &Arc<Self>, mad: RecvMad) {
+        if mad.is_truncated() {
+            return port.counters.count_drop(Dropped::Truncated);
+        }
+        port.counters.received.count(mad.bytes());
+        let mad = match Packet::parse(mad.bytes()) {
+            Ok(packet) => match port.deliver(&packet, mad) {
+                Some((mad, _)) => mad,
+                None => return,
+            },
+            Err(ParseError::Version) => mad,
+            Err(error) => return port.counters.count_drop(error.into()),
+        };
+        if let Err(reason) = port.defer(mad) {
+            port.counters.count_drop(reason);
+        }
+    }
+}
+
+impl WorkItem for Port {
+    type Pointer = Arc<Self>;
+
+    fn run(port: Arc<Self>) {
+        let mut backlog = port.backlog.lock();
+        let Some(mad) = backlog.mads.pop() else {
+            return;
+        };
+        if !backlog.mads.is_empty() {
+            port.manager.wire.enqueue(&port);
+        }
+        drop(backlog);
+        port.finish(mad);
+    }
+}
+
+impl Port {
+    fn defer(self: &Arc<Self>, mad: RecvMad) -> Result<(), Dropped> {
+        let room = Room::new(GFP_KERNEL).map_err(|_| Dropped::NoMemory)?;
+        let mut backlog = self.backlog.lock();
+        if backlog.closed || backlog.mads.len() >= MAX_BACKLOG {
+            return Err(Dropped::Overrun);
+        }
+        backlog.mads.push(room, mad);
+        self.manager.wire.enqueue(self);
+        Ok(())
+    }
+
+    /// Discards the backlog, and waits for the datagram that is being worked on.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn close_backlog(self: &Arc<Self>) {
+        let closed = Backlog {
+            mads: Fifo::default(),
+            closed: true,
+        };
+        let discarded = core::mem::replace(&mut *self.backlog.lock(), closed);
+        drop(discarded);
+        workqueue::flush(self);
+    }
+
+    /// Gives a message to the id that it is for. Returns it if that leaves something to do.
+    fn deliver(&self, packet: &Packet, mad: RecvMad) -> Option<(RecvMad, Leftover)> {
+        if matches!(packet.message.kind(), Kind::Lap | Kind::Apr) {
+            self.counters.count_drop(Dropped::Unsupported);
+            return None;
+        }
+        let tables = &self.manager.tables;
+        let id = match Addressee::of(&packet.message) {
+            Addressee::Local(local_id) => tables.lock().get(local_id),
+            Addressee::PairedWith(guid, id) => tables.lock().holder(Claim::PeerId(guid, id)),
+            Addressee::Listener => None,
+        };
+        let Some(id) = id else {
+            return Some((mad, Leftover::Unclaimed));
+        };
+
+        let mut cargo = Cargo {
+            received: Some(mad),
+            ..Cargo::default()
+        };
+        let result = id.feed(Input::Received(packet), &mut cargo);
+        let mad = cargo.received?;
+        let leftover = match result {
+            Ok(()) | Err(Failure::Unsent(_)) => Leftover::Echo(cargo.echo?),
+            Err(Failure::Refused(Refusal::Stray)) => Leftover::Unclaimed,
+            Err(Failure::Conflict(Conflict {
+                claim: Claim::PeerQp(..),
+                holder,
+            })) => Leftover::Stale(holder),
+            Err(Failure::Refused(Refusal::Duplicate) | Failure::Conflict(_)) => {
+                self.counters.duplicates.count(mad.bytes());
+                return None;
+            }
+            Err(Failure::Refused(_)) => {
+                self.counters.count_drop(Dropped::WrongState);
+                return None;
+            }
+        };
+        Some((mad, leftover))
+    }
+
+    /// Deals with a datagram from the backlog.
+    fn finish(self: &Arc<Self>, mad: RecvMad) {
+        let packet = match Packet::parse(mad.bytes()) {
+            Ok(packet) => packet,
+            Err(error) => {
+                let answer = stray::answer_other_version(mad.bytes());
+                return self.refuse(&mad, error.into(), answer);
+            }
+        };
+        let Some((mad, leftover)) = self.deliver(&packet, mad) else {
+            return;
+        };
+        match (leftover, packet.message.kind()) {
+            (Leftover::Echo(answer), _) => {
+                self.counters.duplicates.count(mad.bytes());
+                self.answer(&mad, &answer, Purpose::Echo);
+            }
+            (Leftover::Stale(holder), _) => self.refuse_stale(&packet, &mad, &holder),
+            (Leftover::Unclaimed, Kind::Req | Kind::SidrReq) => self.admit(&packet, mad),
+            (Leftover::Unclaimed, kind) => {
+                if kind == Kind::Dreq {
+                    // Most likely our DREP was lost, and the id has been destroyed since.
+                    self.counters.duplicates.count(mad.bytes());
+                }
+                self.refuse(&mad, Dropped::UnknownId, stray::answer(&packet));
+            }
+        }
+    }
+
+    /// Counts a datagram that has no effect, and tells its sender so if there is an `answer`.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn refuse(&self, mad: &RecvMad, reason: Dropped, answer: Option<Packet>) {
+        self.counters.count_drop(reason);
+        if let Some(answer) = answer {
+            self.answer(mad, &answer.emit(), Purpose::First);
+        }
+    }
+
+    /// Rejects a REQ or REP that names a QP in use, and ends the connection that `holder` still has
+    /// with it: a peer that reuses a QP has forgotten that connection.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn refuse_stale(&self, packet: &Packet, mad: &RecvMad, holder: &Arc<Id>) {
+        let stale = Reject::new(RejectReason::STALE_CONN, &[]);
+        self.refuse(mad, Dropped::Stale, stray::reject(packet, &stale));
+        // One that is not established will come to an end by itself.
+        let _ = holder.command(Command::Disconnect(&Bytes::default()));
+    }
+}

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Paths, resolved to a port and an address vector.
+
+use crate::{
+    manager::Manager,
+    port::Port, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use rdma::{
+    ah::AhAttr,
+    gid::GidEntry,
+    mad::SendBuf,
+    path::PathRec, //
+};
+
+/// The way to a peer. It keeps its device registered, and may be dropped in any context.
+pub(crate) struct Route {
+    pub(crate) port: Arc<Port>,
+    pub(crate) to: AhAttr,
+    pub(crate) pkey_index: u16,
+    /// Across a router, the LID for the QP's packets where it differs from ours.
+    pub(crate) data_lid: Option<u16>,
+}
+
+/// The routes of one connection.
+#[derive(Clone)]
+pub(crate) struct Routes {
+    pub(crate) primary: Arc<Route>,
+    pub(crate) alternate: Option<Arc<Route>>,
+}
+
+impl Route {
+    /// Resolves `path`, from the port of `source` or else the first that has the path's GID.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn resolve(
+        manager: &Manager,
+        path: &mut PathRec,
+        source: Option<&GidEntry>,
+        data_lid: Option<u16>,
+    ) -> Result<Arc<Self>> {
+        let wanted = path.path();
+        let is_start = |port: &Port| {
+            let (device, number) = (port.hardware.device(), port.hardware.number());
+            match source {
+                Some(entry) => entry.owner() == (device.key(), number),
+                None => device.port_with_gid(wanted.sgid, wanted.kind) == Some(number),
+            }
+        };
+        let port = manager.find_port(is_start).ok_or(EINVAL)?;
+        let route = Self {
+            pkey_index: port.hardware.find_pkey(wanted.pkey)?,
+            to: AhAttr::from_path(&port.hardware, path, source)?,
+            port,
+            data_lid,
+        };
+        Ok(Arc::new(route, GFP_KERNEL)?)
+    }
+
+    /// Allocates what one send to the peer's manager at `qpn` needs.
+    ///
+    /// Context: atomic, with no id locked.
+    pub(crate) fn prepare(&self, qpn: u32) -> Result<SendBuf> {
+        self.port.prepare(&self.to, qpn, self.pkey_index)
+    }
+}
+
+impl Routes {
+    /// Context: any.
+    pub(crate) fn uses(&self, port: &Arc<Port>) -> bool {
+        let starts_there = |route: &Arc<Route>| Arc::ptr_eq(&route.port, port);
+        starts_there(&self.primary) || self.alternate.as_ref().is_some_and(starts_there)
+    }
+}

@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Address vectors: all that an adapter needs to reach a peer.
+//!
+//! C header: `include/rdma/ib_verbs.h`
+
+use crate::{
+    bindings,
+    device::Port,
+    gid::{
+        self,
+        GidEntry, //
+    },
+    mad::RecvMad,
+    path::PathRec,
+    proto::wire::Gid,
+};
+use kernel::{
+    error::to_result,
+    prelude::*, //
+};
+
+/// Tells apart the peers of one port.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PeerAddress {
+    lid: u32,
+    gid: Gid,
+}
+
+/// The way from a local port to a peer.
+///
+/// It may be dropped in any context.
+///
+/// # Invariants
+///
+/// `raw` was initialised by the RDMA core for `port`, and owns a reference to its source GID entry
+/// if it has one. `port` keeps that entry's table alive.
+pub struct AhAttr {
+    raw: bindings::rdma_ah_attr,
+    port: Port,
+}
+
+// SAFETY: The only pointer is to a GID entry, which any thread may read and put.
+unsafe impl Send for AhAttr {}
+// SAFETY: Nothing changes through a shared reference.
+unsafe impl Sync for AhAttr {}
+
+impl AhAttr {
+    /// Follows a path, from `source` if given. On RoCE this marks `path` as resolved.
+    ///
+    /// Context: may sleep.
+    pub fn from_path(port: &Port, path: &mut PathRec, source: Option<&GidEntry>) -> Result<Self> {
+        if source.is_some_and(|entry| entry.owner() != (port.device().key(), port.number())) {
+            return Err(EINVAL);
+        }
+        let mut raw = bindings::rdma_ah_attr::default();
+        // SAFETY: The port is valid, the entry is null or one of that port's, and the rest are
+        // references.
+        to_result(unsafe {
+            bindings::ib_init_ah_attr_from_path(
+                port.device().as_raw(),
+                port.number(),
+                path.as_raw(),
+                &mut raw,
+                GidEntry::as_raw(source),
+            )
+        })?;
+        // INVARIANT: The call succeeded.
+        Ok(Self {
+            raw,
+            port: port.clone(),
+        })
+    }
+
+    /// Finds the way back to the sender of a datagram that `port` received.
+    ///
+    /// Context: may sleep; on RoCE for up to a second, until the neighbour is known.
+    pub fn to_sender(port: &Port, mad: &RecvMad) -> Result<Self> {
+        let mut raw = bindings::rdma_ah_attr::default();
+        // SAFETY: The port is valid, and `mad` owns the completion and the header.
+        to_result(unsafe {
+            bindings::ib_init_ah_attr_from_wc(
+                port.device().as_raw(),
+                port.number(),
+                mad.completion(),
+                mad.grh(),
+                &mut raw,
+            )
+        })?;
+        // INVARIANT: The call succeeded.
+        Ok(Self {
+            raw,
+            port: port.clone(),
+        })
+    }
+
+    /// Returns a copy of the C structure. It borrows the reference to the source GID entry.
+    ///
+    /// Context: any.
+    pub fn to_raw(&self) -> bindings::rdma_ah_attr {
+        self.raw
+    }
+
+    /// Returns the local port.
+    ///
+    /// Context: any.
+    pub fn port(&self) -> &Port {
+        &self.port
+    }
+
+    /// Returns the local address, if packets carry a global header.
+    ///
+    /// Context: any.
+    pub fn source(&self) -> Option<&GidEntry> {
+        // SAFETY: By the invariant the pointer is null or a reference that `self` owns.
+        unsafe { GidEntry::from_raw(self.raw.grh.sgid_attr) }
+    }
+
+    /// Returns the hop limit; zero without a global header.
+    ///
+    /// Context: any.
+    pub fn hop_limit(&self) -> u8 {
+        self.raw.grh.hop_limit
+    }
+
+    /// Returns the peer's LID; zero on RoCE.
+    ///
+    /// Context: any.
+    pub fn dlid(&self) -> u32 {
+        // SAFETY: The structure is initialised by the invariant.
+        unsafe { bindings::rdma_ah_get_dlid(&self.raw) }
+    }
+
+    /// Returns the next hop's MAC address, on RoCE.
+    ///
+    /// Context: any.
+    pub fn dmac(&self) -> Option<[u8; 6]> {
+        (self.raw.type_ == bindings::RDMA_AH_ATTR_TYPE_ROCE)
+            // SAFETY: `type_` names the member in use.
+            .then(|| unsafe { self.raw.__bindgen_anon_1.roce.dmac })
+    }
+
+    /// Returns who is at the far end.
+    ///
+    /// Context: any.
+    pub fn peer(&self) -> PeerAddress {
+        PeerAddress {
+            lid: self.dlid(),
+            gid: gid::from_raw(self.raw.grh.dgid),
+        }
+    }
+}
+
+impl Drop for AhAttr {
+    fn drop(&mut self) {
+        // SAFETY: This puts the reference of the invariant; `port` is dropped afterwards.
+        unsafe { bindings::rdma_destroy_ah_attr(&mut self.raw) }
+    }
+}

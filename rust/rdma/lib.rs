@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Safe abstractions over the RDMA core, for the connection managers.
+//!
+//! Each public function names the strictest context that it may be called from:
+//!
+//! - *may sleep*: process context only, with no spinlock held;
+//! - *atomic*: also under a spinlock or with interrupts off, but not from an interrupt;
+//! - *any*: also from hard irq.
+
+pub mod ah;
+pub mod client;
+pub mod counters;
+pub mod device;
+#[path = "../macros/export.rs"]
+mod export;
+pub mod gid;
+pub mod mad;
+pub mod os;
+pub mod path;
+
+pub use rdma_bindings as bindings;
+pub use rdma_proto as proto;
+
+use kernel::prelude::*;
+
+module! {
+    type: Library,
+    name: "rust_rdma",
+    description: "Rust abstractions and protocol core for the RDMA connection managers",
+    license: "GPL",
+}
+
+struct Library;
+
+impl kernel::Module for Library {
+    fn init(_module: &'static ThisModule) -> Result<Self> {
+        Ok(Self)
+    }
+}

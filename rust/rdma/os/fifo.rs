@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A queue that entries can also leave out of turn.
+
+use kernel::{
+    alloc::Flags,
+    prelude::*,
+    rbtree::{
+        RBTree,
+        RBTreeNodeReservation, //
+    },
+};
+
+/// Names an entry of a [`Fifo`].
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(u64);
+
+/// The memory for one entry, so that it can be allocated before a lock is taken.
+pub struct Room<T>(RBTreeNodeReservation<Ticket, T>);
+
+impl<T> Room<T> {
+    /// Allocates the memory.
+    ///
+    /// Context: as `flags` allow.
+    pub fn new(flags: Flags) -> Result<Self> {
+        RBTreeNodeReservation::new(flags).map(Self)
+    }
+}
+
+/// A first-in, first-out queue.
+///
+/// Context: any, for all methods.
+pub struct Fifo<T> {
+    entries: RBTree<Ticket, T>,
+    len: usize,
+    issued: u64,
+}
+
+impl<T> Default for Fifo<T> {
+    fn default() -> Self {
+        Self {
+            entries: RBTree::new(),
+            len: 0,
+            issued: 0,
+        }
+    }
+}
+
+impl<T> Fifo<T> {
+    /// Returns the number of entries.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Returns whether there is no entry.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Appends an entry.
+    pub fn push(&mut self, room: Room<T>, value: T) -> Ticket {
+        let ticket = Ticket(self.issued);
+        self.issued += 1;
+        self.len += 1;
+        self.entries.insert(room.0.into_node(ticket, value));
+        ticket
+    }
+
+    /// Takes out the oldest entry.
+    pub fn pop(&mut self) -> Option<T> {
+        let oldest = *self.entries.keys().next()?;
+        self.remove(oldest)
+    }
+
+    /// Returns whether the entry is still queued.
+    pub fn contains(&self, ticket: Ticket) -> bool {
+        self.entries.get(&ticket).is_some()
+    }
+
+    /// Takes out the entry, if it is still queued.
+    pub fn remove(&mut self, ticket: Ticket) -> Option<T> {
+        let value = self.entries.remove(&ticket)?;
+        self.len -= 1;
+        Some(value)
+    }
+}

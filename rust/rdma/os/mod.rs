@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! General facilities that the `kernel` crate lacks.
+
+pub mod fifo;
+pub mod workqueue;
+
+/// Returns a number that cannot be guessed.
+///
+/// Context: any.
+pub fn random_u32() -> u32 {
+    // SAFETY: There are no requirements.
+    unsafe { crate::bindings::get_random_u32() }
+}

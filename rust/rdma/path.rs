@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Path records.
+//!
+//! C header: `include/rdma/ib_sa.h`
+
+use crate::{
+    bindings,
+    gid,
+    proto::{
+        ib::{
+            Path,
+            PathKind, //
+        },
+        time::TimeCode,
+        wire::ServiceId,
+    },
+};
+
+/// A path as the RDMA core and its users exchange it.
+///
+/// # Invariants
+///
+/// `rec_type` names the member of the union that is initialised; an unknown type stands for `ib`.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct PathRec(bindings::sa_path_rec);
+
+impl PathRec {
+    /// Creates the record of a path that a request for `service_id` named.
+    ///
+    /// `dmac` is the next hop on RoCE, and otherwise unused.
+    ///
+    /// Context: any.
+    pub fn new(path: &Path, service_id: ServiceId, dmac: [u8; 6]) -> Self {
+        let exactly = bindings::IB_SA_EQ as u8;
+        let mut rec = bindings::sa_path_rec {
+            dgid: gid::to_raw(path.dgid),
+            sgid: gid::to_raw(path.sgid),
+            service_id: service_id.0.to_be(),
+            flow_label: path.flow_label.to_be(),
+            hop_limit: path.hop_limit,
+            traffic_class: path.traffic_class,
+            reversible: 1,
+            pkey: path.pkey.to_be(),
+            sl: path.sl,
+            mtu_selector: exactly,
+            mtu: path.mtu,
+            rate_selector: exactly,
+            rate: path.rate,
+            packet_life_time_selector: exactly,
+            packet_life_time: path.packet_life.get(),
+            rec_type: match path.kind {
+                PathKind::Ib => bindings::SA_PATH_REC_TYPE_IB,
+                PathKind::RoceV1 => bindings::SA_PATH_REC_TYPE_ROCE_V1,
+                PathKind::RoceV2 => bindings::SA_PATH_REC_TYPE_ROCE_V2,
+                PathKind::Opa => bindings::SA_PATH_REC_TYPE_OPA,
+            },
+            ..Default::default()
+        };
+        let link = &mut rec.__bindgen_anon_1;
+        match path.kind {
+            PathKind::Ib => {
+                link.ib.slid = (path.slid as u16).to_be();
+                link.ib.dlid = (path.dlid as u16).to_be();
+            }
+            PathKind::Opa => {
+                link.opa.slid = path.slid.to_be();
+                link.opa.dlid = path.dlid.to_be();
+            }
+            PathKind::RoceV1 | PathKind::RoceV2 => link.roce.dmac = dmac,
+        }
+        // INVARIANT: The union started as zeros, which suit every member.
+        Self(rec)
+    }
+
+    /// Borrows a C record, unless the pointer is null.
+    ///
+    /// Context: any.
+    ///
+    /// # Safety
+    ///
+    /// If `rec` is not null, it must be filled in as its `rec_type` says and not change for `'a`.
+    pub unsafe fn from_raw<'a>(rec: *const bindings::sa_path_rec) -> Option<&'a Self> {
+        // SAFETY: `Self` is transparent, and the caller upholds the invariant.
+        unsafe { rec.cast::<Self>().as_ref() }
+    }
+
+    /// Returns the C record.
+    ///
+    /// Context: any.
+    pub fn as_raw(&mut self) -> *mut bindings::sa_path_rec {
+        &mut self.0
+    }
+
+    /// Returns what the connection protocol needs of the record.
+    ///
+    /// Context: any.
+    pub fn path(&self) -> Path {
+        let rec = &self.0;
+        let (kind, slid, dlid) = match rec.rec_type {
+            bindings::SA_PATH_REC_TYPE_ROCE_V1 => (PathKind::RoceV1, 0, 0),
+            bindings::SA_PATH_REC_TYPE_ROCE_V2 => (PathKind::RoceV2, 0, 0),
+            bindings::SA_PATH_REC_TYPE_OPA => {
+                // SAFETY: By the invariant this is the member in use.
+                let opa = unsafe { rec.__bindgen_anon_1.opa };
+                (PathKind::Opa, u32::from_be(opa.slid), u32::from_be(opa.dlid))
+            }
+            _ => {
+                // SAFETY: By the invariant this is the member in use.
+                let ib = unsafe { rec.__bindgen_anon_1.ib };
+                let lid = |lid| u32::from(u16::from_be(lid));
+                (PathKind::Ib, lid(ib.slid), lid(ib.dlid))
+            }
+        };
+        Path {
+            kind,
+            sgid: gid::from_raw(rec.sgid),
+            dgid: gid::from_raw(rec.dgid),
+            slid,
+            dlid,
+            flow_label: u32::from_be(rec.flow_label),
+            hop_limit: rec.hop_limit,
+            traffic_class: rec.traffic_class,
+            pkey: u16::from_be(rec.pkey),
+            sl: rec.sl,
+            mtu: rec.mtu,
+            rate: rec.rate,
+            packet_life: TimeCode::new(rec.packet_life_time),
+        }
+    }
+}

@@ -1,0 +1,40 @@
+# SPDX-License-Identifier: GPL-2.0
+
+KDIR ?=
+T ?=
+
+.PHONY: modules demo test format clean help
+
+ifeq ($(KDIR),)
+modules:
+	@selftests/vm/build
+else
+modules:
+	@selftests/vm/lib/check-kdir '$(KDIR)'
+	@mkdir -p .build/kdir
+	+$(MAKE) -C '$(KDIR)' M='$(CURDIR)' MO='$(CURDIR)/.build/kdir' \
+		$(shell grep -qs ^CONFIG_CC_IS_CLANG=y '$(KDIR)/.config' && echo LLVM=$(or $(LLVM),1)) modules
+	@echo 'Built:' .build/kdir/*.ko
+endif
+
+demo:
+	@selftests/vm/run --kernel release --timeout 600 -- /src/samples/demo.py
+
+test:
+	@selftests/run $(T)
+
+format:
+	@selftests/vm/build --exec selftests/lint/rustfmt
+
+clean:
+	rm -rf .build
+
+help:
+	@echo "make              build the modules for Debian's Linux 7.3, in .build/release"
+	@echo 'make KDIR=DIR     build them for the kernel built in DIR, in .build/kdir'
+	@echo 'make demo         run iSER, and a connection that loses its RTU, under QEMU'
+	@echo 'make test         run lint, the host tests and the guest tests'
+	@echo 'make test T=NAME  run one suite, of:'
+	@selftests/run --list | fmt -w 60 | sed 's/^/                    /'
+	@echo 'make format       format the Rust sources'
+	@echo 'make clean        remove .build; the cache of roots and kernels stays'

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Values to and from text. Bytes are "x" and hexadecimal digits. */
+
+#include <linux/hex.h>
+
+#include "probe.h"
+
+int probe_parse(char *text, struct probe_args *args)
+{
+	char *word;
+
+	while ((word = strsep(&text, " "))) {
+		if (args->count == PROBE_MAX_ARGS)
+			return -E2BIG;
+		args->key[args->count] = strsep(&word, "=");
+		if (!word)
+			return -EINVAL;
+		args->value[args->count++] = word;
+	}
+	return 0;
+}
+
+const char *probe_string(const struct probe_args *args, const char *key)
+{
+	int i = match_string(args->key, args->count, key);
+
+	return i < 0 ? NULL : args->value[i];
+}
+
+u64 probe_number(const struct probe_args *args, const char *key, u64 fallback)
+{
+	const char *text = probe_string(args, key);
+	u64 value;
+
+	return !text || WARN_ON(kstrtou64(text, 0, &value)) ? fallback : value;
+}
+
+static size_t from_hex(const char *text, void *to, size_t max)
+{
+	size_t len = strlen(text) / 2;
+
+	return WARN_ON(text[0] != 'x' || len > max || hex2bin(to, text + 1, len)) ? 0 : len;
+}
+
+void probe_bytes(const struct probe_args *args, const char *key, struct probe_bytes *bytes)
+{
+	const char *text = probe_string(args, key);
+
+	bytes->data = text ? bytes->buf : NULL;
+	bytes->len = text ? from_hex(text, bytes->buf, sizeof(bytes->buf)) : 0;
+}
+
+/* A RoCE v2 path. rxe routes by IP address, so it needs no MAC address. */
+bool probe_path(const struct probe_args *args, const char *dgid_key, struct sa_path_rec *path)
+{
+	const char *sgid = probe_string(args, "sgid"), *dgid = probe_string(args, dgid_key);
+
+	if (!sgid || !dgid)
+		return false;
+	*path = (struct sa_path_rec) {
+		.rec_type = SA_PATH_REC_TYPE_ROCE_V2,
+		.roce.route_resolved = true,
+		.flow_label = cpu_to_be32(probe_number(args, "flow_label", 0)),
+		.hop_limit = probe_number(args, "hop_limit", 64),
+		.traffic_class = probe_number(args, "traffic_class", 0),
+		.pkey = cpu_to_be16(probe_number(args, "pkey", 0xffff)),
+		.sl = probe_number(args, "sl", 0),
+		.mtu = probe_number(args, "mtu", IB_MTU_1024),
+		.rate = probe_number(args, "rate", IB_RATE_10_GBPS),
+		.packet_life_time = probe_number(args, "packet_life", 12),
+	};
+	from_hex(sgid, &path->sgid, sizeof(path->sgid));
+	from_hex(dgid, &path->dgid, sizeof(path->dgid));
+	return true;
+}
+
+void probe_put_hex(struct seq_buf *line, const char *key, const void *data, size_t len)
+{
+	seq_buf_printf(line, " %s=x", key);
+	for (size_t i = 0; i < len; i += 64)
+		seq_buf_printf(line, "%*phN", (int)min(len - i, 64), data + i);
+}

@@ -2,7 +2,8 @@
 
 //! Raw bindings to the RDMA core, generated for the kernel being built for.
 //!
-//! Only the abstractions and each driver's `abi` module may use them.
+//! Only the abstractions and each driver's `abi` module may use them. The accessors of bit fields
+//! cannot be trusted; see `rust/helpers/ib_cm.c`.
 
 #![allow(
     clippy::all,

@@ -4,6 +4,7 @@
  * header. The bindings drop the prefix.
  */
 
+#include "ib_cm.c"
 #include "ib_verbs.c"
 #include "sysfs.c"
 #include "workqueue.c"

@@ -97,8 +97,12 @@ impl Port {
                 }
             }
             Err(Denial::Ignore(reason)) => self.refuse(&mad, reason, None),
-            Err(Denial::Reject(reason, why)) => self.refuse(&mad, reason, stray::reject(packet, &why)),
-            Err(Denial::NoListener) => self.refuse(&mad, Dropped::NoListener, stray::answer(packet)),
+            Err(Denial::Reject(reason, why)) => {
+                self.refuse(&mad, reason, stray::reject(packet, &why))
+            }
+            Err(Denial::NoListener) => {
+                self.refuse(&mad, Dropped::NoListener, stray::answer(packet))
+            }
             Err(Denial::Conflict(Conflict {
                 claim: Claim::PeerQp(..),
                 holder,

@@ -85,7 +85,10 @@ impl Id {
     pub(crate) fn migrate(self: &Arc<Self>) -> Result {
         let mut inner = self.inner.lock();
         let input = Input::Command(Command::Migrate);
-        let step = inner.machine.plan(input, self.manager.now()).map_err(errno)?;
+        let step = inner
+            .machine
+            .plan(input, self.manager.now())
+            .map_err(errno)?;
         let routes = inner.routes.as_mut().ok_or(EINVAL)?;
         routes.primary = routes.alternate.take().ok_or(EINVAL)?;
         inner.machine.commit(&step, &mut None);

@@ -34,7 +34,9 @@ impl WorkItem<DISPATCH> for Id {
             drop(inner);
             let verdict = id.handle.report(&event, transport, route.as_deref());
             id.leave_handler(verdict);
-        } else if inner.listener.has_requests() && inner.machine.mailbox.enter_to_announce(this_task()) {
+        } else if inner.listener.has_requests()
+            && inner.machine.mailbox.enter_to_announce(this_task())
+        {
             // The listener's gate is held too, because the handler uses its id and its context.
             let request = inner.listener.next_request();
             drop(inner);
@@ -82,7 +84,12 @@ impl Id {
     pub(crate) fn wait_for_handler(&self) {
         kernel::task::might_sleep();
         let mut inner = self.inner.lock();
-        while inner.machine.mailbox.running().is_some_and(|task| task != this_task()) {
+        while inner
+            .machine
+            .mailbox
+            .running()
+            .is_some_and(|task| task != this_task())
+        {
             self.handler_returned.wait(&mut inner);
         }
     }

@@ -102,7 +102,11 @@ impl Id {
     /// Feeds one input to the machine.
     ///
     /// Context: atomic; any, for an input that sends nothing. Such an input allocates nothing.
-    pub(crate) fn feed(self: &Arc<Self>, input: Input<'_>, cargo: &mut Cargo) -> Result<(), Failure> {
+    pub(crate) fn feed(
+        self: &Arc<Self>,
+        input: Input<'_>,
+        cargo: &mut Cargo,
+    ) -> Result<(), Failure> {
         // Declared first, so that an unused buffer is freed after the lock is released.
         let mut prepared: Option<Prepared> = None;
         loop {
@@ -117,7 +121,8 @@ impl Id {
                 }
                 let route = cargo.routes.as_ref().or(inner.routes.as_ref());
                 let route = route.map(|routes| &routes.primary);
-                let ready = route.map(Arc::as_ptr) == prepared.as_ref().map(|it| Arc::as_ptr(&it.route));
+                let ready =
+                    route.map(Arc::as_ptr) == prepared.as_ref().map(|it| Arc::as_ptr(&it.route));
                 if !ready {
                     // Address handles are not irq-safe, and this lock is. Whatever changes while
                     // it is released is seen by planning again.
@@ -206,7 +211,10 @@ impl Id {
             (state, _) if state.is_paired() => &Claim::on(next.peer()),
             _ => return Ok(()),
         };
-        self.manager.tables.lock().claim(self, &mut inner.claims, wanted)
+        self.manager
+            .tables
+            .lock()
+            .claim(self, &mut inner.claims, wanted)
     }
 
     /// Makes the C structure, the tables, the window, the timer and the dispatcher agree with the
@@ -247,7 +255,10 @@ impl Id {
     }
 
     fn settle_destroyed(&self, inner: &mut Inner, on_the_wire: bool) {
-        match (core::mem::replace(&mut inner.orphan, on_the_wire), on_the_wire) {
+        match (
+            core::mem::replace(&mut inner.orphan, on_the_wire),
+            on_the_wire,
+        ) {
             (false, true) => self.manager.orphans.add(1, Relaxed),
             (true, false) => _ = self.manager.orphans.fetch_sub(1, Relaxed),
             _ => (),

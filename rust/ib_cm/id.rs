@@ -18,8 +18,7 @@ use crate::{
     windows::Place,
 };
 use kernel::{
-    new_condvar,
-    new_spinlock_irq,
+    new_condvar, new_spinlock_irq,
     prelude::*,
     sync::{
         atomic::Relaxed,

@@ -3,11 +3,7 @@
 //! Listeners: their service ids, their shares, and the requests that they have yet to announce.
 
 use crate::{
-    abi::Consumer,
-    counters::Dropped,
-    exchange::Failure,
-    id::Id,
-    tables::ASSIGN_SERVICE_ID,
+    abi::Consumer, counters::Dropped, exchange::Failure, id::Id, tables::ASSIGN_SERVICE_ID,
 };
 use kernel::{
     prelude::*,
@@ -135,7 +131,8 @@ impl Id {
         let input = Input::Command(Command::Listen(service_id));
         let step = inner.machine.plan(input, self.manager.now());
         let step = step.map_err(Failure::Refused)?;
-        self.claim(&mut inner, step.next()).map_err(Failure::Conflict)?;
+        self.claim(&mut inner, step.next())
+            .map_err(Failure::Conflict)?;
         inner.machine.commit(&step, &mut None);
         inner.listener.shares = 1;
         self.settle(&mut inner);

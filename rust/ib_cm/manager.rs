@@ -11,8 +11,7 @@ use crate::{
     tables::Tables,
 };
 use kernel::{
-    new_mutex,
-    new_spinlock_irq,
+    new_mutex, new_spinlock_irq,
     prelude::*,
     sync::{
         atomic::Atomic,
@@ -73,7 +72,11 @@ impl Manager {
     /// Context: may sleep.
     pub(crate) fn find_port(&self, wanted: impl Fn(&Port) -> bool) -> Option<Arc<Port>> {
         let ports = self.ports.lock();
-        ports.iter().map(Attachment::port).find(|port| wanted(port)).cloned()
+        ports
+            .iter()
+            .map(Attachment::port)
+            .find(|port| wanted(port))
+            .cloned()
     }
 
     fn attach(self: &Arc<Self>, device: &Device) -> Result {

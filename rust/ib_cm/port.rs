@@ -10,8 +10,7 @@ use crate::{
     windows::Windows, //
 };
 use kernel::{
-    new_spinlock,
-    new_spinlock_irq,
+    new_spinlock, new_spinlock_irq,
     prelude::*,
     revocable::Revocable,
     sync::{

@@ -53,7 +53,9 @@ impl Place {
         let mut windows = route.port.windows.lock();
         if windows.0.get(&address).is_none() {
             let peers = &mut windows.0;
-            peers.try_create_and_insert(address, Peer::default(), flags).ok()?;
+            peers
+                .try_create_and_insert(address, Peer::default(), flags)
+                .ok()?;
         }
         let peer = windows.0.get_mut(&address)?;
         let ticket = if peer.window.try_acquire() {
@@ -75,7 +77,9 @@ impl Place {
     pub(crate) fn has_slot(&self) -> bool {
         let windows = self.route.port.windows.lock();
         let peer = windows.0.get(&self.route.to.peer());
-        !peer.zip(self.ticket).is_some_and(|(peer, ticket)| peer.waiting.contains(ticket))
+        !peer
+            .zip(self.ticket)
+            .is_some_and(|(peer, ticket)| peer.waiting.contains(ticket))
     }
 }
 
@@ -86,7 +90,11 @@ impl Drop for Place {
         let Some(peer) = windows.0.get_mut(&address) else {
             return;
         };
-        if self.ticket.and_then(|ticket| peer.waiting.remove(ticket)).is_some() {
+        if self
+            .ticket
+            .and_then(|ticket| peer.waiting.remove(ticket))
+            .is_some()
+        {
             return;
         }
         if let Some(next) = peer.waiting.pop() {

@@ -5,8 +5,7 @@
 //! C header: `include/rdma/ib_verbs.h`
 
 use crate::{
-    bindings,
-    gid,
+    bindings, gid,
     proto::{
         ib::PathKind,
         time::TimeCode,
@@ -121,7 +120,8 @@ impl Device {
     pub fn can_flush(&self) -> bool {
         // SAFETY: The device is valid, and the field is fixed at registration.
         let flags = unsafe { (*self.as_raw()).attrs.device_cap_flags };
-        flags & (bindings::IB_DEVICE_FLUSH_GLOBAL | bindings::IB_DEVICE_FLUSH_PERSISTENT) as u64 != 0
+        flags & (bindings::IB_DEVICE_FLUSH_GLOBAL | bindings::IB_DEVICE_FLUSH_PERSISTENT) as u64
+            != 0
     }
 
     /// Returns the device's ports.

@@ -5,8 +5,7 @@
 //! C header: `include/rdma/ib_sa.h`
 
 use crate::{
-    bindings,
-    gid,
+    bindings, gid,
     proto::{
         ib::{
             Path,
@@ -104,7 +103,11 @@ impl PathRec {
             bindings::SA_PATH_REC_TYPE_OPA => {
                 // SAFETY: By the invariant this is the member in use.
                 let opa = unsafe { rec.__bindgen_anon_1.opa };
-                (PathKind::Opa, u32::from_be(opa.slid), u32::from_be(opa.dlid))
+                (
+                    PathKind::Opa,
+                    u32::from_be(opa.slid),
+                    u32::from_be(opa.dlid),
+                )
             }
             _ => {
                 // SAFETY: By the invariant this is the member in use.

@@ -51,9 +51,9 @@ impl Handle {
     ) -> Verdict {
         let verdict = match event {
             Event::Notice(notice) => self.call(&notice_event(*notice)),
-            Event::Received(mad) => Packet::parse(mad.bytes()).ok().and_then(|mut packet| {
-                self.call(&message_event(&mut packet, transport, route)?)
-            }),
+            Event::Received(mad) => Packet::parse(mad.bytes())
+                .ok()
+                .and_then(|mut packet| self.call(&message_event(&mut packet, transport, route)?)),
         };
         verdict.unwrap_or(Verdict::Keep)
     }
@@ -61,10 +61,17 @@ impl Handle {
     /// Calls the handler with the request that made this id.
     ///
     /// Context: may sleep; with the gates of this id and of `listener` held.
-    pub(crate) fn announce(&self, listener: &Self, request: &mut Request, route: &Route) -> Verdict {
+    pub(crate) fn announce(
+        &self,
+        listener: &Self,
+        request: &mut Request,
+        route: &Route,
+    ) -> Verdict {
         let packet = Packet::parse(request.mad.bytes()).ok();
         packet
-            .and_then(|mut packet| self.call(&request_event(&mut packet, listener, request, route)?))
+            .and_then(|mut packet| {
+                self.call(&request_event(&mut packet, listener, request, route)?)
+            })
             .unwrap_or(UNWANTED)
     }
 
@@ -120,8 +127,14 @@ fn message_event(
     let plain = |kind, private_data| event(kind, private_data, |_| ());
     Some(match &mut packet.message {
         Message::Rtu(rtu) => plain(bindings::IB_CM_RTU_RECEIVED, pointer(&mut rtu.private_data)),
-        Message::Dreq(dreq) => plain(bindings::IB_CM_DREQ_RECEIVED, pointer(&mut dreq.private_data)),
-        Message::Drep(drep) => plain(bindings::IB_CM_DREP_RECEIVED, pointer(&mut drep.private_data)),
+        Message::Dreq(dreq) => plain(
+            bindings::IB_CM_DREQ_RECEIVED,
+            pointer(&mut dreq.private_data),
+        ),
+        Message::Drep(drep) => plain(
+            bindings::IB_CM_DREP_RECEIVED,
+            pointer(&mut drep.private_data),
+        ),
         Message::Mra(mra) => {
             let data = pointer(&mut mra.private_data);
             event(bindings::IB_CM_MRA_RECEIVED, data, |param| {
@@ -139,7 +152,9 @@ fn message_event(
         Message::Rep(rep) => {
             let rep_rcvd = rep_param(rep, packet.modifier, transport);
             let data = pointer(&mut rep.private_data);
-            event(bindings::IB_CM_REP_RECEIVED, data, |param| param.rep_rcvd = rep_rcvd)
+            event(bindings::IB_CM_REP_RECEIVED, data, |param| {
+                param.rep_rcvd = rep_rcvd
+            })
         }
         Message::SidrRep(rep) => {
             let data = pointer(&mut rep.private_data);
@@ -173,11 +188,17 @@ fn rep_param(rep: &Rep, attr_mod: u32, transport: Transport) -> bindings::ib_cm_
         },
         ..Default::default()
     };
-    param.set_target_ack_delay(rep.target_ack_delay.get().into());
-    param.set_failover_accepted(rep.failover_accepted.into());
-    param.set_flow_control(rep.flow_control.into());
-    param.set_rnr_retry_count(rep.rnr_retry_count.into());
-    param.set_srq(rep.srq.into());
+    // SAFETY: `param` is valid.
+    unsafe {
+        bindings::ib_cm_set_rep_bits(
+            &mut param,
+            rep.target_ack_delay.get(),
+            rep.failover_accepted,
+            rep.rnr_retry_count,
+            rep.flow_control,
+            rep.srq,
+        )
+    };
     param
 }
 
@@ -203,7 +224,9 @@ fn request_event(
                 ..req_param(req, packet.modifier)?
             };
             let data = pointer(&mut req.private_data);
-            Some(event(bindings::IB_CM_REQ_RECEIVED, data, |param| param.req_rcvd = req_rcvd))
+            Some(event(bindings::IB_CM_REQ_RECEIVED, data, |param| {
+                param.req_rcvd = req_rcvd
+            }))
         }
         Message::SidrReq(req) => {
             let data = pointer(&mut req.private_data);
@@ -243,11 +266,17 @@ fn req_param(req: &Req, attr_mod: u32) -> Option<bindings::ib_cm_req_event_param
         },
         ..Default::default()
     };
-    param.set_local_cm_response_timeout(req.remote_response_timeout.get().into());
-    param.set_remote_cm_response_timeout(req.local_response_timeout.get().into());
-    param.set_flow_control(req.flow_control.into());
-    param.set_retry_count(req.retry_count.into());
-    param.set_rnr_retry_count(req.rnr_retry_count.into());
-    param.set_srq(req.srq.into());
+    // SAFETY: `param` is valid.
+    unsafe {
+        bindings::ib_cm_set_req_bits(
+            &mut param,
+            req.remote_response_timeout.get(),
+            req.local_response_timeout.get(),
+            req.retry_count,
+            req.rnr_retry_count,
+            req.flow_control,
+            req.srq,
+        )
+    };
     Some(param)
 }

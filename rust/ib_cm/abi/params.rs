@@ -38,9 +38,14 @@ unsafe fn slice<'a>(data: *const c_void, len: u8, max: usize) -> Option<&'a [u8]
 /// # Safety
 ///
 /// `data` must be null, or point to `len` bytes unless that is more than the message takes.
-pub(super) unsafe fn private_data<const N: usize>(data: *const c_void, len: u8) -> Result<Bytes<N>> {
+pub(super) unsafe fn private_data<const N: usize>(
+    data: *const c_void,
+    len: u8,
+) -> Result<Bytes<N>> {
     // SAFETY: The caller's promise.
-    unsafe { slice(data, len, N) }.and_then(Bytes::padded).ok_or(EINVAL)
+    unsafe { slice(data, len, N) }
+        .and_then(Bytes::padded)
+        .ok_or(EINVAL)
 }
 
 /// # Safety
@@ -48,7 +53,9 @@ pub(super) unsafe fn private_data<const N: usize>(data: *const c_void, len: u8) 
 /// As for [`private_data`].
 pub(super) unsafe fn info(data: *const c_void, len: u8) -> Result<Info> {
     // SAFETY: The caller's promise.
-    unsafe { slice(data, len, INFO_SIZE) }.and_then(Info::new).ok_or(EINVAL)
+    unsafe { slice(data, len, INFO_SIZE) }
+        .and_then(Info::new)
+        .ok_or(EINVAL)
 }
 
 /// # Safety

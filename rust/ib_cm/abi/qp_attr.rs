@@ -68,7 +68,10 @@ pub(super) unsafe fn fill(id: &Id, raw: *mut ib_qp_attr) -> Result<c_int> {
 
 /// A QP can only migrate between LIDs, so on RoCE an alternate path serves the manager alone.
 fn alternate_for_qp(routes: &Routes) -> Option<&Route> {
-    routes.alternate.as_deref().filter(|route| route.to.dlid() != 0)
+    routes
+        .alternate
+        .as_deref()
+        .filter(|route| route.to.dlid() != 0)
 }
 
 impl Attrs {
@@ -121,7 +124,11 @@ impl Attrs {
         if let Some(it) = rts.requester {
             set!(self, IB_QP_RETRY_CNT, retry_cnt = it.retry_count);
             set!(self, IB_QP_RNR_RETRY, rnr_retry = it.rnr_retry_count);
-            set!(self, IB_QP_MAX_QP_RD_ATOMIC, max_rd_atomic = it.initiator_depth);
+            set!(
+                self,
+                IB_QP_MAX_QP_RD_ATOMIC,
+                max_rd_atomic = it.initiator_depth
+            );
         }
         if alternate_for_qp(routes).is_some() {
             set!(self, IB_QP_PATH_MIG_STATE, path_mig_state = IB_MIG_REARM);

@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The codec: round trips of every message, known positions, and refusals.
+
+#[path = "support/rng.rs"]
+mod rng;
+
+use rdma_proto::{
+    time::TimeCode,
+    wire::*, //
+};
+use rng::Rng;
+
+fn blank(kind: Kind) -> Mad {
+    let mut mad = [0; MAD_SIZE];
+    mad[..4].copy_from_slice(&[1, 7, 2, 3]);
+    mad[16..18].copy_from_slice(&kind.attribute().to_be_bytes());
+    mad
+}
+
+fn random(kind: Kind, rng: &mut Rng) -> Mad {
+    let mut mad = blank(kind);
+    for at in (8..16).chain(20..MAD_SIZE) {
+        mad[at] = rng.below(256) as u8;
+    }
+    mad
+}
+
+#[test]
+fn every_message_survives_a_round_trip() {
+    let mut rng = Rng(1);
+    for &kind in Kind::ALL {
+        let mut parsed = 0;
+        for _ in 0..2000 {
+            let mad = random(kind, &mut rng);
+            let Ok(packet) = Packet::parse(&mad) else {
+                continue;
+            };
+            parsed += 1;
+            assert_eq!(packet.message.kind(), kind);
+            let emitted = packet.emit();
+            assert_eq!(Packet::parse(&emitted), Ok(packet));
+            assert!(emitted.iter().zip(mad).all(|(out, sent)| out & !sent == 0));
+        }
+        assert!(parsed > 400, "{kind:?} was parsed only {parsed} times");
+    }
+}
+
+/// Each bit of a body is either carried exactly, or reserved.
+#[test]
+fn only_reserved_bits_are_lost() {
+    let reserved = [
+        (Kind::Req, 8 + 32 + 24 + 24 + 1 + 2 * (6 + 3 + 3)),
+        (Kind::Mra, 6 + 3),
+        (Kind::Rej, 6 + 1),
+        (Kind::Rep, 4),
+        (Kind::Rtu, 0),
+        (Kind::Dreq, 8),
+        (Kind::Drep, 0),
+        (Kind::SidrReq, 16),
+        (Kind::SidrRep, 0),
+        (Kind::Lap, 32 + 3 + 32 + 4 + 2 + 3 + 3),
+        (Kind::Apr, 16),
+    ];
+    assert!(reserved.iter().map(|(kind, _)| kind).eq(Kind::ALL));
+    for (kind, expected) in reserved {
+        let mut lost = 0;
+        for bit in 24 * 8..MAD_SIZE * 8 {
+            let mut mad = blank(kind);
+            mad[bit / 8] = 0x80 >> (bit % 8);
+            match Packet::parse(&mad).map(|packet| packet.emit()) {
+                Ok(emitted) if emitted == blank(kind) => lost += 1,
+                Ok(emitted) => assert_eq!(emitted, mad),
+                Err(error) => assert_eq!(error, ParseError::Malformed),
+            }
+        }
+        assert_eq!(lost, expected, "{kind:?}");
+    }
+}
+
+#[test]
+fn fields_that_share_bytes_are_in_their_places() {
+    let req = Req {
+        remote_response_timeout: TimeCode::new(20),
+        transport: 1,
+        flow_control: true,
+        starting_psn: Psn::new(0xab_cdef),
+        local_response_timeout: TimeCode::new(17),
+        retry_count: 6,
+        pkey: 0x8001,
+        mtu: 5,
+        rnr_retry_count: 7,
+        max_cm_retries: 15,
+        srq: true,
+        ..Req::default()
+    };
+    let mad = Packet::new(Tid(0x0102_0304_0506_0708), req).emit();
+    assert_eq!(
+        mad[..18],
+        [1, 7, 2, 3, 0, 0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8, 0, 0x10]
+    );
+    assert_eq!(
+        mad[24 + 43..24 + 52],
+        [0xa3, 0xab, 0xcd, 0xef, 0x8e, 0x80, 0x01, 0x57, 0xf8]
+    );
+}
+
+#[test]
+fn a_value_too_wide_spares_its_neighbours() {
+    let wide = Req {
+        retry_count: 0xff,
+        ..Req::default()
+    };
+    let narrow = Req {
+        retry_count: 7,
+        ..Req::default()
+    };
+    assert_eq!(
+        Packet::new(Tid(0), wide).emit(),
+        Packet::new(Tid(0), narrow).emit()
+    );
+}
+
+#[test]
+fn bad_datagrams_are_told_apart() {
+    for (kind, at, value, error) in [
+        (Kind::Req, 0, 2, ParseError::Version),
+        (Kind::Req, 2, 1, ParseError::Version),
+        (Kind::Req, 1, 3, ParseError::Attribute),
+        (Kind::Req, 3, 1, ParseError::Attribute),
+        (Kind::Req, 17, 0x1b, ParseError::Attribute),
+        (Kind::Mra, 32, 0xc0, ParseError::Malformed),
+        (Kind::Rej, 32, 0xc0, ParseError::Malformed),
+        (Kind::Rej, 33, 73 << 1, ParseError::Malformed),
+        (Kind::SidrRep, 29, 73, ParseError::Malformed),
+        (Kind::Apr, 32, 73, ParseError::Malformed),
+    ] {
+        let mut mad = blank(kind);
+        mad[at] = value;
+        assert_eq!(Packet::parse(&mad), Err(error), "{kind:?}, byte {at}");
+    }
+}
+
+#[test]
+fn data_is_padded_or_refused() {
+    assert_eq!(Bytes::padded(&[1, 2]), Some(Bytes([1, 2, 0])));
+    assert_eq!(Bytes::<1>::padded(&[1, 2]), None);
+}
+
+#[test]
+fn time_codes_add_up_and_saturate() {
+    let sum = |a, b| TimeCode::new(a).plus(TimeCode::new(b)).get();
+    assert_eq!(
+        [sum(15, 15), sum(14, 15), sum(13, 15), sum(17, 3)],
+        [16, 16, 15, 17]
+    );
+    assert_eq!([sum(31, 31), sum(200, 0)], [31, 31]);
+    assert_eq!(
+        [0, 8, 9, 20].map(|code| TimeCode::new(code).millis().0),
+        [1, 1, 2, 4096]
+    );
+}

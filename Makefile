@@ -18,13 +18,15 @@ modules:
 endif
 
 demo:
-	@selftests/vm/run --kernel release --timeout 600 -- /src/samples/demo.py
+	@echo "Booting Debian's kernel under QEMU, after any set-up that is missing."
+	@selftests/vm/run --kernel release --timeout 600 -- \
+		env PYTHONPATH=/src/selftests python3 /src/samples/demo.py
 
 test:
 	@selftests/run $(T)
 
 format:
-	@selftests/vm/build --exec selftests/lint/rustfmt
+	@selftests/suites/lint.sh --format
 
 clean:
 	rm -rf .build
@@ -36,5 +38,5 @@ help:
 	@echo 'make test         run lint, the host tests and the guest tests'
 	@echo 'make test T=NAME  run one suite, of:'
 	@selftests/run --list | fmt -w 60 | sed 's/^/                    /'
-	@echo 'make format       format the Rust sources'
+	@echo 'make format       format the Rust and Python sources'
 	@echo 'make clean        remove .build; the cache of roots and kernels stays'

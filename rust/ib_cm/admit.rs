@@ -39,6 +39,7 @@ use rdma::{
             Transport, //
         },
         wire::{
+            Gid,
             Message,
             Packet,
             RejectReason,
@@ -50,11 +51,11 @@ use rdma::{
 };
 
 /// Why a request gets no id.
-#[expect(clippy::large_enum_variant)]
 enum Denial {
     /// As if it were lost, so that the peer sends it again.
     Ignore(Dropped),
-    Reject(Dropped, Reject),
+    /// The GID, if any, is one that would do.
+    Reject(Dropped, RejectReason, Option<Gid>),
     NoListener,
     Conflict(Conflict),
 }
@@ -97,8 +98,9 @@ impl Port {
                 }
             }
             Err(Denial::Ignore(reason)) => self.refuse(&mad, reason, None),
-            Err(Denial::Reject(reason, why)) => {
-                self.refuse(&mad, reason, stray::reject(packet, &why))
+            Err(Denial::Reject(counted_as, reason, gid)) => {
+                let why = Reject::new(reason, gid.as_ref().map_or(&[], |gid| &gid.0));
+                self.refuse(&mad, counted_as, stray::reject(packet, &why))
             }
             Err(Denial::NoListener) => {
                 self.refuse(&mad, Dropped::NoListener, stray::answer(packet))
@@ -121,7 +123,7 @@ impl Port {
         self.check_unclaimed(&Claim::on(Peer::requesting(req)))?;
         let listener = self.find_listener(req.service_id)?;
         let transport = Transport::requested_by(req)
-            .map_err(|reason| Denial::Reject(Dropped::Malformed, Reject::new(reason, &[])))?;
+            .map_err(|reason| Denial::Reject(Dropped::Malformed, reason, None))?;
 
         let back = self.way_back(mad)?;
         let paths = RequestPaths::new(req, &self.arrival(mad, &back));
@@ -215,7 +217,6 @@ impl Port {
         }
     }
 
-    /// The REJ names a GID that would do.
     fn deny_path(&self, error: Error, reason: RejectReason, req: &Req) -> Denial {
         if error == ENOMEM {
             return no_memory(error);
@@ -224,8 +225,7 @@ impl Port {
             RejectReason::INVALID_ALT_GID => Some(req.primary.remote_gid),
             _ => self.hardware.default_gid().ok(),
         };
-        let info = gid.as_ref().map_or(&[][..], |gid| &gid.0);
-        Denial::Reject(Dropped::BadPath, Reject::new(reason, info))
+        Denial::Reject(Dropped::BadPath, reason, gid)
     }
 
     /// Consumers compare the source GID with their own, and know nothing of those that carry a LID.

@@ -135,9 +135,11 @@ impl AhAttr {
     ///
     /// Context: any.
     pub fn dmac(&self) -> Option<[u8; 6]> {
-        (self.raw.type_ == bindings::RDMA_AH_ATTR_TYPE_ROCE)
-            // SAFETY: `type_` names the member in use.
-            .then(|| unsafe { self.raw.__bindgen_anon_1.roce.dmac })
+        if self.raw.type_ != bindings::RDMA_AH_ATTR_TYPE_ROCE {
+            return None;
+        }
+        // SAFETY: `type_` names the member in use.
+        Some(unsafe { self.raw.__bindgen_anon_1.roce.dmac })
     }
 
     /// Returns who is at the far end.

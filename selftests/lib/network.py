@@ -1,0 +1,112 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Hosts inside one guest: network namespaces with soft RoCE, joined by a veth pair."""
+
+import os
+import re
+import socket
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from .mad import ATTRIBUTES
+from .system import sh, wait_until
+
+
+def gid(address: str) -> bytes:
+    """Returns the RoCE v2 GID of an IP address."""
+    return socket.inet_pton(socket.AF_INET6, address if ":" in address else f"::ffff:{address}")
+
+
+@dataclass(frozen=True)
+class Host:
+    device: str
+    link: str
+    ip: str
+    ip6: str
+    namespace: str | None = None
+
+    def command(self, program: str) -> str:
+        """Returns a command line that runs one program on this host."""
+        return f"nsenter --net=/run/netns/{self.namespace} {program}" if self.namespace else program
+
+    def sh(self, program: str) -> str:
+        return sh(self.command(program))
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Makes the sockets of the block belong to this host."""
+        own = "/proc/thread-self/ns/net"
+        with open(own) as home, open(f"/run/netns/{self.namespace}" if self.namespace else own) as there:
+            os.setns(there.fileno())
+            try:
+                yield
+            finally:
+                os.setns(home.fileno())
+
+    def bring_up(self) -> None:
+        script = f"""link set lo up
+            addr add {self.ip}/24 dev {self.link}
+            addr add {self.ip6}/64 dev {self.link} nodad
+            link set {self.link} up"""
+        self.sh(f"ip -batch - <<END\n{script}\nEND")
+
+    def add_device(self) -> None:
+        self.sh(f"rdma link add {self.device} type rxe netdev {self.link}")
+
+    def remove_device(self) -> None:
+        self.sh(f"rdma link del {self.device}")
+
+    def wait_for_listener(self) -> None:
+        """Waits until a user of rdma_cm listens here."""
+        wait_until(lambda: "LISTEN" in self.sh("rdma resource show cm_id"), "a listener")
+
+    def counter(self, name: str) -> int:
+        """Reads a counter such as "rx_msgs/req"."""
+        return int(Path(f"/sys/class/infiniband/{self.device}/ports/1/cm_{name}").read_text())
+
+    def counters(self) -> Counter[str]:
+        files = Path(f"/sys/class/infiniband/{self.device}/ports/1").glob("cm_*/*")
+        return Counter({f"{file.parent.name[3:]}/{file.name}": int(file.read_text()) for file in files})
+
+    @contextmanager
+    def counting(self, name: str, count: int = 1) -> Iterator[None]:
+        """Requires that a counter grows by `count` in the block or soon after."""
+        wanted = self.counter(name) + count
+        yield
+        wait_until(lambda: self.counter(name) >= wanted, f"{name} to be counted")
+
+    @contextmanager
+    def dropping(self, kind: str, first: int = 999_999) -> Iterator[Callable[[], int]]:
+        """Drops the first messages of one kind that come to this host, and requires that one did.
+
+        Yields a function that returns how many were dropped.
+        """
+        # Bits 104 and 352 of a UDP datagram are the destination QP and the MAD's attribute id.
+        rule = f"udp dport 4791 @th,104,24 1 @th,352,16 {ATTRIBUTES[kind]} numgen inc mod 1000000 < {first}"
+        self.sh(f"nft 'table inet loss {{ chain in {{ type filter hook input priority 0; {rule} counter drop; }}; }}'")
+
+        def dropped() -> int:
+            return sum(map(int, re.findall(r"packets (\d+)", self.sh("nft list table inet loss"))))
+
+        try:
+            yield dropped
+            assert dropped(), f"no {kind} was dropped"
+        finally:
+            self.sh("nft delete table inet loss")
+
+
+A = Host("rxe0", "a0", "10.0.0.1", "fd00::1")
+B = Host("rxe1", "b0", "10.0.0.2", "fd00::2", namespace="b")
+
+
+def set_up(*, modules: str, devices: tuple[Host, ...] = (A, B)) -> None:
+    """Loads the modules, joins A and B, and gives some of them an RDMA device."""
+    sh(f"""modprobe -a rdma_rxe {modules}
+        ip netns add {B.namespace}
+        ip link add {A.link} type veth peer name {B.link} netns {B.namespace}""")
+    A.bring_up()
+    B.bring_up()
+    for host in devices:
+        host.add_device()

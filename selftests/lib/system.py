@@ -1,0 +1,109 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Programs, modules and the kernel's own checks."""
+
+import os
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+# Generous, because the guest is emulated and sanitized. Only a failing test waits this long.
+PATIENCE = 60.0
+
+
+def sh(command: str, timeout: float = 5 * PATIENCE) -> str:
+    """Runs a shell command that must succeed, and returns all that it printed."""
+    return finish(start(command), timeout)
+
+
+def start(command: str) -> subprocess.Popen[str]:
+    return subprocess.Popen(
+        ["sh", "-ec", command],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def finish(process: subprocess.Popen[str], timeout: float = 5 * PATIENCE) -> str:
+    output, _ = process.communicate(timeout=timeout)
+    if process.returncode:
+        raise RuntimeError(f"{process.args!r} exited with {process.returncode}:\n{output}")
+    return output
+
+
+@contextmanager
+def running(command: str) -> Iterator[subprocess.Popen[str]]:
+    """Runs one program in the background, and kills it if it outlasts the block."""
+    process = start(f"exec {command}")
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def wait_until[T](condition: Callable[[], T | None], what: str) -> T:
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited in vain for {what}")
+        time.sleep(0.05)
+    return result
+
+
+def loaded_cm() -> str:
+    """Returns "rust" or "c"; only our ib_cm depends on rust_rdma."""
+    if not os.path.exists("/sys/module/ib_cm/initstate"):
+        raise RuntimeError("no ib_cm is loaded")
+    return "rust" if os.path.exists("/sys/module/rust_rdma/holders/ib_cm") else "c"
+
+
+@contextmanager
+def stock_cm() -> Iterator[None]:
+    """Puts the C module under cm_probe for the length of the block."""
+    stock = f"/lib/modules/{os.uname().release}/kernel/drivers/infiniband/core/ib_cm.ko*"
+    sh(f"rmmod cm_probe ib_cm; insmod {stock}; insmod $(modinfo -n cm_probe)")
+    try:
+        assert loaded_cm() == "c"
+        yield
+    finally:
+        sh("rmmod cm_probe ib_cm; modprobe cm_probe")
+
+
+def leaks() -> str:
+    """Returns kmemleak's report."""
+    control = Path("/sys/kernel/debug/kmemleak")
+    # It reports only what is five seconds old and unchanged since the scan before.
+    time.sleep(5)
+    control.write_text("scan")
+    control.write_text("scan")
+    return control.read_text()
+
+
+@contextmanager
+def failing_allocations(module: str) -> Iterator[Callable[[], int]]:
+    """Fails every slab allocation that the module asks for, in any context, and no other.
+
+    Yields a function that returns how many have failed.
+    """
+    with open("/proc/kallsyms") as symbols:
+        text = [int(line[:16], 16) for line in symbols if line.endswith(f"[{module}]\n") and line[17] in "tT"]
+    budget = 1_000_000
+    failslab = Path("/sys/kernel/debug/failslab")
+    for name, value in {
+        "require-start": hex(min(text)),
+        "require-end": hex(max(text) + 1),
+        "stacktrace-depth": 12,
+        "ignore-gfp-wait": "N",
+        "verbose": 0,
+        "times": budget,
+        "probability": 100,
+    }.items():
+        (failslab / name).write_text(str(value))
+    try:
+        yield lambda: budget - int((failslab / "times").read_text())
+    finally:
+        (failslab / "probability").write_text("0")

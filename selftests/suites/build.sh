@@ -1,0 +1,68 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# The make targets, and the cache's set-up.
+# shellcheck source=selftests/lib/ktap.sh
+. "$(dirname "$0")/../lib/ktap.sh"
+
+exported() {
+	awk -v module="$2" '$3 ~ "(^|/)" module "$" { print $2, $4 }' "$1" | sort
+}
+
+test_default_target() {
+	expect 0 'ib_cm.ko .*rust_rdma.ko' make --no-print-directory
+}
+
+test_exports_are_the_stock_ones() {
+	exported .build/release/Module.symvers ib_cm >"$SCRATCH/ours"
+	exported "$CACHE/$KERNEL/build/Module.symvers" ib_cm | diff - "$SCRATCH/ours"
+	[ "$(wc -l <"$SCRATCH/ours")" = 16 ]
+}
+
+test_kdir() {
+	expect 0 '^Built:.*ib_cm.ko' sandbox make "-j$(nproc)" "KDIR=/cache/$KERNEL/build"
+}
+
+test_kdir_says_what_it_lacks() {
+	local kdir=$SCRATCH/kernel
+
+	mkdir "$kdir"
+	expect 2 'not a configured kernel' make "KDIR=$kdir"
+	printf 'kernelversion:\n\t@echo 7.30.1\n' >"$kdir/Makefile"
+	echo CONFIG_INFINIBAND=y >"$kdir/.config"
+	for lack in 'Linux 7.3: this is version 7.30.1' CONFIG_RUST=y 'built-in ib_cm' core_priv.h; do
+		expect 2 "^  - .*$lack" make "KDIR=$kdir"
+	done
+	printf '%s\n' CONFIG_RUST=y CONFIG_INFINIBAND=m >"$kdir/.config"
+	for lack in 'Rust metadata' Module.symvers; do
+		expect 2 "^  - .*$lack" make "KDIR=$kdir"
+	done
+}
+
+test_help() {
+	for target in demo test format clean; do
+		expect 0 "^make $target " make help
+	done
+	expect 2 "no suite 'nonsense'" make test T=nonsense
+}
+
+# Stands for a set-up step that hangs the first time.
+slow_recipe() {
+	echo "$BASHPID" >>"$CACHE/$1/attempts"
+	[ "$(wc -l <"$CACHE/$1/attempts")" != 1 ] || sleep 600
+}
+
+test_interrupted_setup_resumes() {
+	CACHE=$PWD/$SCRATCH/cache
+	(cached step 'a step' slow_recipe) &
+	until [ -s "$CACHE/step/attempts" ] && sleep 1; do sleep 0.1; done
+	kill $!
+	wait || true
+	[ ! -e "$CACHE/step/.complete" ]
+	cached step 'a step' slow_recipe
+	cached step 'a step' slow_recipe
+	[ "$(wc -l <"$CACHE/step/attempts")" = 2 ]
+}
+
+need_kernel release
+run_tests default_target exports_are_the_stock_ones kdir kdir_says_what_it_lacks help interrupted_setup_resumes

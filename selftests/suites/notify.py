@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0
+"""ib_cm_notify in hard irq, raced against an arriving RTU; selftests/probe/race.c has the race."""
+
+from collections import Counter
+from contextlib import contextmanager, nullcontext
+from errno import ENOMEM
+
+from lib import ktap, network
+from lib.ktap import equal
+from lib.network import A
+from lib.probe import Probe, path
+from lib.system import failing_allocations
+
+RACES = 10_000
+BATCH = 500
+
+
+def race(during):
+    outcomes = Counter()
+    with Probe() as probe:
+        for _ in range(RACES // BATCH):
+            probe.call("race_prepare", dev=A.device, count=BATCH, **path(A.ip, A.ip))
+            with during(probe):
+                probe.call("race_run")
+            outcomes.update(probe.call("race_finish"))
+    del outcomes["ret"]
+    print("#", ", ".join(f"{name}: {count}" for name, count in outcomes.items()))
+    equal(outcomes.pop("wrong"), 0)
+    equal(outcomes.total(), RACES)
+    assert all(outcomes.values()), "each side must win on each CPU"
+
+
+@contextmanager
+def starved(probe):
+    with failing_allocations("ib_cm") as failures:
+        # Shows that the faults reach ib_cm, and spare the probe that calls it.
+        equal(probe.attempt("create", dev=A.device)["ret"], -ENOMEM)
+        equal(failures(), 1)
+        yield
+        equal(failures(), 1)
+
+
+def test_race():
+    race(nullcontext)
+
+
+def test_race_with_every_allocation_failing():
+    race(starved)
+
+
+if __name__ == "__main__":
+    network.set_up(modules="cm_probe", devices=(A,))
+    ktap.main(globals())

@@ -73,6 +73,14 @@ fn no_memory<E>(_error: E) -> Denial {
     Denial::Ignore(Dropped::NoMemory)
 }
 
+fn no_way_back(error: Error) -> Denial {
+    Denial::Ignore(match error {
+        ENOMEM => Dropped::NoMemory,
+        EHOSTDOWN => Dropped::SenderHeldOff,
+        _ => Dropped::BadPath,
+    })
+}
+
 /// A request's id and paths, complete but for its claims and its place in the listener's queue.
 struct Candidate {
     listener: Arc<Id>,
@@ -125,7 +133,7 @@ impl Port {
         let transport = Transport::requested_by(req)
             .map_err(|reason| Denial::Reject(Dropped::Malformed, reason, None))?;
 
-        let back = self.way_back(mad)?;
+        let back = self.way_back(mad).map_err(no_way_back)?;
         let paths = RequestPaths::new(req, &self.arrival(mad, &back));
         let follow = |path: &Path, source, data_lid, reason| {
             let mut rec = PathRec::new(path, req.service_id, back.dmac().unwrap_or_default());
@@ -159,7 +167,7 @@ impl Port {
         mad: &RecvMad,
     ) -> Result<Candidate, Denial> {
         let listener = self.find_listener(req.service_id)?;
-        let to = self.way_back(mad)?;
+        let to = self.way_back(mad).map_err(no_way_back)?;
         self.check_unclaimed(&[Claim::Resolution(to.peer(), req.request_id)])?;
 
         let route = Route {
@@ -193,13 +201,6 @@ impl Port {
         let listener = listener.ok_or(Denial::NoListener)?;
         listener.inner.lock().listener.check_room()?;
         Ok(listener)
-    }
-
-    fn way_back(&self, mad: &RecvMad) -> Result<AhAttr, Denial> {
-        AhAttr::to_sender(&self.hardware, mad).map_err(|error| match error {
-            ENOMEM => no_memory(error),
-            _ => Denial::Ignore(Dropped::BadPath),
-        })
     }
 
     fn arrival(&self, mad: &RecvMad, back: &AhAttr) -> Arrival {
@@ -251,6 +252,7 @@ impl Candidate {
             let mut inner = self.id.inner.lock();
             let connection = *inner.machine.connection();
             let claimed = self.id.claim(&mut inner, &connection);
+            self.id.settle(&mut inner);
             claimed.map_err(|_| Dropped::Overrun)?;
         }
         let request = Request {

@@ -57,6 +57,8 @@ drop_reasons! {
     Stale = c"stale",
     /// There is no way back to the sender, or along the path that it names.
     BadPath = c"bad_path",
+    /// The way back to its sender could not be found a moment ago.
+    SenderHeldOff = c"sender_held_off",
     NoMemory = c"no_memory",
     /// The port's or the listener's queue is full.
     Overrun = c"overrun",

@@ -128,10 +128,7 @@ impl Id {
                     // it is released is seen by planning again.
                     let route = route.cloned();
                     drop(inner);
-                    prepared = route.map(|route| Prepared {
-                        buffer: route.prepare(self.handle.remote_cm_qpn()).map(Some),
-                        route,
-                    });
+                    prepared = route.map(|route| self.prepare(route, input));
                     continue;
                 }
             }
@@ -139,6 +136,17 @@ impl Id {
             self.settle(&mut inner);
             return result;
         }
+    }
+
+    fn prepare(&self, route: Arc<Route>, input: Input<'_>) -> Prepared {
+        let is_repeat = matches!(input, Input::Timer | Input::Slot);
+        let buffer = if is_repeat && route.to.is_source_removed() {
+            // The adapter has forgotten the address, and not every driver copes with its use.
+            Err(ENODEV)
+        } else {
+            route.prepare(self.handle.remote_cm_qpn()).map(Some)
+        };
+        Prepared { route, buffer }
     }
 
     /// Feeds the machine a command that needs no new route.
@@ -230,9 +238,10 @@ impl Id {
         if inner.claims.any_held() && (destroyed || !holds_claims(&connection)) {
             self.manager.tables.lock().release(&mut inner.claims);
         }
-        if inner.machine.is_finished() {
-            inner.routes = None;
-        }
+        let finished = inner.machine.is_finished();
+        inner.routes = (inner.routes.take().and_then(Routes::without_detached))
+            // Nor must it hold the GID index that a removed address would get back.
+            .filter(|routes| !(finished || destroyed && routes.primary.to.is_source_removed()));
         let on_the_wire = inner.routes.is_some();
         if !on_the_wire || !connection.needs_slot() {
             inner.place = None;

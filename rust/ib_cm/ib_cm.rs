@@ -13,6 +13,7 @@
 #[expect(unsafe_code)]
 mod abi;
 mod admit;
+mod backlog;
 mod commands;
 mod counters;
 mod dispatch;

@@ -213,9 +213,7 @@ impl Id {
             let Some(id) = id else { continue };
             let mut inner = id.inner.lock();
             inner.device_gone |= id.device.key == device;
-            if inner.routes.take_if(|routes| routes.uses(port)).is_some() {
-                id.settle(&mut inner);
-            }
+            id.settle(&mut inner);
             drop(inner);
             kernel::task::might_sleep();
         }

@@ -3,10 +3,10 @@
 //! A port that the manager serves: setting it up, sending on it, and taking it down.
 
 use crate::{
+    backlog::Backlog,
     counters::Counters,
     id::Id,
     manager::Manager,
-    receive::Backlog,
     windows::Windows, //
 };
 use kernel::{
@@ -14,6 +14,10 @@ use kernel::{
     prelude::*,
     revocable::Revocable,
     sync::{
+        atomic::{
+            AtomicFlag,
+            Relaxed, //
+        },
         Arc,
         SetOnce,
         SpinLock,
@@ -67,6 +71,7 @@ pub(crate) struct Port {
     pub(crate) counters: Arc<Counters>,
     /// Holds a reference to the port until it is revoked, so dropping a port never unregisters it.
     agent: SetOnce<Pin<KBox<Revocable<Agent<Port>>>>>,
+    detached: AtomicFlag,
     #[pin]
     pub(crate) windows: SpinLockIrq<Windows>,
     #[pin]
@@ -82,6 +87,13 @@ impl_has_work! {
 impl Port {
     fn with_agent<T>(&self, f: impl FnOnce(&Agent<Self>) -> T) -> Option<T> {
         self.agent.as_ref()?.try_access_with(f)
+    }
+
+    /// Returns whether the port is out of service, so that ids must let go of it.
+    ///
+    /// Context: any.
+    pub(crate) fn is_detached(&self) -> bool {
+        self.detached.load(Relaxed)
     }
 
     /// Describes the port's adapter, for an id whose QPs are on the device with this GUID.
@@ -130,7 +142,8 @@ impl Port {
         if self.with_agent(Agent::pending_sends) >= Some(MAX_PENDING_ANSWERS) {
             return;
         }
-        let _ = AhAttr::to_sender(&self.hardware, received)
+        let _ = self
+            .way_back(received)
             .and_then(|to| self.prepare(&to, CM_QPN, received.pkey_index()))
             .and_then(|buffer| self.post(&mut Some(buffer), answer, purpose));
     }
@@ -153,6 +166,7 @@ impl Attachment {
                 hardware,
                 counters: Arc::new(Counters::default(), GFP_KERNEL)?,
                 agent: SetOnce::new(),
+                detached: AtomicFlag::new(false),
                 windows <- new_spinlock_irq!(Windows::default(), "ib_cm::windows"),
                 backlog <- new_spinlock!(Backlog::default(), "ib_cm::backlog"),
                 backlog_work <- new_work!("ib_cm::backlog_work"),
@@ -202,12 +216,13 @@ impl Drop for Attachment {
             let _ = self.port.hardware.advertise_cm(false);
         }
         self.other_versions = Default::default();
-        // An id takes up a route only while it holds a send buffer, which this waits for, or in the
-        // backlog's work. So after these two, the sweep finds every route there will ever be.
         if let Some(agent) = self.port.agent.as_ref() {
             agent.revoke();
         }
         self.port.close_backlog();
+        // An id that takes up a route is settled under its lock. So it either sees this, or is
+        // found with the route by the sweep.
+        self.port.detached.store(true, Relaxed);
         Id::strand_all(&self.port);
     }
 }

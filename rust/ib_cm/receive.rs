@@ -19,22 +19,11 @@ use crate::{
         Conflict, //
     },
 };
-use kernel::{
-    prelude::*,
-    sync::Arc,
-    workqueue::WorkItem, //
-};
+use kernel::sync::Arc;
 use rdma::{
     mad::{
         Receiver,
         RecvMad, //
-    },
-    os::{
-        fifo::{
-            Fifo,
-            Room, //
-        },
-        workqueue,
     },
     proto::{
         ib::{
@@ -50,21 +39,13 @@ use rdma::{
             Bytes,
             Kind,
             Mad,
+            Message,
             Packet,
             ParseError,
             RejectReason, //
         },
     },
 };
-
-/// How many datagrams may wait in a port's backlog. Further ones are dropped, to be resent.
-const MAX_BACKLOG: usize = 4096;
-
-#[derive(Default)]
-pub(crate) struct Backlog {
-    mads: Fifo<RecvMad>,
-    closed: bool,
-}
 
 /// What is left to do about a message that changed nothing.
 #[expect(clippy::large_enum_variant)]
@@ -77,13 +58,19 @@ enum Leftover {
     Stale(Arc<Id>),
 }
 
+/// Such a REJ must not overtake a copy of its REQ in the backlog, which would then look new.
+fn withdraws_request(message: &Message) -> bool {
+    message.kind() == Kind::Rej && matches!(Addressee::of(message), Addressee::PairedWith(..))
+}
+
 impl Receiver for Port {
     fn received(port: &Arc<Self>, mad: RecvMad) {
-        if mad.is_truncated() {
+        if mad.is_truncated(&port.hardware) {
             return port.counters.count_drop(Dropped::Truncated);
         }
         port.counters.received.count(mad.bytes());
         let mad = match Packet::parse(mad.bytes()) {
+            Ok(packet) if withdraws_request(&packet.message) => mad,
             Ok(packet) => match port.deliver(&packet, mad) {
                 Some((mad, _)) => mad,
                 None => return,
@@ -97,47 +84,7 @@ impl Receiver for Port {
     }
 }
 
-impl WorkItem for Port {
-    type Pointer = Arc<Self>;
-
-    fn run(port: Arc<Self>) {
-        let mut backlog = port.backlog.lock();
-        let Some(mad) = backlog.mads.pop() else {
-            return;
-        };
-        if !backlog.mads.is_empty() {
-            port.manager.wire.enqueue(&port);
-        }
-        drop(backlog);
-        port.finish(mad);
-    }
-}
-
 impl Port {
-    fn defer(self: &Arc<Self>, mad: RecvMad) -> Result<(), Dropped> {
-        let room = Room::new(GFP_KERNEL).map_err(|_| Dropped::NoMemory)?;
-        let mut backlog = self.backlog.lock();
-        if backlog.closed || backlog.mads.len() >= MAX_BACKLOG {
-            return Err(Dropped::Overrun);
-        }
-        backlog.mads.push(room, mad);
-        self.manager.wire.enqueue(self);
-        Ok(())
-    }
-
-    /// Discards the backlog, and waits for the datagram that is being worked on.
-    ///
-    /// Context: may sleep.
-    pub(crate) fn close_backlog(self: &Arc<Self>) {
-        let closed = Backlog {
-            mads: Fifo::default(),
-            closed: true,
-        };
-        let discarded = core::mem::replace(&mut *self.backlog.lock(), closed);
-        drop(discarded);
-        workqueue::flush(self);
-    }
-
     /// Gives a message to the id that it is for. Returns it if that leaves something to do.
     fn deliver(&self, packet: &Packet, mad: RecvMad) -> Option<(RecvMad, Leftover)> {
         if matches!(packet.message.kind(), Kind::Lap | Kind::Apr) {
@@ -180,7 +127,9 @@ impl Port {
     }
 
     /// Deals with a datagram from the backlog.
-    fn finish(self: &Arc<Self>, mad: RecvMad) {
+    ///
+    /// Context: may sleep.
+    pub(crate) fn finish(self: &Arc<Self>, mad: RecvMad) {
         let packet = match Packet::parse(mad.bytes()) {
             Ok(packet) => packet,
             Err(error) => {

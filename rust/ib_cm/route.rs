@@ -70,9 +70,11 @@ impl Route {
 }
 
 impl Routes {
+    /// Returns what is left without the routes through ports that are going away.
+    ///
     /// Context: any.
-    pub(crate) fn uses(&self, port: &Arc<Port>) -> bool {
-        let starts_there = |route: &Arc<Route>| Arc::ptr_eq(&route.port, port);
-        starts_there(&self.primary) || self.alternate.as_ref().is_some_and(starts_there)
+    pub(crate) fn without_detached(mut self) -> Option<Self> {
+        self.alternate.take_if(|route| route.port.is_detached());
+        (!self.primary.port.is_detached()).then_some(self)
     }
 }

@@ -116,6 +116,19 @@ impl AhAttr {
         unsafe { GidEntry::from_raw(self.raw.grh.sgid_attr) }
     }
 
+    /// Returns whether the local RoCE address has been removed from its net device since.
+    ///
+    /// Its place in the GID table stays taken until this is dropped.
+    ///
+    /// Context: any.
+    pub fn is_source_removed(&self) -> bool {
+        let entry = self.raw.grh.sgid_attr;
+        self.raw.type_ == bindings::RDMA_AH_ATTR_TYPE_ROCE
+            && !entry.is_null()
+            // SAFETY: By the invariant `self` owns a reference to the entry.
+            && !unsafe { bindings::ib_gid_attr_has_ndev(entry) }
+    }
+
     /// Returns the hop limit; zero without a global header.
     ///
     /// Context: any.

@@ -197,6 +197,17 @@ impl Port {
         unsafe { bindings::rdma_cap_opa_ah(self.device.as_raw(), self.number) }
     }
 
+    /// Returns whether the length of a received datagram is known to include its header's 40 bytes.
+    ///
+    /// It should, but RoCE adapters differ: qedr, for one, leaves them out.
+    pub(crate) fn counts_grh(&self) -> bool {
+        // SAFETY: The port exists by the invariant.
+        let roce = unsafe { bindings::rdma_protocol_roce(self.device.as_raw(), self.number) };
+        // SAFETY: The device is valid.
+        let driver = unsafe { bindings::ib_device_driver_id(self.device.as_raw()) };
+        !roce || driver == bindings::RDMA_DRIVER_RXE
+    }
+
     /// Returns where `pkey` is in the port's table.
     ///
     /// Context: any.

@@ -10,7 +10,10 @@ use crate::{
     ah::AhAttr,
     bindings,
     device::Port,
+    gid,
     proto::wire::{
+        Gid,
+        Header,
         Mad,
         MAD_SIZE, //
     },
@@ -196,6 +199,10 @@ impl SendBuf {
     ///
     /// Context: atomic, under any lock.
     pub fn post(self, mad: &Mad) -> Result<(), (Error, Self)> {
+        // The MAD layer may answer these itself, with a receive that points into its stack.
+        if u32::from(Header::parse(mad).class) == bindings::IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE {
+            return Err((EINVAL, self));
+        }
         let raw = self.0.as_ptr();
         // SAFETY: The buffer is ours by the invariant.
         let data = unsafe { (*raw).mad };
@@ -264,13 +271,33 @@ impl RecvMad {
         unsafe { &*mad.cast() }
     }
 
-    /// Returns whether the end of [`RecvMad::bytes`] did not come from the wire.
+    /// Returns whether the end of [`RecvMad::bytes`] surely did not come from the wire at `port`.
     ///
     /// Context: any.
-    pub fn is_truncated(&self) -> bool {
-        let len = self.completion().byte_len as usize;
-        // The length should include the global header's space, but qedr leaves it out.
-        len < size_of::<bindings::ib_grh>() + MAD_SIZE && len != MAD_SIZE
+    pub fn is_truncated(&self, port: &Port) -> bool {
+        let header = usize::from(port.counts_grh()) * size_of::<bindings::ib_grh>();
+        (self.completion().byte_len as usize) < header + MAD_SIZE
+    }
+
+    /// Returns the source and the destination in its global header; on RoCE there always is one.
+    ///
+    /// Context: any.
+    pub fn addresses(&self) -> Option<(Gid, Gid)> {
+        if self.completion().wc_flags & bindings::IB_WC_GRH as c_int == 0 {
+            return None;
+        }
+        let header = self.grh().cast();
+        // SAFETY: The header is part of the receive.
+        let network = match unsafe { bindings::ib_get_rdma_header_version(header) } {
+            4 => bindings::RDMA_NETWORK_IPV4,
+            _ => bindings::RDMA_NETWORK_IPV6,
+        };
+        let (mut source, mut destination) = Default::default();
+        // SAFETY: The header is part of the receive, and the GIDs are writable.
+        let status = unsafe {
+            bindings::ib_get_gids_from_rdma_hdr(header, network, &mut source, &mut destination)
+        };
+        (status == 0).then(|| (gid::from_raw(source), gid::from_raw(destination)))
     }
 
     /// Returns the LID that it came from.

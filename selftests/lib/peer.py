@@ -16,7 +16,7 @@ GUID = 0x1122334455667788
 # A base and a datagram transport header, for a send from QP 1 to QP 1.
 HEADERS = struct.pack("!BBHIIII", 0x64, 0, 0xFFFF, 1, 0, 0x80010000, 1)
 MARKERS = 0xF0000000
-IP_MTU_DISCOVER, IP_PMTUDISC_DO, SO_RCVBUFFORCE, UDP_NO_CHECK6_RX = 10, 2, 33, 102
+IP_MTU_DISCOVER, IP_PMTUDISC_DO, IP_TRANSPARENT, SO_RCVBUFFORCE, UDP_NO_CHECK6_RX = 10, 2, 19, 33, 102
 
 type Message = dict[str, Any]
 
@@ -34,6 +34,8 @@ class Peer:
         self.socket.setsockopt(socket.IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO)
         self.socket.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 16 << 20)
         self.socket.setsockopt(socket.IPPROTO_UDP, UDP_NO_CHECK6_RX, 1)
+        # With an address that B does not have, the peer can send but cannot be found.
+        self.socket.setsockopt(socket.IPPROTO_IP, IP_TRANSPARENT, 1)
         self.socket.bind((address, PORT))
         self.numbers = itertools.count(0x1000)
         self.log: list[Message] = []
@@ -79,6 +81,10 @@ class Peer:
     def accept(self, req: Message, **fields: Any) -> Message:
         number = next(self.numbers)
         return self.answer(req, "rep", **{"local_id": number, "qpn": number, "guid": GUID} | fields)
+
+    def withdraw(self, req: Message) -> None:
+        """Gives up on a REQ of our own."""
+        self.send("rej", local_id=req["local_id"], subject=2, reason=4, info_len=8, info=GUID.to_bytes(8))
 
     def answer(self, message: Message, kind: str, **fields: Any) -> Message:
         """Sends a message with the ids of one that was received."""

@@ -50,7 +50,7 @@ void probe_bytes(const struct probe_args *args, const char *key, struct probe_by
 	bytes->len = text ? from_hex(text, bytes->buf, sizeof(bytes->buf)) : 0;
 }
 
-/* A RoCE v2 path. rxe routes by IP address, so it needs no MAC address. */
+/* A RoCE v2 path. rxe needs "dmac" only to recognise a path to itself. */
 bool probe_path(const struct probe_args *args, const char *dgid_key, struct sa_path_rec *path)
 {
 	const char *sgid = probe_string(args, "sgid"), *dgid = probe_string(args, dgid_key);
@@ -71,6 +71,8 @@ bool probe_path(const struct probe_args *args, const char *dgid_key, struct sa_p
 	};
 	from_hex(sgid, &path->sgid, sizeof(path->sgid));
 	from_hex(dgid, &path->dgid, sizeof(path->dgid));
+	if (probe_string(args, "dmac"))
+		from_hex(probe_string(args, "dmac"), path->roce.dmac, ETH_ALEN);
 	return true;
 }
 

@@ -3,6 +3,7 @@
 
 import time
 from errno import EBUSY, EINVAL, EIO, EISCONN, ENOMEM
+from pathlib import Path
 
 from lib import ktap, network, scenes
 from lib.ktap import equal, includes
@@ -10,7 +11,7 @@ from lib.network import A, B, gid
 from lib.peer import Peer
 from lib.probe import PATH_MIG, QP_RTS, Event, Id, State
 from lib.scenes import A_TO_B, SERVICE
-from lib.system import failing_allocations, leaks, wait_until
+from lib.system import failing_allocations, leaks, sh, wait_until
 
 SECOND_ADDRESS = "10.0.0.3"
 WINDOW = 128
@@ -79,7 +80,7 @@ def test_request_is_announced_before_its_rejection(probe, peer):
     listener.call("set", hold_ms=300)
     peer.request(SERVICE)
     req = peer.request(SERVICE)
-    peer.send("rej", local_id=req["local_id"], subject=2, reason=4, info_len=8, info=req["guid"].to_bytes(8))
+    peer.withdraw(req)
     listener.expect(Event.REQ)
     includes(listener.next_request().expect(Event.REJ), reason=4)
 
@@ -219,6 +220,24 @@ def test_destroyed_id_gives_up_and_frees_the_peers_qp(probe, peer):
     peer.expect("dreq")
     time.sleep(6)
     peer.expect_nothing()
+
+
+def test_destroyed_id_lets_go_of_a_removed_address(probe, peer):
+    def index_of_spare():
+        gids = Path(f"/sys/class/infiniband/{A.device}/ports/1/gids").iterdir()
+        return [entry.name for entry in gids if int(entry.name) < 16 and entry.read_text().endswith("0a00:0007\n")]
+
+    add, remove = (f"ip addr {verb} 10.0.0.7/24 dev {A.link}" for verb in ("add", "del"))
+    sh(add)
+    index = wait_until(index_of_spare, "the GID")
+    active, _ = scenes.connected(probe, peer, sgid=gid("10.0.0.7"))
+    sh(remove)
+    wait_until(lambda: not index_of_spare(), "the GID to go")
+    active.call("destroy")
+    time.sleep(1)
+    sh(add)
+    equal(wait_until(index_of_spare, "the GID"), index)
+    sh(remove)
 
 
 def test_destroyed_id_answers_a_crossed_dreq(probe, peer):

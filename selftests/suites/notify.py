@@ -4,6 +4,7 @@
 from collections import Counter
 from contextlib import contextmanager, nullcontext
 from errno import ENOMEM
+from pathlib import Path
 
 from lib import ktap, network
 from lib.ktap import equal
@@ -17,9 +18,10 @@ BATCH = 500
 
 def race(during):
     outcomes = Counter()
+    mac = bytes.fromhex(Path(f"/sys/class/net/{A.link}/address").read_text().replace(":", ""))
     with Probe() as probe:
         for _ in range(RACES // BATCH):
-            probe.call("race_prepare", dev=A.device, count=BATCH, **path(A.ip, A.ip))
+            probe.call("race_prepare", dev=A.device, count=BATCH, dmac=mac, **path(A.ip, A.ip))
             with during(probe):
                 probe.call("race_run")
             outcomes.update(probe.call("race_finish"))

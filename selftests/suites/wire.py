@@ -6,6 +6,7 @@ import random
 from lib import ktap, mad, network, scenes
 from lib.ktap import equal, includes
 from lib.network import A, gid
+from lib.peer import Peer
 from lib.probe import Event, State
 from lib.scenes import SERVICE
 from lib.system import leaks
@@ -16,7 +17,7 @@ LISTENER_BOUND = 1024
 def test_truncated(probe, peer):
     listener = probe.listen(SERVICE)
     whole = mad.encode("req", local_id=1, service=SERVICE, mtu=3)
-    sizes = (24, 100, 212, 252)
+    sizes = (24, 100, 216, 252)
     with A.counting("rx_dropped/truncated", len(sizes)):
         for size in sizes:
             peer.send_bytes(whole[:size])
@@ -168,6 +169,30 @@ def test_crossed_dreqs(probe, peer):
     peer.answer(ours, "drep")
     for event in (Event.DREQ, Event.DREP, Event.TIMEWAIT_EXIT):
         active.expect(event)
+
+
+def test_sender_that_cannot_be_found_is_held_off(probe, peer):
+    listener = probe.listen(SERVICE)
+    with Peer("10.0.0.99") as deaf, A.counting("rx_dropped/bad_path"), A.counting("rx_dropped/sender_held_off", 10):
+        for _ in range(20):
+            deaf.request(SERVICE)
+    peer.request(SERVICE)
+    includes(listener.expect(Event.REQ), dgid=gid(peer.address))
+
+
+def test_withdrawn_request_is_not_announced_again(probe, peer):
+    listener = probe.listen(SERVICE)
+    req = peer.request(SERVICE)
+    passive = listener.next_request()
+    passive.call("mra")
+    # The search for this sender keeps the repeated REQ waiting.
+    with Peer("10.0.0.98") as deaf:
+        deaf.request(SERVICE)
+    peer.resend(req)
+    peer.withdraw(req)
+    includes(passive.expect(Event.REJ), reason=4)
+    peer.sync()
+    equal(listener.pending(), [])
 
 
 def test_flood_at_a_stuck_listener_is_bounded(probe, peer):

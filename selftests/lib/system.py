@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 # Generous, because the guest is emulated and sanitized. Only a failing test waits this long.
@@ -83,19 +84,24 @@ def leaks() -> str:
     return control.read_text()
 
 
+@cache
+def _text_range(module: str, _load_address: str) -> tuple[int, int]:
+    text = [int(line[:16], 16) for line in sh(rf"grep -iE ' t .*\[{module}\]' /proc/kallsyms").splitlines()]
+    return min(text), max(text) + 1
+
+
 @contextmanager
 def failing_allocations(module: str) -> Iterator[Callable[[], int]]:
     """Fails every slab allocation that the module asks for, in any context, and no other.
 
     Yields a function that returns how many have failed.
     """
-    with open("/proc/kallsyms") as symbols:
-        text = [int(line[:16], 16) for line in symbols if line.endswith(f"[{module}]\n") and line[17] in "tT"]
+    first, end = _text_range(module, Path(f"/sys/module/{module}/sections/.text").read_text())
     budget = 1_000_000
     failslab = Path("/sys/kernel/debug/failslab")
     for name, value in {
-        "require-start": hex(min(text)),
-        "require-end": hex(max(text) + 1),
+        "require-start": hex(first),
+        "require-end": hex(end),
         "stacktrace-depth": 12,
         "ignore-gfp-wait": "N",
         "verbose": 0,

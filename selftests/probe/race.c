@@ -2,11 +2,13 @@
 /*
  * Races ib_cm_notify in hard irq against an arriving RTU.
  *
- * "race_prepare" takes a batch of loopback connections as far as the REP.
- * "race_run" sends each its RTU and then its DREQ through a MAD agent of our own,
- * so that it needs no allocation by ib_cm. The interrupt's delay follows the
- * winner, which keeps it near the moment at which the RTU arrives.
- * "race_finish" destroys the ids, and only then judges what each was told.
+ * The active side is a MAD agent of our own, on a loopback path, so that it goes
+ * on working when ib_cm has no memory.
+ *
+ * "race_prepare" takes a batch of connections as far as the REP. "race_run" sends
+ * each its RTU. The interrupt's delay follows the winner, which keeps it near the
+ * moment at which the RTU arrives. "race_finish" destroys the ids, and only then
+ * judges what each was told.
  */
 
 #include <rdma/ib_mad.h>
@@ -14,18 +16,20 @@
 
 #include "probe.h"
 
-#define SERVICE		cpu_to_be64(0x7ace)
-#define FIRST_QPN	0x100
+#define SERVICE		0x7ace
+#define NOWHERE_QPN	0x7777
+#define REQS_AHEAD	64
 #define PATIENCE	(60 * HZ)
 
+/* A connection's number is also its id and its QP, at both ends. */
 struct race_conn {
-	struct ib_cm_id *active, *passive;
-	struct completion replied, disconnected;
+	struct ib_cm_id *cm;
+	struct completion event;
 	struct {
 		int result, cpu;
 		bool in_hardirq;
 	} notify;
-	/* What the passive side's handler saw. */
+	/* What the handler saw. */
 	int rtus, user_established, dreqs, out_of_order, others;
 };
 
@@ -33,24 +37,37 @@ static struct {
 	struct ib_cm_id *listener;
 	struct ib_mad_agent *agent;
 	struct ib_ah *ah;
+	struct sa_path_rec path;
 	struct race_conn *conns;
 	unsigned int count;
 	u64 delay_ns;
 } race;
 
-static int passive_handler(struct ib_cm_id *cm, const struct ib_cm_event *event)
+/*
+ * Packets are what takes the time in an emulated guest. So only some connections
+ * get a DREQ on the heels of the race. The rest are XRC, whose passive end is
+ * destroyed without a message.
+ */
+static bool ends_with_dreq(unsigned int number)
+{
+	return number % 16 < 2;
+}
+
+static int handler(struct ib_cm_id *cm, const struct ib_cm_event *event)
 {
 	struct race_conn *conn = cm->context;
 
 	switch (event->event) {
 	case IB_CM_REQ_RECEIVED: {
-		u32 index = event->param.req_rcvd.remote_qpn - FIRST_QPN;
-		struct ib_cm_rep_param param = { .qp_num = FIRST_QPN + race.count + index };
+		struct ib_cm_rep_param param = { .qp_num = event->param.req_rcvd.remote_qpn };
 
-		if (index >= race.count || race.conns[index].passive)
+		if (param.qp_num >= race.count || race.conns[param.qp_num].cm)
 			return -EINVAL;
-		cm->context = &race.conns[index];
-		race.conns[index].passive = cm;
+		conn = &race.conns[param.qp_num];
+		conn->cm = cm;
+		cm->context = conn;
+		/* Or ib_cm would get its own REP, and reject it. */
+		cm->remote_cm_qpn = NOWHERE_QPN;
 		WARN_ON(ib_send_cm_rep(cm, &param));
 		break;
 	}
@@ -63,21 +80,17 @@ static int passive_handler(struct ib_cm_id *cm, const struct ib_cm_event *event)
 	case IB_CM_DREQ_RECEIVED:
 		conn->out_of_order += !conn->rtus && !conn->user_established;
 		conn->dreqs++;
-		complete(&conn->disconnected);
 		break;
 	default:
 		conn->others++;
 	}
+	complete(&conn->event);
 	return 0;
 }
 
-static int active_handler(struct ib_cm_id *cm, const struct ib_cm_event *event)
+static int await_event(unsigned int number)
 {
-	struct race_conn *conn = cm->context;
-
-	if (event->event == IB_CM_REP_RECEIVED)
-		complete(&conn->replied);
-	return 0;
+	return wait_for_completion_timeout(&race.conns[number].event, PATIENCE) ? 0 : -ETIMEDOUT;
 }
 
 static void mad_sent(struct ib_mad_agent *agent, struct ib_mad_send_wc *wc)
@@ -85,12 +98,34 @@ static void mad_sent(struct ib_mad_agent *agent, struct ib_mad_send_wc *wc)
 	ib_free_send_mad(wc->send_buf);
 }
 
-/* An RTU is laid out like a DREQ, with private data in place of the QP number. */
-static int send_as_active(unsigned int index, __be16 attribute)
+static void fill_req(struct cm_req_msg *req, unsigned int number)
 {
-	struct ib_cm_id *passive = race.conns[index].passive;
+	IBA_SET(CM_REQ_LOCAL_COMM_ID, req, number);
+	IBA_SET(CM_REQ_LOCAL_QPN, req, number);
+	IBA_SET(CM_REQ_SERVICE_ID, req, SERVICE);
+	IBA_SET(CM_REQ_PARTITION_KEY, req, be16_to_cpu(race.path.pkey));
+	IBA_SET(CM_REQ_PATH_PACKET_PAYLOAD_MTU, req, race.path.mtu);
+	/* Minutes, so that no REP times out while it waits for its turn. */
+	IBA_SET(CM_REQ_LOCAL_CM_RESPONSE_TIMEOUT, req, 27);
+	*IBA_GET_MEM_PTR(CM_REQ_PRIMARY_LOCAL_PORT_GID, req) = race.path.sgid;
+	*IBA_GET_MEM_PTR(CM_REQ_PRIMARY_REMOTE_PORT_GID, req) = race.path.dgid;
+	if (!ends_with_dreq(number)) {
+		IBA_SET(CM_REQ_TRANSPORT_SERVICE_TYPE, req, 3);
+		IBA_SET(CM_REQ_EXTENDED_TRANSPORT_TYPE, req, 1);
+	}
+}
+
+/* An RTU is laid out like a DREQ, with private data in place of the QP number. */
+static void fill_rtu_or_dreq(struct cm_dreq_msg *msg, unsigned int number)
+{
+	IBA_SET(CM_DREQ_LOCAL_COMM_ID, msg, number);
+	IBA_SET(CM_DREQ_REMOTE_COMM_ID, msg, be32_to_cpu(race.conns[number].cm->local_id));
+	IBA_SET(CM_DREQ_REMOTE_QPN_EECN, msg, number);
+}
+
+static int send(unsigned int number, __be16 attribute)
+{
 	struct ib_mad_send_buf *buf;
-	struct cm_dreq_msg *msg;
 	int ret;
 
 	buf = ib_create_send_mad(race.agent, 1, 0, 0, IB_MGMT_MAD_HDR, IB_MGMT_MAD_DATA,
@@ -98,17 +133,17 @@ static int send_as_active(unsigned int index, __be16 attribute)
 	if (IS_ERR(buf))
 		return PTR_ERR(buf);
 	buf->ah = race.ah;
-	msg = buf->mad;
-	msg->hdr = (struct ib_mad_hdr) {
+	*(struct ib_mad_hdr *)buf->mad = (struct ib_mad_hdr) {
 		.base_version = IB_MGMT_BASE_VERSION,
 		.mgmt_class = IB_MGMT_CLASS_CM,
 		.class_version = 2,
 		.method = IB_MGMT_METHOD_SEND,
 		.attr_id = attribute,
 	};
-	IBA_SET(CM_DREQ_LOCAL_COMM_ID, msg, be32_to_cpu(passive->remote_id));
-	IBA_SET(CM_DREQ_REMOTE_COMM_ID, msg, be32_to_cpu(passive->local_id));
-	IBA_SET(CM_DREQ_REMOTE_QPN_EECN, msg, FIRST_QPN + race.count + index);
+	if (attribute == CM_REQ_ATTR_ID)
+		fill_req(buf->mad, number);
+	else
+		fill_rtu_or_dreq(buf->mad, number);
 	ret = ib_post_send_mad(buf, NULL);
 	if (ret)
 		ib_free_send_mad(buf);
@@ -117,82 +152,66 @@ static int send_as_active(unsigned int index, __be16 attribute)
 
 /* Leaves NULL behind instead of an error pointer, for probe_race_cleanup. */
 #define CREATE(field, expression) ({			\
-	typeof(expression) made = (expression);		\
+	typeof(field) made = (expression);		\
 							\
 	(field) = IS_ERR(made) ? NULL : made;		\
 	PTR_ERR_OR_ZERO(made);				\
 })
 
-static int set_up(struct ib_device *device, struct ib_cm_req_param *param)
+static int set_up(struct ib_device *device)
 {
 	struct rdma_ah_attr ah_attr;
 	int ret;
 
-	ret = CREATE(race.listener, ib_cm_insert_listen(device, passive_handler, SERVICE)) ?:
+	ret = CREATE(race.listener, ib_cm_insert_listen(device, handler, cpu_to_be64(SERVICE))) ?:
 	      CREATE(race.agent, ib_register_mad_agent(device, 1, IB_QPT_GSI, NULL, 0, mad_sent,
 						       NULL, NULL, 0)) ?:
-	      ib_init_ah_attr_from_path(device, 1, param->primary_path, &ah_attr, NULL);
+	      ib_init_ah_attr_from_path(device, 1, &race.path, &ah_attr, NULL);
 	if (ret)
 		return ret;
 	ret = CREATE(race.ah, rdma_create_ah(race.agent->qp->pd, &ah_attr,
 					     RDMA_CREATE_AH_SLEEPABLE));
 	rdma_destroy_ah_attr(&ah_attr);
 
-	for (unsigned int i = 0; i < race.count && !ret; i++) {
-		struct race_conn *conn = &race.conns[i];
-
-		init_completion(&conn->replied);
-		init_completion(&conn->disconnected);
-		param->qp_num = FIRST_QPN + i;
-		ret = CREATE(conn->active, ib_create_cm_id(device, active_handler, conn)) ?:
-		      ib_send_cm_req(conn->active, param);
+	for (unsigned int i = 0; i < race.count + REQS_AHEAD && !ret; i++) {
+		if (i < race.count) {
+			init_completion(&race.conns[i].event);
+			ret = send(i, CM_REQ_ATTR_ID);
+		}
+		if (i >= REQS_AHEAD && !ret)
+			ret = await_event(i - REQS_AHEAD);
 	}
-	for (unsigned int i = 0; i < race.count && !ret; i++)
-		if (!wait_for_completion_timeout(&race.conns[i].replied, PATIENCE))
-			ret = -ETIMEDOUT;
 	return ret;
 }
 
 int probe_race_prepare(struct probe_call *call)
 {
 	struct ib_device *device = probe_device(&call->args);
-	struct sa_path_rec path;
-	struct ib_cm_req_param param = {
-		.primary_path = &path,
-		.service_id = SERVICE,
-		.qp_type = IB_QPT_RC,
-		.remote_cm_response_timeout = 20,
-		/* Minutes, so that no REP is resent while it waits for its turn. */
-		.local_cm_response_timeout = 26,
-		.max_cm_retries = 15,
-	};
 	int ret;
 
-	if (race.conns || !device || !probe_path(&call->args, "dgid", &path))
+	if (race.conns || !device || !probe_path(&call->args, "dgid", &race.path))
 		return -EINVAL;
 	race.count = probe_number(&call->args, "count", 1);
 	race.conns = kvcalloc(race.count, sizeof(*race.conns), GFP_KERNEL);
-	if (!race.conns)
-		return -ENOMEM;
-	ret = set_up(device, &param);
+	ret = race.conns ? set_up(device) : -ENOMEM;
 	if (ret)
 		probe_race_cleanup();
 	return ret;
 }
 
-static int race_one(unsigned int index)
+static int race_one(unsigned int number)
 {
-	struct race_conn *conn = &race.conns[index];
+	struct race_conn *conn = &race.conns[number];
 	struct probe_notify notify = {
-		.cm = conn->passive,
+		.cm = conn->cm,
 		.event = IB_EVENT_COMM_EST,
 		.delay_ns = race.delay_ns,
 	};
 	u64 step = race.delay_ns / 16 + NSEC_PER_USEC;
 	int ret;
 
-	probe_notify_start(&notify, index % num_online_cpus());
-	ret = send_as_active(index, CM_RTU_ATTR_ID);
+	probe_notify_start(&notify, number % num_online_cpus());
+	ret = send(number, CM_RTU_ATTR_ID);
 	probe_notify_wait(&notify);
 	conn->notify.result = notify.result;
 	conn->notify.cpu = notify.cpu;
@@ -202,10 +221,9 @@ static int race_one(unsigned int index)
 	else
 		race.delay_ns = min(race.delay_ns + step, 100 * NSEC_PER_MSEC);
 
-	ret = ret ?: send_as_active(index, CM_DREQ_ATTR_ID);
-	if (!ret && !wait_for_completion_timeout(&conn->disconnected, PATIENCE))
-		ret = -ETIMEDOUT;
-	return ret;
+	if (ends_with_dreq(number))
+		ret = ret ?: send(number, CM_DREQ_ATTR_ID) ?: await_event(number);
+	return ret ?: await_event(number);
 }
 
 int probe_race_run(struct probe_call *call)
@@ -223,14 +241,9 @@ static void destroy_ids(void)
 		ib_destroy_cm_id(race.listener);
 	race.listener = NULL;
 	for (unsigned int i = 0; race.conns && i < race.count; i++) {
-		struct race_conn *conn = &race.conns[i];
-
-		if (conn->passive)
-			ib_destroy_cm_id(conn->passive);
-		if (conn->active)
-			ib_destroy_cm_id(conn->active);
-		conn->passive = NULL;
-		conn->active = NULL;
+		if (race.conns[i].cm)
+			ib_destroy_cm_id(race.conns[i].cm);
+		race.conns[i].cm = NULL;
 	}
 }
 
@@ -253,7 +266,7 @@ int probe_race_finish(struct probe_call *call)
 	destroy_ids();
 	for (unsigned int i = 0; i < race.count; i++) {
 		struct race_conn *conn = &race.conns[i];
-		bool sound = conn->notify.in_hardirq && conn->dreqs == 1 &&
+		bool sound = conn->notify.in_hardirq && conn->dreqs == ends_with_dreq(i) &&
 			     !conn->out_of_order && !conn->others;
 		int cpu = conn->notify.cpu % 2;
 

@@ -42,22 +42,15 @@ def test_udaddy():
         assert "return status 0" in serve_and_call("udaddy -c 4", f"udaddy -c 4 -s {B.ip}")
 
 
-def cmtime(port, server_options="", client_options=""):
-    """The server never ends by itself. Each run makes its connections twice over, to warm up."""
-    common = f"-c {CONNECTIONS} -p {port}"
-    with running(B.command(f"cmtime -b {B.ip} {common} {server_options}")):
+def test_cmtime_with_and_without_qps():
+    """One run measures both. The made-up QP numbers must differ, or connections look stale."""
+    with running(B.command(f"cmtime -b {B.ip} -c {CONNECTIONS} -q 100000")):
         B.wait_for_listener()
-        with B.counting("rx_msgs/rtu", CONNECTIONS), A.counting("rx_msgs/drep", CONNECTIONS):
-            output = sh(f"cmtime -s {B.ip} -t 60000 {common} {client_options}", timeout=900)
-    assert re.search(r"^disconnect", output, re.MULTILINE) and not re.search("error|fail", output), output
-
-
-def test_cmtime_without_qps():
-    cmtime(7001, "-q 100000", "-q 200000")
-
-
-def test_cmtime_with_qps():
-    cmtime(7002)
+        with B.counting("rx_msgs/rtu", 2 * CONNECTIONS), A.counting("rx_msgs/drep", 2 * CONNECTIONS):
+            output = sh(f"cmtime -s {B.ip} -c {CONNECTIONS} -q 200000 -t 60000", timeout=900)
+    for heading in (f"Connect ({CONNECTIONS}) QPs test", f"Connect ({CONNECTIONS}) test - no QPs"):
+        assert heading in output, output
+    assert len(re.findall("^disconnect", output, re.MULTILINE)) == 2 and not re.search("error|fail", output), output
 
 
 def test_rdma_core_suite():

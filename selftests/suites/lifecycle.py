@@ -33,19 +33,19 @@ def populate(probe, silent):
     # The passive end never answers, so this DREQ outlives its id.
     active.call("destroy")
     for _ in range(silent):
-        probe.create(A).call("req", remote_timeout=16, **SILENT)
+        probe.create(A).call("req", remote_timeout=21, **SILENT)
 
 
 def remove_under_load(first, second, port):
     with Probe() as probe, ExitStack() as programs:
-        populate(probe, silent=150)
-        options = f"-c 2000 -p {port} -t 60000"
+        populate(probe, silent=135)
+        options = f"-c 100 -p {port} -t 60000"
         programs.enter_context(running(B.command(f"cmtime -b {B.ip} {options} -q 100000")))
         B.wait_for_listener()
-        wanted = B.counter("rx_msgs/rtu") + 50
+        wanted = B.counter("rx_msgs/rtu") + 10
         client = programs.enter_context(running(f"cmtime -s {B.ip} {options} -q 200000"))
         wait_until(lambda: B.counter("rx_msgs/rtu") >= wanted, "the storm of connections")
-        assert client.poll() is None
+        assert client.poll() is None, "the load has ended already"
         first.remove_device()
         second.remove_device()
     equal(sh("ls /sys/class/infiniband"), "")

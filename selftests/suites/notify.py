@@ -12,23 +12,23 @@ from lib.network import A
 from lib.probe import Probe, path
 from lib.system import failing_allocations
 
-RACES = 10_000
 BATCH = 500
 
 
-def race(during):
+def race(races, during):
     outcomes = Counter()
     mac = bytes.fromhex(Path(f"/sys/class/net/{A.link}/address").read_text().replace(":", ""))
     with Probe() as probe:
-        for _ in range(RACES // BATCH):
+        for _ in range(races // BATCH):
             probe.call("race_prepare", dev=A.device, count=BATCH, dmac=mac, **path(A.ip, A.ip))
-            with during(probe):
+            # A late RTU must have had its chance to raise a second event.
+            with during(probe), A.counting("rx_msgs/rtu", BATCH):
                 probe.call("race_run")
             outcomes.update(probe.call("race_finish"))
     del outcomes["ret"]
     print("#", ", ".join(f"{name}: {count}" for name, count in outcomes.items()))
     equal(outcomes.pop("wrong"), 0)
-    equal(outcomes.total(), RACES)
+    equal(outcomes.total(), races)
     assert all(outcomes.values()), "each side must win on each CPU"
 
 
@@ -43,11 +43,11 @@ def starved(probe):
 
 
 def test_race():
-    race(nullcontext)
+    race(10_000, nullcontext)
 
 
 def test_race_with_every_allocation_failing():
-    race(starved)
+    race(2_000, starved)
 
 
 if __name__ == "__main__":

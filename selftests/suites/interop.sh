@@ -21,7 +21,7 @@ test_connect_reject_and_disconnect_both_ways() {
 }
 
 check_capture() {
-	sandbox --chdir /src/selftests python3 -m suites.interop_capture "$1" "/src/$SCRATCH/cm.pcap"
+	sandbox env -C /src/selftests python3 -m suites.interop_capture "$1" "/src/$SCRATCH/cm.pcap"
 }
 
 test_both_sent_the_same_mads() {

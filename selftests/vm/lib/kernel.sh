@@ -7,7 +7,7 @@ SERIES=7.3
 LIB=selftests/vm/lib
 
 fetch_linux() {
-	sandbox_online --chdir "/cache/$1" "/src/$LIB/fetch-linux" "$SERIES"
+	sandbox_online env -C "/cache/$1" "/src/$LIB/fetch-linux" "$SERIES"
 }
 
 # Sets LINUX.
@@ -17,7 +17,7 @@ need_linux() {
 }
 
 make_kernel() {
-	sandbox --chdir "/cache/$1" "/src/$LIB/build-$FLAVOUR-kernel" "/cache/$LINUX"
+	sandbox env -C "/cache/$1" "/src/$LIB/build-$FLAVOUR-kernel" "/cache/$LINUX"
 }
 
 # Not the root's key: a new guest program must not cost a kernel build.

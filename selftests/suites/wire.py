@@ -5,7 +5,7 @@ import random
 
 from lib import ktap, mad, network, scenes
 from lib.ktap import equal, includes
-from lib.network import A, gid
+from lib.network import A, B, gid
 from lib.peer import Peer
 from lib.probe import Event, State
 from lib.scenes import SERVICE
@@ -80,9 +80,9 @@ def test_requests_that_no_qp_could_serve(probe, peer):
 
 def test_no_listener(_, peer):
     with A.counting("rx_dropped/no_listener", 2):
-        peer.request(SERVICE)
+        peer.request(SERVICE, vendor_id=0x15B3)
         peer.send("sidr_req", local_id=5, service=SERVICE)
-    includes(peer.expect("rej"), reason=8)
+    includes(peer.expect("rej"), reason=8, local_id=0)
     includes(peer.expect("sidr_rep"), status=1)
 
 
@@ -134,6 +134,14 @@ def test_rep_to_the_passive_end_is_ignored(probe, peer):
     with A.counting("rx_duplicates/rep"):
         peer.answer(rep, "rep")
     peer.expect_nothing()
+
+
+def test_equal_sidr_ids_of_two_hosts_are_two_requests(probe, peer):
+    listener = probe.listen(SERVICE)
+    with Peer(B.ip6) as other, A.counting("rx_duplicates/sidr_req"):
+        for sender in (peer, other, peer):
+            sender.send("sidr_req", local_id=5, service=SERVICE)
+    equal(listener.pending(wait=1), [Event.SIDR_REQ] * 2)
 
 
 def test_stale_connection_shown_by_a_req(probe, peer):

@@ -54,5 +54,5 @@ make_root() {
 need_root() {
 	ROOT=root-$({ root_packages; declare -f make_root; } | digest)
 	[ -e "$CACHE/$ROOT/.complete" ] || check_prerequisites
-	cached "$ROOT" "Debian 13 root with the toolchain and QEMU (about 3 min)" make_root
+	cached "$ROOT" "Debian 13 root with the toolchain and QEMU (about 4 min)" make_root
 }

@@ -128,7 +128,10 @@ impl Id {
                     // it is released is seen by planning again.
                     let route = route.cloned();
                     drop(inner);
-                    prepared = route.map(|route| self.prepare(route, input));
+                    prepared = route.map(|route| Prepared {
+                        buffer: route.prepare(self.handle.remote_cm_qpn()).map(Some),
+                        route,
+                    });
                     continue;
                 }
             }
@@ -136,17 +139,6 @@ impl Id {
             self.settle(&mut inner);
             return result;
         }
-    }
-
-    fn prepare(&self, route: Arc<Route>, input: Input<'_>) -> Prepared {
-        let is_repeat = matches!(input, Input::Timer | Input::Slot);
-        let buffer = if is_repeat && route.to.is_source_removed() {
-            // The adapter has forgotten the address, and not every driver copes with its use.
-            Err(ENODEV)
-        } else {
-            route.prepare(self.handle.remote_cm_qpn()).map(Some)
-        };
-        Prepared { route, buffer }
     }
 
     /// Feeds the machine a command that needs no new route.

@@ -142,6 +142,10 @@ impl<R: Receiver> Agent<R> {
         if to.port().device().key() != self.port.device().key() {
             return Err(EINVAL);
         }
+        // The core checks this only for some paths, and a send that gets through can break QP1.
+        if to.is_source_removed() {
+            return Err(EINVAL);
+        }
         // SAFETY: The agent is valid by the invariant.
         let raw = from_err_ptr(unsafe {
             bindings::ib_create_send_mad(

@@ -11,6 +11,7 @@ from .probe import Event, Id, Probe, path
 
 SERVICE = 0x1234
 QPN = 0x77
+WINDOW = 128
 A_TO_B = path(A.ip, B.ip)
 
 

@@ -10,11 +10,10 @@ from lib.ktap import equal, includes
 from lib.network import A, B, gid
 from lib.peer import Peer
 from lib.probe import PATH_MIG, QP_RTS, Event, Id, State
-from lib.scenes import A_TO_B, SERVICE
+from lib.scenes import A_TO_B, SERVICE, WINDOW
 from lib.system import failing_allocations, leaks, sh, wait_until
 
 SECOND_ADDRESS = "10.0.0.3"
-WINDOW = 128
 HOLD_MS = 1500
 
 

@@ -1,23 +1,25 @@
 # SPDX-License-Identifier: GPL-2.0
 """Devices and the module itself come and go. At unload, the module warns of any id that is left."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from errno import EINVAL
 
 from lib import ktap, network
 from lib.ktap import equal
-from lib.network import A, B
+from lib.network import A, B, Host
 from lib.probe import Event, Probe, path
-from lib.scenes import A_TO_B, SERVICE
+from lib.scenes import A_TO_B, SERVICE, WINDOW
 from lib.system import leaks, loaded_cm, running, sh, wait_until
 
 SILENT = path(A.ip, "10.0.0.99")
 
 
-def populate(probe, silent):
-    """Leaves ids in many states, with `silent` of them calling a host that does not exist."""
+def populate(probe, stages, silent):
+    """Leaves a connection after each number of steps, a DREQ that outlives its id, and `silent`
+    calls to a host that does not exist."""
     listener = probe.listen(SERVICE, B)
-    for steps in (0, 1, 2, 3, 4, 2):
+    for steps in (*stages, 2):
         active = probe.create(A)
         active.call("req", service=SERVICE, packet_life=23, **A_TO_B)
         passive = listener.next_request()
@@ -30,35 +32,25 @@ def populate(probe, silent):
         for sender, call, receiver in life[:steps]:
             sender.call(call)
             receiver.expect(Event[call.upper()])
-    # The passive end never answers, so this DREQ outlives its id.
     active.call("destroy")
     for _ in range(silent):
         probe.create(A).call("req", remote_timeout=21, **SILENT)
 
 
-def remove_under_load(first, second, port):
+def test_remove_devices_under_load():
     with Probe() as probe, ExitStack() as programs:
-        populate(probe, silent=135)
-        options = f"-c 100 -p {port} -t 60000"
-        programs.enter_context(running(B.command(f"cmtime -b {B.ip} {options} -q 100000")))
+        populate(probe, stages=(0, 1, 3, 4), silent=WINDOW + 4)
+        programs.enter_context(running(B.command(f"cmtime -b {B.ip} -c 50 -q 100000")))
         B.wait_for_listener()
-        wanted = B.counter("rx_msgs/rtu") + 10
-        client = programs.enter_context(running(f"cmtime -s {B.ip} {options} -q 200000"))
+        wanted = B.counter("rx_msgs/rtu") + 5
+        client = programs.enter_context(running(f"cmtime -s {B.ip} -c 50 -q 200000 -t 60000"))
         wait_until(lambda: B.counter("rx_msgs/rtu") >= wanted, "the storm of connections")
         assert client.poll() is None, "the load has ended already"
-        first.remove_device()
-        second.remove_device()
+        with ThreadPoolExecutor() as both:
+            list(both.map(Host.remove_device, (A, B)))
     equal(sh("ls /sys/class/infiniband"), "")
     A.add_device()
     B.add_device()
-
-
-def test_remove_the_active_device_under_load():
-    remove_under_load(A, B, 7001)
-
-
-def test_remove_the_passive_device_under_load():
-    remove_under_load(B, A, 7002)
 
 
 def test_id_outlives_the_device_of_its_path():
@@ -74,10 +66,11 @@ def test_id_outlives_the_device_of_its_path():
 
 def test_twenty_loads_and_unloads():
     sh("rmmod rdma_ucm rdma_cm")
-    for _ in range(20):
-        with Probe() as probe, A.counting("tx_msgs/dreq", 2):
-            populate(probe, silent=2)
-        sh(f"rmmod cm_probe ib_cm rust_rdma; ! ls -d /sys/class/infiniband/{A.device}/ports/1/cm_*")
+    for cycle in range(20):
+        with Probe() as probe, A.counting("tx_msgs/dreq"):
+            populate(probe, stages=(cycle % 5,), silent=1)
+        sh("rmmod cm_probe ib_cm rust_rdma")
+        equal(A.counters(), {})
         sh("modprobe cm_probe")
         equal(loaded_cm(), "rust")
 

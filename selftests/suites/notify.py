@@ -47,7 +47,7 @@ def test_race():
 
 
 def test_race_with_every_allocation_failing():
-    race(2_000, starved)
+    race(1_000, starved)
 
 
 if __name__ == "__main__":

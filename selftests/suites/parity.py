@@ -289,11 +289,13 @@ def timeouts():
             waiting, _ = start()
             results += [waiting.next_event() | dict(id=0), waiting.state, len(peer.sync())]
         # The peer's REQ sets the patience for a DREQ too, and for a REP that must not run out.
-        passive, _ = scenes.req_rcvd(probe, peer, local_timeout=18, cm_retries=2, ack_timeout=10)
+        passive, _ = scenes.req_rcvd(probe, peer, local_timeout=19, cm_retries=2, ack_timeout=10)
         passive.call("rep")
         passive.call("notify")
+        # The C module drops this event if the DREQ comes first.
+        passive.expect(Event.USER_ESTABLISHED)
         passive.call("dreq")
-        results += [passive.next_event() | dict(id=0) for _ in range(3)]
+        results += [passive.next_event() | dict(id=0) for _ in range(2)]
         results += [passive.state, [message["kind"] for message in peer.sync()].count("dreq")]
     ktap.equal(results[-2:], [State.IDLE, 3])
     ktap.equal(results[-3]["type"], Event.TIMEWAIT_EXIT)

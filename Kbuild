@@ -1,7 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 
-obj-m := rust_rdma.o ib_cm.o
-obj-$(RDMA_CM_SELFTESTS) += selftests/probe/
+# A driver is a crate in rust/ that has a C boundary.
+drivers := $(patsubst $(src)/rust/%/abi/mod.rs,%,$(wildcard $(src)/rust/*/abi/mod.rs))
+
+obj-m := rust_rdma.o $(addsuffix .o,$(drivers))
+obj-$(RDMA_CM_SELFTESTS) += $(patsubst $(src)/%Kbuild,%,$(wildcard $(src)/selftests/*/Kbuild))
+
+subdir-ccflags-y := -I$(src)/include
 
 # core_priv.h declares what ib_core exports for the connection managers alone.
 ccflags-y := -I$(srctree)/drivers/infiniband/core
@@ -37,9 +42,11 @@ $(obj)/rust/exports_generated.h: $(addprefix $(obj)/,$(rust_rdma-libs)) FORCE
 
 include $(src)/rust/bindings/Makefile
 
-# ib_cm
+# The drivers
 
-ib_cm-y := rust/ib_cm/ib_cm.o rust/ib_cm/abi/exports.o
-
-RUSTFLAGS_rust/ib_cm/ib_cm.o := $(call uses,rdma)
-$(obj)/rust/ib_cm/ib_cm.o: $(obj)/rust/rdma/lib.o
+define driver
+$(1)-y := rust/$(1)/$(1).o $(patsubst $(src)/%.c,%.o,$(wildcard $(src)/rust/$(1)/abi/*.c))
+RUSTFLAGS_rust/$(1)/$(1).o := $(call uses,rdma)
+$(obj)/rust/$(1)/$(1).o: $(obj)/rust/rdma/lib.o
+endef
+$(foreach name,$(drivers),$(eval $(call driver,$(name))))

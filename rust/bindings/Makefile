@@ -9,14 +9,16 @@ bindgen_c_flags = $(filter -D% -U% -I% -std=% -nostdinc -Wp$(comma)% -m32 -m64 -
 	$(addprefix -include ,$(filter %.h,$(c_flags))) \
 	--target=$(shell $(CC) $(CLANG_FLAGS) -dumpmachine) -w -fno-builtin -D__BINDGEN__ -DMODULE
 
+rdma_bindgen_parameters := $(sort $(wildcard $(src)/rust/bindings/parameters/*))
+
 quiet_cmd_rdma_bindgen = BINDGEN $@
       cmd_rdma_bindgen = $(BINDGEN) $< -o $@ \
-	$(shell grep -Ev '^$(pound)|^$$' $(src)/rust/bindings/bindgen_parameters) \
+	$(shell grep -Ehv '^$(pound)|^$$' $(rdma_bindgen_parameters)) \
 	-- $(bindgen_c_flags); \
 	sed -Ei 's/pub fn rust_rdma_helper_(\w+)/$(pound)[link_name = "rust_rdma_helper_\1"] pub fn \1/g' $@
 
 $(obj)/rust/bindings/generated.rs: $(src)/rust/bindings/bindings_helper.h \
-		$(src)/rust/bindings/bindgen_parameters FORCE
+		$(rdma_bindgen_parameters) FORCE
 	$(call if_changed_dep,rdma_bindgen)
 
 quiet_cmd_rdma_layout = LAYOUT  $@

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The input of bindgen; bindgen_parameters picks what is kept of it. */
+/* The input of bindgen; the files in parameters/ pick what is kept of it. */
 
 #include <linux/random.h>
 #include <rdma/ib_cache.h>
@@ -8,6 +8,7 @@
 #include <rdma/ib_sa.h>
 #include <rdma/ib_sysfs.h>
 #include <rdma/ib_verbs.h>
+#include <rdma/iw_cm.h>
 
 #include "core_priv.h"
 

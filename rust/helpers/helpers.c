@@ -5,6 +5,8 @@
  */
 
 #include "ib_cm.c"
+#include "ib_ucm.c"
 #include "ib_verbs.c"
+#include "iw_cm.c"
 #include "sysfs.c"
 #include "workqueue.c"

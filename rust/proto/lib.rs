@@ -12,6 +12,8 @@
 #![forbid(unsafe_code)]
 
 pub mod ib;
+pub mod iw;
 pub mod pacing;
 pub mod time;
+pub mod ucm;
 pub mod wire;

@@ -55,11 +55,11 @@ def wait_until[T](condition: Callable[[], T | None], what: str) -> T:
     return result
 
 
-def loaded_cm() -> str:
-    """Returns "rust" or "c"; only our ib_cm depends on rust_rdma."""
-    if not os.path.exists("/sys/module/ib_cm/initstate"):
-        raise RuntimeError("no ib_cm is loaded")
-    return "rust" if os.path.exists("/sys/module/rust_rdma/holders/ib_cm") else "c"
+def loaded_cm(module: str = "ib_cm") -> str:
+    """Returns "rust" or "c"; only our modules depend on rust_rdma."""
+    if not os.path.exists(f"/sys/module/{module}/initstate"):
+        raise RuntimeError(f"no {module} is loaded")
+    return "rust" if os.path.exists(f"/sys/module/rust_rdma/holders/{module}") else "c"
 
 
 @contextmanager

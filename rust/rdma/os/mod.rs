@@ -2,7 +2,10 @@
 
 //! General facilities that the `kernel` crate lacks.
 
+pub mod cdev;
 pub mod fifo;
+pub mod netlink;
+pub mod sysctl;
 pub mod workqueue;
 
 /// Returns a number that cannot be guessed.

@@ -41,13 +41,28 @@ impl WorkQueue {
     ///
     /// Context: may sleep.
     pub fn per_cpu(name: &CStr, max_active: u16) -> Result<Self> {
+        Self::new(name, bindings::wq_flags_WQ_PERCPU, max_active)
+    }
+
+    /// Creates a queue whose items run side by side on any CPU, and even when memory is short.
+    ///
+    /// Context: may sleep.
+    pub fn for_reclaim(name: &CStr) -> Result<Self> {
+        let flags = bindings::wq_flags_WQ_UNBOUND | bindings::wq_flags_WQ_MEM_RECLAIM;
+        Self::new(name, flags, 0)
+    }
+
+    /// Creates a queue whose items run side by side on any CPU.
+    ///
+    /// Context: may sleep.
+    pub fn unbound(name: &CStr) -> Result<Self> {
+        Self::new(name, bindings::wq_flags_WQ_UNBOUND, 0)
+    }
+
+    fn new(name: &CStr, flags: u32, max_active: u16) -> Result<Self> {
         // SAFETY: The name is a string, and is copied.
         let queue = unsafe {
-            crate::bindings::alloc_workqueue(
-                name.as_char_ptr(),
-                bindings::wq_flags_WQ_PERCPU,
-                max_active.into(),
-            )
+            crate::bindings::alloc_workqueue(name.as_char_ptr(), flags, max_active.into())
         };
         // INVARIANT: A queue that is not null is valid.
         NonNull::new(queue.cast()).map(Self).ok_or(ENOMEM)

@@ -2,6 +2,7 @@
 /* The input of bindgen; the files in parameters/ pick what is kept of it. */
 
 #include <linux/random.h>
+#include <rdma/ib_addr.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_cm.h>
 #include <rdma/ib_mad.h>
@@ -9,6 +10,10 @@
 #include <rdma/ib_sysfs.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/iw_cm.h>
+#include <rdma/rdma_cm.h>
+#include <rdma/rdma_cm_ext.h>
+#include <rdma/rdma_cm_ib.h>
+#include <uapi/rdma/ib_user_sa.h>
 
 #include "core_priv.h"
 

@@ -8,6 +8,9 @@
 #include <rdma/ib_cm.h>
 #include <rdma/ib_mad.h>
 #include <rdma/ib_sysfs.h>
+#include <rdma/rdma_cm.h>
+
+#include "cma_priv.h"
 
 #define FACT(rust, value)	asm("\n.ascii \"->" rust " == %0\"" : : "i" (value))
 #define SIZE(type)		FACT("size_of::<" #type ">()", sizeof(struct type))
@@ -34,10 +37,17 @@ static void __used layout(void)
 	SIZE(ib_qp_attr);
 	SIZE(ib_wc);
 	SIZE(rdma_ah_attr);
+	SIZE(rdma_cm_event);
+	SIZE(rdma_cm_id);
+	SIZE(rdma_id_private);
 	SIZE(sa_path_rec);
 	FIELD(ib_cm_rep_event_param, ece);
 	FIELD(ib_cm_req_event_param, ece);
 	FIELD(ib_device, attrs);
 	FIELD(ib_device, node_guid);
 	FIELD(ib_qp, pd);
+	FIELD(ib_qp, qp_num);
+	FIELD(rdma_id_private, qp_num);
+	FIELD(rdma_id_private, res);
+	FIELD(rdma_id_private, state);
 }

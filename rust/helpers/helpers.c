@@ -5,8 +5,11 @@
  */
 
 #include "ib_cm.c"
+#include "ib_sa.c"
 #include "ib_ucm.c"
 #include "ib_verbs.c"
 #include "iw_cm.c"
+#include "net.c"
+#include "rdma_cm.c"
 #include "sysfs.c"
 #include "workqueue.c"

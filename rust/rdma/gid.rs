@@ -6,13 +6,29 @@
 
 use crate::{
     bindings,
-    device::DeviceKey,
+    device::{
+        DeviceKey,
+        Port, //
+    },
+    os::net::NetDevice,
     proto::{
         ib::PathKind,
         wire::Gid, //
     },
 };
-use kernel::types::Opaque;
+use core::{
+    ops::Deref,
+    ptr, //
+};
+use kernel::{
+    error::from_err_ptr,
+    prelude::*,
+    sync::{
+        aref::ARef,
+        rcu, //
+    },
+    types::Opaque,
+};
 
 /// One local address of a port.
 ///
@@ -39,7 +55,7 @@ impl GidEntry {
     ///
     /// Context: any.
     pub fn as_raw(entry: Option<&Self>) -> *const bindings::ib_gid_attr {
-        entry.map_or(core::ptr::null(), |entry| entry.0.get())
+        entry.map_or(ptr::null(), |entry| entry.0.get())
     }
 
     /// Returns the device and the number of the port that the entry belongs to.
@@ -57,11 +73,126 @@ impl GidEntry {
     /// Context: any.
     pub fn path_kind(&self) -> PathKind {
         // SAFETY: The entry is valid by the invariant, and the field never changes.
-        match unsafe { (*self.0.get()).gid_type } {
-            bindings::IB_GID_TYPE_ROCE => PathKind::RoceV1,
-            bindings::IB_GID_TYPE_ROCE_UDP_ENCAP => PathKind::RoceV2,
-            _ => PathKind::Ib,
+        kind_of(unsafe { (*self.0.get()).gid_type })
+    }
+
+    /// Returns the net device that has this address, on RoCE and iWARP.
+    ///
+    /// Context: any.
+    pub fn net_device(&self) -> Option<ARef<NetDevice>> {
+        let _rcu = rcu::read_lock();
+        // SAFETY: The entry is valid by the invariant, and RCU is held.
+        let device = from_err_ptr(unsafe { bindings::rdma_read_gid_attr_ndev_rcu(self.0.get()) });
+        // SAFETY: RCU protects the device until it is held.
+        unsafe { NetDevice::from_raw(device.ok()?) }.map(ARef::from)
+    }
+}
+
+/// A counted reference to an entry. It may be cloned and dropped in any context.
+///
+/// # Invariants
+///
+/// It owns a reference to `entry`, whose table `port` keeps alive.
+pub struct GidRef {
+    entry: *const bindings::ib_gid_attr,
+    port: Port,
+}
+
+// SAFETY: Any thread may read an entry and put a reference to it.
+unsafe impl Send for GidRef {}
+// SAFETY: Nothing changes through a shared reference but the count, which is atomic.
+unsafe impl Sync for GidRef {}
+
+impl GidRef {
+    /// Finds `gid` for paths of the given kind, on `net_device` if one is given.
+    ///
+    /// Context: any.
+    pub fn find(
+        port: &Port,
+        gid: Gid,
+        kind: PathKind,
+        net_device: Option<&NetDevice>,
+    ) -> Result<Self> {
+        let (device, number) = (port.device().as_raw(), port.number());
+        let (gid, gid_type) = (to_raw(gid), type_for(kind));
+        let net_device = net_device.map_or(ptr::null_mut(), NetDevice::as_raw);
+        // SAFETY: The port and the GID are valid, and the net device is too unless it is null.
+        let entry =
+            unsafe { bindings::rdma_find_gid_by_port(device, &gid, gid_type, number, net_device) };
+        // INVARIANT: A lookup that succeeds takes a reference.
+        Ok(Self {
+            entry: from_err_ptr(entry.cast_mut())?,
+            port: port.clone(),
+        })
+    }
+
+    /// Returns the first entry of the port's table.
+    ///
+    /// Context: any.
+    pub fn first(port: &Port) -> Result<Self> {
+        // SAFETY: The port is valid.
+        let entry =
+            unsafe { bindings::rdma_get_gid_attr(port.device().as_raw(), port.number(), 0) };
+        // INVARIANT: A lookup that succeeds takes a reference.
+        Ok(Self {
+            entry: from_err_ptr(entry.cast_mut())?,
+            port: port.clone(),
+        })
+    }
+}
+
+impl Deref for GidRef {
+    type Target = GidEntry;
+
+    fn deref(&self) -> &GidEntry {
+        // SAFETY: `GidEntry` is transparent, and `self` holds a reference.
+        unsafe { &*self.entry.cast() }
+    }
+}
+
+impl Clone for GidRef {
+    fn clone(&self) -> Self {
+        // SAFETY: `self` holds a reference already.
+        unsafe { bindings::rdma_hold_gid_attr(self.entry) };
+        // INVARIANT: That call took another.
+        Self {
+            entry: self.entry,
+            port: self.port.clone(),
         }
+    }
+}
+
+impl Drop for GidRef {
+    fn drop(&mut self) {
+        // SAFETY: This puts the reference of the invariant; `port` is dropped afterwards.
+        unsafe { bindings::rdma_put_gid_attr(self.entry) }
+    }
+}
+
+/// Returns the name that sysfs gives to GIDs for paths of this kind.
+///
+/// Context: any.
+pub fn kind_name(kind: PathKind) -> &'static CStr {
+    // SAFETY: There are no requirements.
+    let name = unsafe { bindings::ib_cache_gid_type_str(type_for(kind)) };
+    // SAFETY: It is a constant string of `ib_core`, which outlasts this module.
+    unsafe { CStr::from_char_ptr(name) }
+}
+
+/// Undoes [`kind_name`]. A newline may follow the name.
+///
+/// Context: any.
+pub fn kind_named(name: &CStr) -> Option<PathKind> {
+    // SAFETY: `name` is a string.
+    let gid_type = unsafe { bindings::ib_cache_gid_parse_type_str(name.as_char_ptr()) };
+    gid_type.try_into().ok().map(kind_of)
+}
+
+fn kind_of(gid_type: bindings::ib_gid_type) -> PathKind {
+    match gid_type {
+        bindings::IB_GID_TYPE_ROCE => PathKind::RoceV1,
+        bindings::IB_GID_TYPE_ROCE_UDP_ENCAP => PathKind::RoceV2,
+        _ => PathKind::Ib,
     }
 }
 

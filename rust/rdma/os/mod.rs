@@ -4,7 +4,10 @@
 
 pub mod cdev;
 pub mod fifo;
+pub mod lender;
+pub mod net;
 pub mod netlink;
+pub mod notifier;
 pub mod sysctl;
 pub mod workqueue;
 

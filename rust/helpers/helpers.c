@@ -10,6 +10,8 @@
 #include "ib_verbs.c"
 #include "iw_cm.c"
 #include "net.c"
+#include "netlink.c"
 #include "rdma_cm.c"
+#include "sysctl.c"
 #include "sysfs.c"
 #include "workqueue.c"

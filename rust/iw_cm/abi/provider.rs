@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The operations of an iWARP device.
+//!
+//! A provider trusts its caller to keep to the order of [`rdma::proto::iw::Machine`]: a request,
+//! for one, must be answered exactly once.
+
+use super::Handle;
+use core::ptr::NonNull;
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::{
+        aref::ARef,
+        rcu, //
+    },
+};
+use rdma::{
+    bindings,
+    device::Device,
+    proto::iw::mapper::{
+        Name,
+        Question, //
+    },
+};
+
+/// A consumer's parameters. They go to the provider as they are, and it may change them.
+pub(crate) struct Params<'a>(pub(super) &'a mut bindings::iw_cm_conn_param);
+
+impl Params<'_> {
+    /// Context: any.
+    pub(crate) fn qpn(&self) -> u32 {
+        self.0.qpn
+    }
+}
+
+/// An iWARP device, which this keeps registered.
+///
+/// # Invariants
+///
+/// The device has the `iw_` operations.
+#[derive(Clone)]
+pub(crate) struct Provider(ARef<Device>);
+
+impl Provider {
+    /// Context: any.
+    pub(super) fn new(device: &Device) -> Result<Self> {
+        // SAFETY: The device is valid.
+        let is_iwarp = unsafe { bindings::iw_is_provider(device.as_raw()) };
+        // INVARIANT: Every iWARP device has them.
+        is_iwarp.then(|| Self(device.into())).ok_or(EINVAL)
+    }
+
+    pub(super) fn as_raw(&self) -> *mut bindings::ib_device {
+        self.0.as_raw()
+    }
+
+    /// Returns how the device is introduced to the port mapper, unless its name is too long.
+    ///
+    /// Context: any.
+    pub(crate) fn registration(&self) -> Result<Question> {
+        let raw = self.as_raw();
+        // SAFETY: The device is valid. A rename at this moment can only garble the copy.
+        let device = unsafe { (&raw const (*raw).name).read_volatile() };
+        // SAFETY: The device is valid, and the field is fixed at registration.
+        let interface = unsafe { (*raw).iw_ifname };
+        Ok(Question::Register {
+            device: Name::new(&device).ok_or(EINVAL)?,
+            interface: Name::new(&interface).ok_or(EINVAL)?,
+        })
+    }
+
+    /// Returns whether the device uses the host's TCP stack, and so needs no other ports.
+    ///
+    /// Context: any.
+    pub(crate) fn shares_host_ports(&self) -> bool {
+        // SAFETY: The device is valid, and the field is fixed at registration.
+        let flags = unsafe { (*self.as_raw()).iw_driver_flags };
+        flags & bindings::IW_F_NO_PORT_MAP != 0
+    }
+
+    /// Context: any.
+    pub(crate) fn find_qp(&self, number: u32) -> Result<Qp> {
+        // The lookup takes no reference, so leave as little as can be between it and ours.
+        let _no_sleep = rcu::read_lock();
+        // SAFETY: The device has the operation by the invariant.
+        let raw = unsafe { bindings::iw_get_qp(self.as_raw(), number as c_int) };
+        // SAFETY: A consumer keeps the QP that it names for the length of its call.
+        Ok(unsafe { Qp::new(self, NonNull::new(raw).ok_or(EINVAL)?) })
+    }
+
+    /// Context: may sleep.
+    pub(crate) fn listen(&self, id: &Handle, backlog: i32) -> Result {
+        // SAFETY: The id is valid, and `self` keeps its device registered.
+        to_result(unsafe { bindings::iw_create_listen(id.as_raw(), backlog) })
+    }
+
+    /// Context: may sleep.
+    pub(crate) fn stop_listening(&self, id: &Handle) -> Result {
+        // SAFETY: As in `listen`.
+        to_result(unsafe { bindings::iw_destroy_listen(id.as_raw()) })
+    }
+
+    /// Context: may sleep.
+    pub(crate) fn connect(&self, id: &Handle, params: Params<'_>) -> Result {
+        // SAFETY: As in `listen`; the consumer vouches for the parameters.
+        to_result(unsafe { bindings::iw_connect(id.as_raw(), params.0) })
+    }
+
+    /// Context: may sleep.
+    pub(crate) fn accept(&self, id: &Handle, params: Params<'_>) -> Result {
+        // SAFETY: As in `connect`.
+        to_result(unsafe { bindings::iw_accept(id.as_raw(), params.0) })
+    }
+
+    /// Context: may sleep.
+    pub(crate) fn reject(&self, id: &Handle, private_data: &[u8]) -> Result {
+        let (data, length) = match private_data {
+            [] => (core::ptr::null(), 0),
+            _ => (private_data.as_ptr(), private_data.len().try_into()?),
+        };
+        // SAFETY: As in `listen`; the data is readable for its length.
+        to_result(unsafe { bindings::iw_reject(id.as_raw(), data.cast(), length) })
+    }
+}
+
+/// A reference to a QP, whose destruction waits for it. It may be cloned in any context, but
+/// dropping it may sleep.
+///
+/// # Invariants
+///
+/// `raw` is a QP of `provider`, on which this holds a reference.
+pub(crate) struct Qp {
+    raw: NonNull<bindings::ib_qp>,
+    provider: Provider,
+}
+
+// SAFETY: Any thread may modify a QP and drop a reference to it.
+unsafe impl Send for Qp {}
+
+impl Qp {
+    /// # Safety
+    ///
+    /// `raw` must be a live QP of `provider`.
+    unsafe fn new(provider: &Provider, raw: NonNull<bindings::ib_qp>) -> Self {
+        // SAFETY: The caller's promise.
+        unsafe { bindings::iw_add_ref(provider.as_raw(), raw.as_ptr()) };
+        // INVARIANT: The reference was just taken.
+        Self {
+            raw,
+            provider: provider.clone(),
+        }
+    }
+
+    /// Closes the connection in good order, which is what iWARP makes of this state.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn drain(&self) -> Result {
+        self.move_to(bindings::IB_QPS_SQD)
+    }
+
+    /// Resets the connection.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn abort(&self) -> Result {
+        self.move_to(bindings::IB_QPS_ERR)
+    }
+
+    fn move_to(&self, qp_state: bindings::ib_qp_state) -> Result {
+        let mut attr = bindings::ib_qp_attr {
+            qp_state,
+            ..Default::default()
+        };
+        let mask = bindings::IB_QP_STATE as c_int;
+        // SAFETY: The QP is live by the invariant, and the attributes are valid.
+        to_result(unsafe { bindings::ib_modify_qp(self.raw.as_ptr(), &mut attr, mask) })
+    }
+}
+
+impl Clone for Qp {
+    fn clone(&self) -> Self {
+        // SAFETY: The QP is live by the invariant.
+        unsafe { Self::new(&self.provider, self.raw) }
+    }
+}
+
+impl Drop for Qp {
+    fn drop(&mut self) {
+        // SAFETY: The reference is ours by the invariant.
+        unsafe { bindings::iw_rem_ref(self.provider.as_raw(), self.raw.as_ptr()) }
+    }
+}

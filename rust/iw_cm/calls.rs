@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a consumer can ask of an id. Context: may sleep.
+//!
+//! A call begins under the lock, goes to the provider without it, since the provider may raise
+//! events from within, and finishes under the lock again.
+
+use crate::{
+    abi::{
+        Address,
+        Params,
+        Provider, //
+    },
+    backlog::Backlog,
+    id::{
+        Id,
+        Inner, //
+    },
+    mapper::Mapping,
+    sysctl::DEFAULT_BACKLOG,
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::Relaxed,
+        Arc,
+        SpinLockIrqGuard, //
+    },
+};
+use rdma::proto::iw::{
+    Call,
+    Ending,
+    WrongState, //
+};
+
+impl Id {
+    pub(crate) fn listen(self: &Arc<Self>, backlog: i32) -> Result {
+        let provider = self.provider()?;
+        let length = match backlog {
+            0 => DEFAULT_BACKLOG.load(Relaxed),
+            _ => backlog,
+        };
+        let backlog = Backlog::new(length.try_into()?, &self.manager, &provider)?;
+        self.begin(Call::Listen)?.backlog = Some(backlog);
+        let result = self
+            .map(&provider, Call::Listen)
+            .and_then(|()| provider.listen(&self.handle, length));
+        self.finish(&provider, result)
+    }
+
+    pub(crate) fn connect(self: &Arc<Self>, params: Params<'_>) -> Result {
+        let provider = self.provider()?;
+        let qp = provider.find_qp(params.qpn())?;
+        self.begin(Call::Connect)?.qp = Some(qp);
+        let result = self
+            .map(&provider, Call::Connect)
+            .and_then(|()| provider.connect(&self.handle, params));
+        self.finish(&provider, result)
+    }
+
+    pub(crate) fn accept(self: &Arc<Self>, params: Params<'_>) -> Result {
+        let provider = self.provider()?;
+        let qp = provider.find_qp(params.qpn())?;
+        self.begin(Call::Accept)?.qp = Some(qp);
+        self.finish(&provider, provider.accept(&self.handle, params))
+    }
+
+    pub(crate) fn reject(self: &Arc<Self>, private_data: &[u8]) -> Result {
+        let provider = self.provider()?;
+        drop(self.begin(Call::Reject)?);
+        self.finish(&provider, provider.reject(&self.handle, private_data))
+    }
+
+    pub(crate) fn disconnect(&self, abrupt: bool) -> Result {
+        let provider = self.provider()?;
+        let mut inner = self.lock_settled();
+        let ending = inner.machine.disconnect(abrupt).map_err(errno)?;
+        if ending != Ending::Nothing {
+            // A reference of our own: the peer's close releases the id's at any moment.
+            let qp = inner.qp.clone();
+            drop(inner);
+            self.changed.notify_all();
+            self.end(ending, &provider, qp);
+        }
+        Ok(())
+    }
+
+    fn begin(&self, call: Call) -> Result<SpinLockIrqGuard<'_, Inner>> {
+        let mut inner = self.inner.lock();
+        inner.machine.begin(call).map_err(errno)?;
+        Ok(inner)
+    }
+
+    fn finish(self: &Arc<Self>, provider: &Provider, result: Result) -> Result {
+        let mut inner = self.inner.lock();
+        inner.machine.finish(result.is_ok());
+        let undone = result
+            .is_err()
+            .then(|| (inner.qp.take(), inner.mapping.take(), inner.backlog.take()));
+        self.settle(&inner);
+        drop(inner);
+        if let Some((_qp, _mapping, Some(backlog))) = undone {
+            backlog.refuse_all(provider);
+        }
+        result
+    }
+
+    /// Fills in the addresses for the provider: the consumer's, unless the port mapper has others.
+    fn map(&self, provider: &Provider, call: Call) -> Result {
+        let handle = &self.handle;
+        let (local, remote) = (handle.local(), handle.remote());
+        let peer = (call == Call::Connect).then_some(&remote);
+        let mapping = Mapping::new(&self.manager, provider, &local, peer)?;
+
+        let mapped_local = mapping.as_ref().map(Mapping::local);
+        let mapped_remote = mapping.as_ref().and_then(Mapping::remote);
+        handle.set_mapped_local(mapped_local.map_or(local, Address::from));
+        handle.set_mapped_remote(mapped_remote.map_or(remote, Address::from));
+        handle.set_is_mapped(mapping.is_some());
+        self.inner.lock().mapping = mapping;
+        Ok(())
+    }
+}
+
+fn errno(_: WrongState) -> Error {
+    EINVAL
+}

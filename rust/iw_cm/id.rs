@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An id's make-up, and its life from creation to the last reference.
+//!
+//! A provider may drop that reference from an interrupt, long after the consumer has destroyed the
+//! id. So whatever needs to sleep, or needs the device, goes when the id is destroyed.
+
+use crate::{
+    abi::{
+        Consumer,
+        Event,
+        Handle,
+        Provider,
+        Qp, //
+    },
+    backlog::Backlog,
+    manager::Lease,
+    mapper::Mapping,
+    wait, //
+};
+use kernel::{
+    new_condvar, new_spinlock_irq,
+    prelude::*,
+    sync::{
+        Arc,
+        CondVar,
+        SpinLockIrq,
+        SpinLockIrqGuard, //
+    },
+    time::Delta,
+    workqueue::{
+        impl_has_work,
+        new_work,
+        Work, //
+    },
+};
+use rdma::proto::iw::{
+    Ending,
+    Machine,
+    Patience, //
+};
+
+/// How long an accepted connection that is to be ended may take to be established first.
+const ACCEPT_PATIENCE: Delta = Delta::from_secs(10);
+
+/// The consumer's hold on an id, which backs its pointer.
+pub(crate) struct Owner {
+    _id: Arc<Id>,
+    /// Keeps the device registered, even if a handler's consumer has let go of it already.
+    pub(crate) provider: Provider,
+}
+
+/// Nothing in here may be dropped under the lock.
+pub(crate) struct Inner {
+    pub(crate) machine: Machine<Event>,
+    pub(crate) owner: Option<Owner>,
+    pub(crate) qp: Option<Qp>,
+    pub(crate) mapping: Option<Mapping>,
+    pub(crate) backlog: Option<Backlog>,
+}
+
+#[pin_data]
+pub(crate) struct Id {
+    #[pin]
+    pub(crate) handle: Handle,
+    #[pin]
+    pub(crate) inner: SpinLockIrq<Inner>,
+    /// Signalled whenever the machine has moved.
+    #[pin]
+    pub(crate) changed: CondVar,
+    #[pin]
+    dispatch: Work<Id>,
+    pub(crate) manager: Lease,
+}
+
+impl_has_work! {
+    impl HasWork<Self> for Id { self.dispatch }
+}
+
+impl Id {
+    /// Creates an id that lives only as long as it is referred to.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn unowned(
+        manager: Lease,
+        provider: &Provider,
+        machine: Machine<Event>,
+    ) -> Result<Arc<Self>> {
+        let inner = Inner {
+            machine,
+            owner: None,
+            qp: None,
+            mapping: None,
+            backlog: None,
+        };
+        Arc::pin_init(
+            pin_init!(Self {
+                handle: Handle::new(provider),
+                inner <- new_spinlock_irq!(inner, "iw_cm::id"),
+                changed <- new_condvar!("iw_cm::changed"),
+                dispatch <- new_work!("iw_cm::dispatch"),
+                manager,
+            }),
+            GFP_KERNEL,
+        )
+    }
+
+    /// Makes the id a consumer's, so that it lives at least until [`Self::destroy`].
+    ///
+    /// Context: any.
+    pub(crate) fn hand_to(self: &Arc<Self>, consumer: Consumer, provider: Provider) {
+        self.handle.set_consumer(consumer);
+        self.inner.lock().owner = Some(Owner {
+            _id: self.clone(),
+            provider,
+        });
+    }
+
+    /// Returns the provider, unless the id is destroyed.
+    ///
+    /// Context: any.
+    pub(crate) fn provider(&self) -> Result<Provider> {
+        let inner = self.inner.lock();
+        Ok(inner.owner.as_ref().ok_or(EINVAL)?.provider.clone())
+    }
+
+    /// Locks the id once the provider has seen a connect or an accept through.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn lock_settled(&self) -> SpinLockIrqGuard<'_, Inner> {
+        kernel::task::might_sleep();
+        let mut inner = self.inner.lock();
+        while inner.machine.patience() == Patience::Unlimited {
+            self.changed.wait(&mut inner);
+        }
+        wait::at_most(ACCEPT_PATIENCE, &self.changed, inner, |inner| {
+            inner.machine.patience() != Patience::None
+        })
+    }
+
+    /// Gives up the consumer's hold on the id. Afterwards its handler does not run.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn destroy(&self) {
+        if !self.inner.lock().machine.abandon() {
+            // A handler has asked for the same, and its task is seeing to it.
+            return self.wait_for_handler();
+        }
+
+        let mut inner = self.lock_settled();
+        let (ending, qp) = (inner.machine.tear_down(), inner.qp.take());
+        let (owner, mapping) = (inner.owner.take(), inner.mapping.take());
+        drop(inner);
+        let Some(owner) = owner else { return };
+        self.end(ending, &owner.provider, qp);
+        drop(mapping);
+
+        // Only now, since a handler may be waiting for the QP to be released.
+        self.wait_for_handler();
+        let backlog = self.inner.lock().backlog.take();
+        if let Some(backlog) = backlog {
+            backlog.refuse_all(&owner.provider);
+        }
+    }
+
+    /// Has the provider end the id's business. That fails only if the peer was first.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn end(&self, ending: Ending, provider: &Provider, qp: Option<Qp>) {
+        let _ = match ending {
+            Ending::Nothing => Ok(()),
+            Ending::StopListening => provider.stop_listening(&self.handle),
+            Ending::Reject => provider.reject(&self.handle, &[]),
+            Ending::Drain => qp.map_or(Ok(()), |qp| qp.drain()),
+            Ending::Abort => qp.map_or(Ok(()), |qp| qp.abort()),
+        };
+    }
+}

@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The iWARP connection manager.
+//!
+//! It stands between a consumer and a provider, which speaks the wire protocol. The rules are in
+//! [`rdma::proto::iw`]. Contexts are named as in the [`rdma`] crate.
+//!
+//! There are two kinds of lock, an id's and the port mapper's, and no two are held at once. Neither
+//! a consumer nor a provider is called under one, except to count a reference to a QP.
+
+#![deny(unsafe_code)]
+
+#[expect(unsafe_code)]
+mod abi;
+mod backlog;
+mod callers;
+mod calls;
+mod dispatch;
+mod id;
+mod listen;
+mod manager;
+mod mapper;
+mod sysctl;
+mod wait;
+
+use kernel::prelude::*;
+use rdma::os::{
+    netlink,
+    sysctl::Directory, //
+};
+
+module! {
+    type: IwCm,
+    name: "iw_cm",
+    description: "iWARP connection manager, in Rust",
+    license: "GPL",
+    alias: ["rdma-netlink-subsys-2"],
+}
+
+/// Dropped in order: user space is shut out before the manager goes.
+struct IwCm {
+    _netlink: netlink::Registration,
+    _sysctl: Directory,
+    _manager: manager::Instance,
+}
+
+impl kernel::Module for IwCm {
+    fn init(_module: &'static ThisModule) -> Result<Self> {
+        Ok(Self {
+            _manager: manager::Instance::new()?,
+            _sysctl: sysctl::register()?,
+            _netlink: netlink::Registration::new::<manager::Manager>()?,
+        })
+    }
+}

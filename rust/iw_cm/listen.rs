@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Giving a request an id of its own. Context: may sleep, holding the listener's gate.
+
+use crate::{
+    abi::Event,
+    dispatch::this_task,
+    id::Id,
+    sysctl::NO_MEMORY, //
+};
+use core::net::SocketAddr;
+use kernel::prelude::*;
+use rdma::proto::iw::{
+    address::narrow,
+    Machine, //
+};
+
+impl Id {
+    /// Hands the oldest request over to this listener's consumer, whose context the gate protects.
+    pub(crate) fn announce_request(&self) {
+        // If the listener is being destroyed, the request is left for its destroyer to refuse.
+        let Ok(provider) = self.provider() else {
+            return;
+        };
+        let mut inner = self.inner.lock();
+        let Some(backlog) = &mut inner.backlog else {
+            return;
+        };
+        let Some(mut request) = backlog.pop() else {
+            return;
+        };
+        let stand_in = backlog.stand_in.clone();
+        drop(inner);
+
+        let machine = Machine::requested(this_task());
+        let Ok(id) = Self::unowned(self.manager.clone(), &provider, machine) else {
+            let listener = self.handle.local();
+            NO_MEMORY.note(fmt!("refused a request to {listener}: out of memory"));
+            return stand_in.refuse(&request, &provider);
+        };
+        id.handle.adopt(&request);
+        id.handle.set_local(self.handle.local());
+        if let Some((local, remote)) = self.named_ends(&request) {
+            id.handle.set_local(local.into());
+            request.set_addresses(local.into(), remote.into());
+        }
+        id.handle.set_remote(request.remote());
+
+        id.hand_to(self.handle.consumer(), provider);
+        id.leave_handler(id.handle.report(&mut request));
+    }
+
+    /// Returns the addresses that the two consumers know, if the peer came by the port mapper.
+    fn named_ends(&self, request: &Event) -> Option<(SocketAddr, SocketAddr)> {
+        let local = narrow(self.handle.local().parse()?, request.local().parse()?);
+        let (listener, peer) = (self.handle.mapped_local(), request.remote());
+        let mapper = &self.manager.mapper;
+        Some((local, mapper.take_caller(listener.parse()?, peer.parse()?)?))
+    }
+}

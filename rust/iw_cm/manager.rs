@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What all ids share.
+
+use crate::{
+    abi,
+    mapper::Mapper,
+    wait, //
+};
+use core::ops::Deref;
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{
+            Acquire,
+            Atomic,
+            Relaxed,
+            Release, //
+        },
+        Arc,
+    },
+    time::{
+        delay::fsleep,
+        Delta,
+        Instant,
+        Monotonic, //
+    },
+};
+use rdma::os::{
+    netlink,
+    workqueue::WorkQueue, //
+};
+
+/// How long unloading waits for providers to let go of destroyed ids.
+const UNLOAD_PATIENCE: Delta = Delta::from_secs(30);
+
+static LEASES: Atomic<usize> = Atomic::new(0);
+
+#[pin_data]
+pub(crate) struct Manager {
+    /// Runs consumers' handlers. Storage may need a connection in order to free memory.
+    pub(crate) events: WorkQueue,
+    #[pin]
+    pub(crate) mapper: Mapper,
+}
+
+impl netlink::Receiver for Manager {
+    fn receive(sender: u32, message: &[u8]) -> Result {
+        Lease::new()?.mapper.receive(sender, message)
+    }
+}
+
+/// A reference to the manager that unloading waits for, so that it is never the last.
+///
+/// Providers do not link to this module, so nothing else keeps it loaded while they hold an id.
+#[derive(Clone)]
+pub(crate) struct Lease {
+    manager: Arc<Manager>,
+    /// Dropped after the reference.
+    _counted: Counted,
+}
+
+impl Lease {
+    /// Context: may sleep.
+    pub(crate) fn new() -> Result<Self> {
+        let published = abi::MANAGER.lock();
+        Ok(Self {
+            manager: published.clone().ok_or(ENODEV)?,
+            _counted: Counted::new(),
+        })
+    }
+}
+
+impl Deref for Lease {
+    type Target = Manager;
+
+    fn deref(&self) -> &Manager {
+        &self.manager
+    }
+}
+
+struct Counted(());
+
+impl Counted {
+    fn new() -> Self {
+        LEASES.add(1, Relaxed);
+        Self(())
+    }
+}
+
+impl Clone for Counted {
+    fn clone(&self) -> Self {
+        Self::new()
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        LEASES.fetch_sub(1, Release);
+    }
+}
+
+/// The module's own reference to the manager.
+pub(crate) struct Instance(Arc<Manager>);
+
+impl Instance {
+    /// Creates the manager and makes it the one that a [`Lease`] refers to.
+    ///
+    /// Context: may sleep; once, when the module loads.
+    pub(crate) fn new() -> Result<Self> {
+        let manager = Arc::pin_init(
+            try_pin_init!(Manager {
+                events: WorkQueue::for_reclaim(c"iw_cm")?,
+                mapper <- Mapper::new(),
+            }),
+            GFP_KERNEL,
+        )?;
+        abi::publish(manager.clone());
+        Ok(Self(manager))
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        *abi::MANAGER.lock() = None;
+        let start = Instant::<Monotonic>::now();
+        while LEASES.load(Acquire) != 0 && start.elapsed() < UNLOAD_PATIENCE {
+            fsleep(wait::POLL);
+        }
+        self.0.events.drain();
+        kernel::warn_on!(LEASES.load(Acquire) != 0);
+    }
+}

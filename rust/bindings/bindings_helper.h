@@ -17,4 +17,5 @@
 
 #include "core_priv.h"
 
+#include "constants.h"
 #include "../helpers/helpers.c"

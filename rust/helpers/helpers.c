@@ -5,7 +5,6 @@
  */
 
 #include "ib_cm.c"
-#include "ib_sa.c"
 #include "ib_ucm.c"
 #include "ib_verbs.c"
 #include "iw_cm.c"

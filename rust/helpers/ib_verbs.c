@@ -27,11 +27,6 @@ bool rust_rdma_helper_rdma_cap_opa_ah(struct ib_device *device, u32 port)
 	return rdma_cap_opa_ah(device, port);
 }
 
-bool rust_rdma_helper_rdma_protocol_roce(const struct ib_device *device, u32 port)
-{
-	return rdma_protocol_roce(device, port);
-}
-
 enum rdma_driver_id rust_rdma_helper_ib_device_driver_id(const struct ib_device *device)
 {
 	return device->ops.driver_id;

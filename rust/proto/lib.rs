@@ -11,6 +11,7 @@
 #![cfg_attr(not(MODULE), no_std)]
 #![forbid(unsafe_code)]
 
+pub mod cma;
 pub mod ib;
 pub mod iw;
 pub mod pacing;

@@ -12,9 +12,15 @@ use crate::{
         GidEntry, //
     },
     mad::RecvMad,
+    os::net::NetDevice,
     path::PathRec,
-    proto::wire::Gid,
+    proto::{
+        ib::PathKind,
+        wire::Gid, //
+    },
+    sa::GroupRec,
 };
+use core::ptr;
 use kernel::{
     error::to_result,
     prelude::*, //
@@ -84,6 +90,35 @@ impl AhAttr {
                 port.number(),
                 mad.completion(),
                 mad.grh(),
+                &mut raw,
+            )
+        })?;
+        // INVARIANT: The call succeeded.
+        Ok(Self {
+            raw,
+            port: port.clone(),
+        })
+    }
+
+    /// Finds the way to a multicast group; on RoCE, from an address of `net_device`.
+    ///
+    /// Context: any.
+    pub fn to_group(
+        port: &Port,
+        mut group: GroupRec,
+        net_device: Option<&NetDevice>,
+        kind: PathKind,
+    ) -> Result<Self> {
+        let mut raw = bindings::rdma_ah_attr::default();
+        // SAFETY: The port is valid, the net device is too unless it is null, and the rest are
+        // references.
+        to_result(unsafe {
+            bindings::ib_init_ah_from_mcmember(
+                port.device().as_raw(),
+                port.number(),
+                &mut group.0,
+                net_device.map_or(ptr::null_mut(), NetDevice::as_raw),
+                gid::type_for(kind),
                 &mut raw,
             )
         })?;

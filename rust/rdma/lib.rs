@@ -8,6 +8,7 @@
 //! - *atomic*: also under a spinlock or with interrupts off, but not from an interrupt;
 //! - *any*: also from hard irq.
 
+pub mod addr;
 pub mod ah;
 pub mod client;
 pub mod counters;
@@ -18,6 +19,7 @@ pub mod gid;
 pub mod mad;
 pub mod os;
 pub mod path;
+pub mod sa;
 
 pub use rdma_bindings as bindings;
 pub use rdma_proto as proto;

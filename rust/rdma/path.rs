@@ -16,6 +16,17 @@ use crate::{
     },
 };
 
+/// What a path is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PathRole {
+    /// Connection messages, and data too unless there are paths for it.
+    Management,
+    /// Data from the peer.
+    Inbound,
+    /// Data to the peer.
+    Outbound,
+}
+
 /// A path as the RDMA core and its users exchange it.
 ///
 /// # Invariants
@@ -49,12 +60,7 @@ impl PathRec {
             rate: path.rate,
             packet_life_time_selector: exactly,
             packet_life_time: path.packet_life.get(),
-            rec_type: match path.kind {
-                PathKind::Ib => bindings::SA_PATH_REC_TYPE_IB,
-                PathKind::RoceV1 => bindings::SA_PATH_REC_TYPE_ROCE_V1,
-                PathKind::RoceV2 => bindings::SA_PATH_REC_TYPE_ROCE_V2,
-                PathKind::Opa => bindings::SA_PATH_REC_TYPE_OPA,
-            },
+            rec_type: rec_type(path.kind),
             ..Default::default()
         };
         let link = &mut rec.__bindgen_anon_1;
@@ -90,6 +96,38 @@ impl PathRec {
     /// Context: any.
     pub fn as_raw(&mut self) -> *mut bindings::sa_path_rec {
         &mut self.0
+    }
+
+    /// Makes this a RoCE path, whose route is known to lead through `dmac`.
+    ///
+    /// Context: any.
+    pub fn set_next_hop(&mut self, kind: PathKind, dmac: [u8; 6]) {
+        // INVARIANT: The bytes that are not set are zeros, which suit every member.
+        self.0.rec_type = rec_type(kind);
+        self.0.__bindgen_anon_1 = Default::default();
+        self.0.__bindgen_anon_1.roce.route_resolved = true;
+        self.0.__bindgen_anon_1.roce.dmac = dmac;
+    }
+
+    /// Returns the service that the path is for.
+    ///
+    /// Context: any.
+    pub fn service_id(&self) -> ServiceId {
+        ServiceId(u64::from_be(self.0.service_id))
+    }
+
+    /// Returns what a path from the subnet administrator may be used for, if it says.
+    ///
+    /// Context: any.
+    pub fn role(&self) -> Option<PathRole> {
+        let has = |flag: u32| self.0.flags & flag != 0;
+        if self.0.flags == 0 || has(bindings::IB_PATH_GMP) {
+            Some(PathRole::Management)
+        } else if has(bindings::IB_PATH_INBOUND) {
+            Some(PathRole::Inbound)
+        } else {
+            has(bindings::IB_PATH_OUTBOUND).then_some(PathRole::Outbound)
+        }
     }
 
     /// Returns what the connection protocol needs of the record.
@@ -131,5 +169,14 @@ impl PathRec {
             rate: rec.rate,
             packet_life: TimeCode::new(rec.packet_life_time),
         }
+    }
+}
+
+fn rec_type(kind: PathKind) -> bindings::sa_path_rec_type {
+    match kind {
+        PathKind::Ib => bindings::SA_PATH_REC_TYPE_IB,
+        PathKind::RoceV1 => bindings::SA_PATH_REC_TYPE_ROCE_V1,
+        PathKind::RoceV2 => bindings::SA_PATH_REC_TYPE_ROCE_V2,
+        PathKind::Opa => bindings::SA_PATH_REC_TYPE_OPA,
     }
 }

@@ -1,12 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! RDMA devices and their ports.
+//! RDMA devices.
 //!
 //! C header: `include/rdma/ib_verbs.h`
 
+mod port;
+
+pub use port::Port;
+
 use crate::{
     bindings, gid,
+    os::net::Net,
     proto::{
+        cma::Depths,
         ib::PathKind,
         time::TimeCode,
         wire::{
@@ -20,21 +26,15 @@ use core::ptr::{
     NonNull, //
 };
 use kernel::{
-    error::{
-        from_err_ptr,
-        to_result, //
-    },
+    error::from_err_ptr,
     prelude::*,
-    sync::aref::{
-        ARef,
-        AlwaysRefCounted, //
-    },
-    types::Opaque,
+    sync::aref::AlwaysRefCounted,
+    types::Opaque, //
 };
 
 /// A registered RDMA device.
 ///
-/// An [`ARef<Device>`] holds off the end of its unregistration, so a client must drop its own when
+/// A counted reference holds off the end of its unregistration, so a client must drop its own when
 /// it is told of the removal.
 ///
 /// # Invariants
@@ -66,7 +66,10 @@ unsafe impl AlwaysRefCounted for Device {
 pub struct DeviceKey(usize);
 
 impl DeviceKey {
-    pub(crate) fn of(device: *const bindings::ib_device) -> Self {
+    /// Returns the identity of a C device.
+    ///
+    /// Context: any.
+    pub fn of(device: *const bindings::ib_device) -> Self {
         Self(device.addr())
     }
 }
@@ -124,6 +127,53 @@ impl Device {
             != 0
     }
 
+    /// Returns the most READs that one QP can issue and serve at once.
+    ///
+    /// Context: any.
+    pub fn read_depths(&self) -> Depths {
+        // SAFETY: The device is valid, and the field is fixed at registration.
+        let issued = unsafe { (*self.as_raw()).attrs.max_qp_init_rd_atom };
+        // SAFETY: As above.
+        let served = unsafe { (*self.as_raw()).attrs.max_qp_rd_atom };
+        Depths {
+            initiator: issued.try_into().unwrap_or(u8::MAX),
+            responder: served.try_into().unwrap_or(u8::MAX),
+        }
+    }
+
+    /// Returns the kind of node, an `RDMA_NODE_*` number.
+    ///
+    /// Context: any.
+    pub fn node_type(&self) -> u8 {
+        // SAFETY: The device is valid, and the field is fixed at registration.
+        unsafe { (*self.as_raw()).node_type }
+    }
+
+    /// Returns which driver serves the device, an `RDMA_DRIVER_*` number.
+    ///
+    /// Context: any.
+    pub fn driver(&self) -> bindings::rdma_driver_id {
+        // SAFETY: The device is valid.
+        unsafe { bindings::ib_device_driver_id(self.as_raw()) }
+    }
+
+    /// Returns whether the device goes by `name` now.
+    ///
+    /// Context: any.
+    pub fn is_named(&self, name: &CStr) -> bool {
+        // SAFETY: The device is valid. A rename may be under way, hence the volatile read.
+        let own = unsafe { (&raw const (*self.as_raw()).name).read_volatile() };
+        own.starts_with(name.to_bytes_with_nul())
+    }
+
+    /// Returns whether tasks in `net` may use the device.
+    ///
+    /// Context: any.
+    pub fn is_visible_in(&self, net: &Net) -> bool {
+        // SAFETY: Both are valid.
+        unsafe { bindings::rdma_dev_access_netns(self.as_raw(), net.as_raw()) }
+    }
+
     /// Returns the device's ports.
     ///
     /// Context: any.
@@ -152,111 +202,5 @@ impl Device {
         // SAFETY: This puts that reference.
         unsafe { bindings::rdma_put_gid_attr(entry) };
         Some(number)
-    }
-}
-
-/// A port of a device, which it keeps registered.
-///
-/// # Invariants
-///
-/// `number` is a port of `device`.
-#[derive(Clone)]
-pub struct Port {
-    device: ARef<Device>,
-    number: u32,
-}
-
-impl Port {
-    /// Returns the device.
-    ///
-    /// Context: any.
-    pub fn device(&self) -> &Device {
-        &self.device
-    }
-
-    /// Returns the port's number.
-    ///
-    /// Context: any.
-    pub fn number(&self) -> u32 {
-        self.number
-    }
-
-    /// Returns whether the port makes connections with the InfiniBand protocol, as RoCE does too.
-    ///
-    /// Context: any.
-    pub fn speaks_ib_cm(&self) -> bool {
-        // SAFETY: The port exists by the invariant.
-        unsafe { bindings::rdma_cap_ib_cm(self.device.as_raw(), self.number) }
-    }
-
-    /// Returns whether the port has Omni-Path's 32-bit LIDs.
-    ///
-    /// Context: any.
-    pub fn is_opa(&self) -> bool {
-        // SAFETY: The port exists by the invariant.
-        unsafe { bindings::rdma_cap_opa_ah(self.device.as_raw(), self.number) }
-    }
-
-    /// Returns whether the length of a received datagram is known to include its header's 40 bytes.
-    ///
-    /// It should, but RoCE adapters differ: qedr, for one, leaves them out.
-    pub(crate) fn counts_grh(&self) -> bool {
-        // SAFETY: The port exists by the invariant.
-        let roce = unsafe { bindings::rdma_protocol_roce(self.device.as_raw(), self.number) };
-        // SAFETY: The device is valid.
-        let driver = unsafe { bindings::ib_device_driver_id(self.device.as_raw()) };
-        !roce || driver == bindings::RDMA_DRIVER_RXE
-    }
-
-    /// Returns where `pkey` is in the port's table.
-    ///
-    /// Context: any.
-    pub fn find_pkey(&self, pkey: u16) -> Result<u16> {
-        let mut index = 0;
-        // SAFETY: The port exists by the invariant, and `index` is writable.
-        to_result(unsafe {
-            bindings::ib_find_cached_pkey(self.device.as_raw(), self.number, pkey, &mut index)
-        })?;
-        Ok(index)
-    }
-
-    /// Returns an entry of the port's partition key table.
-    ///
-    /// Context: any.
-    pub fn pkey(&self, index: u16) -> Result<u16> {
-        let mut pkey = 0;
-        // SAFETY: The port exists by the invariant, and `pkey` is writable.
-        to_result(unsafe {
-            bindings::ib_get_cached_pkey(self.device.as_raw(), self.number, index.into(), &mut pkey)
-        })?;
-        Ok(pkey)
-    }
-
-    /// Returns the first entry of the port's GID table.
-    ///
-    /// Context: any.
-    pub fn default_gid(&self) -> Result<Gid> {
-        let mut gid = bindings::ib_gid::default();
-        // SAFETY: The port exists by the invariant, and `gid` is writable.
-        to_result(unsafe {
-            bindings::rdma_query_gid(self.device.as_raw(), self.number, 0, &mut gid)
-        })?;
-        Ok(gid::from_raw(gid))
-    }
-
-    /// Tells the subnet manager whether a connection manager serves this port.
-    ///
-    /// Context: may sleep.
-    pub fn advertise_cm(&self, present: bool) -> Result {
-        let mut change = bindings::ib_port_modify::default();
-        if present {
-            change.set_port_cap_mask = bindings::IB_PORT_CM_SUP;
-        } else {
-            change.clr_port_cap_mask = bindings::IB_PORT_CM_SUP;
-        }
-        // SAFETY: The port exists by the invariant, and `change` is valid.
-        to_result(unsafe {
-            bindings::ib_modify_port(self.device.as_raw(), self.number, 0, &mut change)
-        })
     }
 }

@@ -1,0 +1,349 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The `struct rdma_cm_id` that a consumer holds, within the structure that `ib_core` reads.
+
+use super::{
+    tracking::Tracking,
+    QpType, //
+};
+use crate::{
+    id::{
+        Addressing,
+        Id,
+        Inner, //
+    },
+    port::Seat,
+    route::Paths, //
+};
+use core::ptr;
+use kernel::{
+    container_of, new_mutex,
+    prelude::*,
+    sync::{
+        aref::ARef,
+        Arc,
+        ArcBorrow,
+        Mutex,
+        SetOnce, //
+    },
+    types::Opaque,
+};
+use rdma::{
+    addr,
+    bindings::{
+        self,
+        rdma_cm_id,
+        rdma_id_private, //
+    },
+    gid::GidEntry,
+    os::net::Net,
+    path::PathRec,
+    proto::cma::{
+        Address,
+        Ends,
+        PortSpace,
+        State, //
+    },
+    sa::ServiceRec,
+};
+
+/// A consumer's handler and its argument.
+#[derive(Clone, Copy)]
+pub(crate) struct Consumer {
+    pub(super) handler: bindings::rdma_cm_event_handler,
+    pub(super) context: *mut c_void,
+}
+
+/// What an id is made with.
+#[derive(Clone, Copy)]
+pub(crate) struct Blueprint {
+    pub(crate) consumer: Consumer,
+    pub(crate) space: PortSpace,
+    pub(crate) qp_type: QpType,
+}
+
+impl Blueprint {
+    /// Returns the same with no handler.
+    pub(crate) fn unattended(mut self) -> Self {
+        self.consumer.handler = None;
+        self
+    }
+}
+
+/// Primary and alternate must be neighbours.
+type PathStore = Opaque<[PathRec; 4]>;
+
+/// The C structure is the only copy of its fields: consumers write the handler, the context, the QP
+/// and parts of the path whenever they like, so each use is a `READ_ONCE` or a `WRITE_ONCE`.
+///
+/// # Invariants
+///
+/// - The structure is initialised, and its handler is null or may be called with it.
+/// - Its namespace is `net`, and its paths and services are null or point into the fields here.
+/// - Its tracking entry is used only under `tracking`, and is in the state that that says.
+#[pin_data]
+pub(crate) struct Handle {
+    #[pin]
+    raw: Opaque<rdma_id_private>,
+    net: ARef<Net>,
+    paths: SetOnce<KBox<PathStore>>,
+    services: SetOnce<KVec<ServiceRec>>,
+    #[pin]
+    pub(super) tracking: Mutex<Tracking>,
+}
+
+// SAFETY: The fields are plain values that any thread may load and store, or have their own locks.
+unsafe impl Send for Handle {}
+// SAFETY: As above; no Rust reference to a field of the C structure is ever made.
+unsafe impl Sync for Handle {}
+
+macro_rules! load {
+    ($handle:expr, $($field:ident).+) => {{
+        let raw = $handle.as_private();
+        // SAFETY: The structure is initialised by the invariant.
+        unsafe { (&raw const (*raw).$($field).+).read_volatile() }
+    }};
+}
+pub(super) use load;
+
+macro_rules! store {
+    ($handle:expr, $($field:ident).+, $value:expr) => {{
+        let (raw, value) = ($handle.as_private(), $value);
+        // SAFETY: The structure is valid by the invariant.
+        unsafe { (&raw mut (*raw).$($field).+).write_volatile(value) }
+    }};
+}
+pub(super) use store;
+
+impl Handle {
+    /// Context: may sleep.
+    pub(crate) fn new(net: &Net, blueprint: Blueprint) -> impl PinInit<Self> + '_ {
+        pin_init!(Self {
+            raw <- Opaque::ffi_init(move |raw: *mut rdma_id_private| {
+                // SAFETY: `raw` is valid for writes, and zeros suit every field.
+                unsafe { raw.write_bytes(0, 1) };
+                // SAFETY: It is initialised now, and not shared yet.
+                let it = unsafe { &mut *raw };
+                it.id.event_handler = blueprint.consumer.handler;
+                it.id.context = blueprint.consumer.context;
+                it.id.ps = blueprint.space.0;
+                it.id.qp_type = blueprint.qp_type.0;
+                it.id.route.addr.dev_addr.net = net.as_raw();
+                // SAFETY: The entry is valid, and pinned.
+                unsafe { bindings::rdma_restrack_new(&mut it.res, bindings::RDMA_RESTRACK_CM_ID) };
+                // SAFETY: So is the mutex.
+                unsafe { bindings::rdma_id_init_handler_mutex(raw) };
+            }),
+            net: net.into(),
+            paths: SetOnce::new(),
+            services: SetOnce::new(),
+            tracking <- new_mutex!(Tracking::Nameless, "rdma_cm::tracking"),
+        })
+    }
+
+    /// Keeps the paths for as long as the id lasts, since consumers read them with no lock.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn set_paths(&self, paths: &Paths) -> Result {
+        let all = [
+            Some(paths.primary),
+            paths.alternate,
+            paths.inbound,
+            paths.outbound,
+        ];
+        let store = Opaque::new(all.map(|rec| rec.unwrap_or(paths.primary)));
+        if !self.paths.populate(KBox::new(store, GFP_KERNEL)?) {
+            return Err(EALREADY);
+        }
+        let first = self
+            .paths
+            .as_ref()
+            .ok_or(EINVAL)?
+            .get()
+            .cast::<bindings::sa_path_rec>();
+        let [primary, _, inbound, outbound] = [0, 1, 2, 3]
+            .map(|index| all[index].map_or(ptr::null_mut(), |_| first.wrapping_add(index)));
+        store!(self, id.route.path_rec, primary);
+        store!(self, id.route.path_rec_inbound, inbound);
+        store!(self, id.route.path_rec_outbound, outbound);
+        publish_barrier();
+        store!(
+            self,
+            id.route.num_pri_alt_paths,
+            1 + c_int::from(paths.alternate.is_some())
+        );
+        Ok(())
+    }
+
+    /// Context: may sleep.
+    pub(crate) fn set_services(&self, services: &[ServiceRec]) -> Result {
+        let mut copy = KVec::new();
+        copy.extend_from_slice(services, GFP_KERNEL)?;
+        if !self.services.populate(copy) {
+            return Err(EALREADY);
+        }
+        let kept = self.services.as_ref().ok_or(EINVAL)?;
+        store!(self, id.route.service_recs, kept.as_ptr().cast_mut().cast());
+        publish_barrier();
+        store!(self, id.route.num_service_recs, kept.len() as c_uint);
+        Ok(())
+    }
+}
+
+/// Readers go by the count, so the pointer has to be there first.
+fn publish_barrier() {
+    kernel::sync::barrier::smp_mb(kernel::sync::barrier::Write);
+}
+
+/// Context: any.
+impl Handle {
+    pub(super) fn as_private(&self) -> *mut rdma_id_private {
+        self.raw.get()
+    }
+
+    pub(super) fn as_raw(&self) -> *mut rdma_cm_id {
+        // SAFETY: The structure is valid.
+        unsafe { &raw mut (*self.as_private()).id }
+    }
+
+    /// Returns the id behind a consumer's pointer.
+    ///
+    /// The reference is counted, since the id may be destroyed by its handler during the call.
+    ///
+    /// # Safety
+    ///
+    /// `raw` must have come from this module, and its id must not have been destroyed.
+    pub(super) unsafe fn id(raw: *mut rdma_cm_id) -> Arc<Id> {
+        // SAFETY: Every `rdma_cm_id` that we hand out is within a `Handle`.
+        let private = unsafe { container_of!(raw, rdma_id_private, id) };
+        // SAFETY: As above.
+        let handle = unsafe { container_of!(Opaque::cast_from(private), Self, raw) };
+        // SAFETY: Every `Handle` is within an `Id`.
+        let id = unsafe { container_of!(handle, Id, handle) };
+        // SAFETY: Every `Id` is in an `Arc`, and holds itself until it is destroyed.
+        unsafe { ArcBorrow::from_raw(id) }.into()
+    }
+
+    pub(crate) fn net(&self) -> &Net {
+        &self.net
+    }
+
+    pub(crate) fn space(&self) -> PortSpace {
+        PortSpace(load!(self, id.ps))
+    }
+
+    pub(crate) fn qp_type(&self) -> QpType {
+        QpType(load!(self, id.qp_type))
+    }
+
+    pub(crate) fn blueprint(&self) -> Blueprint {
+        Blueprint {
+            consumer: Consumer {
+                handler: load!(self, id.event_handler),
+                context: load!(self, id.context),
+            },
+            space: self.space(),
+            qp_type: self.qp_type(),
+        }
+    }
+
+    /// The id's lock keeps the parts in step.
+    pub(crate) fn addressing(&self, _locked: &Inner) -> Addressing {
+        let [local, remote] = self.socket_addresses().map(|bytes| {
+            // SAFETY: The storage is initialised, and large enough.
+            Address::decode(&unsafe { bytes.read_volatile() })
+        });
+        Addressing {
+            ends: Ends { local, remote },
+            link: addr::link_from_raw(&load!(self, id.route.addr.dev_addr)),
+        }
+    }
+
+    pub(crate) fn set_addressing(&self, _locked: &mut Inner, addressing: &Addressing) {
+        let Addressing { ends, link } = addressing;
+        for (bytes, address) in self
+            .socket_addresses()
+            .into_iter()
+            .zip([ends.local, ends.remote])
+        {
+            // SAFETY: The storage is large enough.
+            unsafe { bytes.write_volatile(address.encode()) };
+        }
+        let link = addr::link_to_raw(link, &self.net);
+        macro_rules! copy {
+            ($($field:ident),+) => { $(store!(self, id.route.addr.dev_addr.$field, link.$field);)+ };
+        }
+        copy!(
+            src_dev_addr,
+            dst_dev_addr,
+            broadcast,
+            dev_type,
+            bound_dev_if,
+            network,
+            hoplimit
+        );
+    }
+
+    fn socket_addresses(&self) -> [*mut [u8; Address::SIZE]; 2] {
+        let raw = self.as_raw();
+        // SAFETY: The structure is valid.
+        let local = unsafe { &raw mut (*raw).route.addr.src_addr };
+        // SAFETY: As above.
+        let remote = unsafe { &raw mut (*raw).route.addr.dst_addr };
+        [local.cast(), remote.cast()]
+    }
+
+    pub(crate) fn paths(&self) -> Option<Paths> {
+        // SAFETY: The records are initialised.
+        let [primary, alternate, inbound, outbound] =
+            unsafe { self.paths.as_ref()?.get().read_volatile() };
+        Some(Paths {
+            primary,
+            alternate: (load!(self, id.route.num_pri_alt_paths) == 2).then_some(alternate),
+            inbound: (!load!(self, id.route.path_rec_inbound).is_null()).then_some(inbound),
+            outbound: (!load!(self, id.route.path_rec_outbound).is_null()).then_some(outbound),
+        })
+    }
+
+    /// The pointers borrow from `seat`, which the id keeps until [`Handle::hide_seat`].
+    pub(crate) fn show_seat(&self, seat: &Seat) {
+        let (port, device) = (seat.hardware(), seat.hardware().device());
+        // SAFETY: There are no requirements.
+        let transport = unsafe { bindings::rdma_node_get_transport(device.node_type().into()) };
+        store!(self, id.route.addr.dev_addr.transport, transport);
+        store!(
+            self,
+            id.route.addr.dev_addr.sgid_attr,
+            GidEntry::as_raw(seat.source.as_deref())
+        );
+        store!(
+            self,
+            id.port_num,
+            if seat.every_port { 0 } else { port.number() }
+        );
+        store!(self, id.device, device.as_raw());
+    }
+
+    pub(crate) fn show_qpn(&self, qpn: u32) {
+        store!(self, qp_num, qpn);
+    }
+
+    pub(crate) fn show_state(&self, state: State) {
+        let state = match state {
+            State::Idle => bindings::RDMA_CM_IDLE,
+            State::AddrQuery => bindings::RDMA_CM_ADDR_QUERY,
+            State::AddrResolved => bindings::RDMA_CM_ADDR_RESOLVED,
+            State::RouteQuery => bindings::RDMA_CM_ROUTE_QUERY,
+            State::RouteResolved => bindings::RDMA_CM_ROUTE_RESOLVED,
+            State::Connect => bindings::RDMA_CM_CONNECT,
+            State::Disconnect => bindings::RDMA_CM_DISCONNECT,
+            State::AddrBound => bindings::RDMA_CM_ADDR_BOUND,
+            State::Listen => bindings::RDMA_CM_LISTEN,
+            State::DeviceRemoval => bindings::RDMA_CM_DEVICE_REMOVAL,
+            State::Destroying => bindings::RDMA_CM_DESTROYING,
+            State::AddrInfoQuery => bindings::RDMA_CM_ADDRINFO_QUERY,
+            State::AddrInfoResolved => bindings::RDMA_CM_ADDRINFO_RESOLVED,
+        };
+        store!(self, state, state);
+    }
+}

@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An id of `ib_cm`: `include/rdma/ib_cm.h`.
+
+use super::{
+    event::{
+        raw_bytes,
+        raw_ece, //
+    },
+    ib_events::{
+        on_event,
+        on_request, //
+    },
+    lower::as_context,
+    QpType,
+};
+use crate::{
+    event::Terms,
+    id::Id,
+    route::Paths, //
+};
+use core::{
+    mem::ManuallyDrop,
+    ptr, //
+};
+use kernel::{
+    error::{
+        from_err_ptr,
+        to_result, //
+    },
+    prelude::*,
+    sync::Arc,
+};
+use rdma::{
+    bindings::{
+        self,
+        ib_cm_id, //
+    },
+    device::Device,
+    gid::GidEntry,
+    path::PathRec,
+    proto::{
+        time::TimeCode,
+        wire::{
+            Psn,
+            RejectReason,
+            ServiceId, //
+        },
+    },
+};
+
+/// About four seconds.
+const RESPONSE_TIMEOUT: TimeCode = TimeCode::new(20);
+const CM_RETRIES: u8 = 15;
+/// A QP's retry counts have three bits.
+const MAX_QP_RETRIES: u8 = 7;
+
+/// What an adapter has reported of a QP.
+#[derive(Clone, Copy)]
+pub(crate) struct QpEvent(pub(super) bindings::ib_event_type);
+
+/// Dropping it destroys the id, and may sleep.
+///
+/// # Invariants
+///
+/// It owns `raw`, or one share of it if that is a listener. The context of any other id is `user`.
+pub(crate) struct IbId {
+    raw: *mut ib_cm_id,
+    user: Option<Arc<Id>>,
+}
+
+// SAFETY: Any thread may use and destroy an id.
+unsafe impl Send for IbId {}
+// SAFETY: The functions of `ib_cm` lock the id themselves.
+unsafe impl Sync for IbId {}
+
+impl Drop for IbId {
+    fn drop(&mut self) {
+        // SAFETY: It is ours by the invariant. `user` is dropped after the last callback.
+        unsafe { bindings::ib_destroy_cm_id(self.raw) }
+    }
+}
+
+/// Context: may sleep.
+impl IbId {
+    pub(crate) fn create(device: &Device, user: &Arc<Id>) -> Result<Self> {
+        // SAFETY: The device is registered, and the context is the one that the handler expects.
+        let raw =
+            unsafe { bindings::ib_create_cm_id(device.as_raw(), Some(on_event), as_context(user)) };
+        Ok(Self {
+            raw: from_err_ptr(raw)?,
+            user: Some(user.clone()),
+        })
+    }
+
+    pub(crate) fn listen(device: &Device, service_id: ServiceId) -> Result<Self> {
+        let service_id = service_id.0.to_be();
+        // SAFETY: The device is registered, and the handler needs no context.
+        let raw =
+            unsafe { bindings::ib_cm_insert_listen(device.as_raw(), Some(on_request), service_id) };
+        Ok(Self {
+            raw: from_err_ptr(raw)?,
+            user: None,
+        })
+    }
+
+    /// # Safety
+    ///
+    /// The callback that announces `raw` must be running. If that is to return anything but zero,
+    /// the result must be surrendered first.
+    pub(super) unsafe fn adopt(raw: *mut ib_cm_id, user: &Arc<Id>) -> Self {
+        // SAFETY: No other callback of the id can run now, and the field is the consumer's to set.
+        unsafe { (*raw).context = as_context(user) };
+        // SAFETY: As above.
+        unsafe { (*raw).cm_handler = Some(on_event) };
+        Self {
+            raw,
+            user: Some(user.clone()),
+        }
+    }
+
+    /// Leaves the id to `ib_cm`, for a callback that is about to return an error.
+    pub(super) fn surrender(self) {
+        ManuallyDrop::new(self).user = None;
+    }
+
+    pub(crate) fn request(
+        &self,
+        service_id: ServiceId,
+        mut paths: Paths,
+        source: Option<&GidEntry>,
+        qp_type: QpType,
+        psn: Psn,
+        terms: &Terms<'_>,
+    ) -> Result {
+        let optional =
+            |rec: &mut Option<PathRec>| rec.as_mut().map_or(ptr::null_mut(), PathRec::as_raw);
+        let (private_data, private_data_len) = raw_bytes(terms.private_data);
+        let mut param = bindings::ib_cm_req_param {
+            service_id: service_id.0.to_be(),
+            primary_path: paths.primary.as_raw(),
+            alternate_path: optional(&mut paths.alternate),
+            primary_path_inbound: optional(&mut paths.inbound),
+            primary_path_outbound: optional(&mut paths.outbound),
+            ppath_sgid_attr: GidEntry::as_raw(source),
+            remote_cm_response_timeout: RESPONSE_TIMEOUT.get(),
+            local_cm_response_timeout: RESPONSE_TIMEOUT.get(),
+            max_cm_retries: CM_RETRIES,
+            qp_type: qp_type.0,
+            qp_num: terms.qpn,
+            starting_psn: psn.get(),
+            initiator_depth: terms.depths.initiator,
+            responder_resources: terms.depths.responder,
+            flow_control: terms.flow_control,
+            retry_count: terms.retry_count.min(MAX_QP_RETRIES),
+            rnr_retry_count: terms.rnr_retry_count.min(MAX_QP_RETRIES),
+            srq: (terms.srq != 0).into(),
+            ece: raw_ece(terms.ece),
+            private_data,
+            private_data_len,
+        };
+        // SAFETY: The id is valid, and so is all that `param` points to.
+        to_result(unsafe { bindings::ib_send_cm_req(self.raw, &mut param) })
+    }
+
+    pub(crate) fn find_service(
+        &self,
+        service_id: ServiceId,
+        mut path: PathRec,
+        source: Option<&GidEntry>,
+        terms: &Terms<'_>,
+    ) -> Result {
+        let (private_data, private_data_len) = raw_bytes(terms.private_data);
+        let mut param = bindings::ib_cm_sidr_req_param {
+            service_id: service_id.0.to_be(),
+            path: path.as_raw(),
+            sgid_attr: GidEntry::as_raw(source),
+            timeout_ms: RESPONSE_TIMEOUT.millis().0 as c_ulong,
+            max_cm_retries: CM_RETRIES,
+            private_data,
+            private_data_len,
+        };
+        // SAFETY: The id is valid, and so is all that `param` points to.
+        to_result(unsafe { bindings::ib_send_cm_sidr_req(self.raw, &mut param) })
+    }
+}
+
+/// Context: atomic, unless stated.
+impl IbId {
+    pub(super) fn as_raw(&self) -> *mut ib_cm_id {
+        self.raw
+    }
+
+    /// Has a repeat of the message that is being handled answered with an MRA.
+    pub(crate) fn ask_for_patience(&self) {
+        // SAFETY: The id is valid. This fails if the message has been answered, which is as well.
+        unsafe { bindings::ib_prepare_cm_mra(self.raw) };
+    }
+
+    pub(crate) fn reply(&self, psn: Psn, terms: &Terms<'_>) -> Result {
+        let (private_data, private_data_len) = raw_bytes(terms.private_data);
+        let mut param = bindings::ib_cm_rep_param {
+            qp_num: terms.qpn,
+            starting_psn: psn.get(),
+            initiator_depth: terms.depths.initiator,
+            responder_resources: terms.depths.responder,
+            failover_accepted: 0,
+            flow_control: terms.flow_control,
+            rnr_retry_count: terms.rnr_retry_count.min(MAX_QP_RETRIES),
+            srq: (terms.srq != 0).into(),
+            ece: raw_ece(terms.ece),
+            private_data,
+            private_data_len,
+        };
+        // SAFETY: The id is valid, and so is the private data.
+        to_result(unsafe { bindings::ib_send_cm_rep(self.raw, &mut param) })
+    }
+
+    pub(crate) fn confirm(&self) -> Result {
+        // SAFETY: The id is valid.
+        to_result(unsafe { bindings::ib_send_cm_rtu(self.raw, ptr::null(), 0) })
+    }
+
+    pub(crate) fn reject(&self, reason: RejectReason, data: &[u8]) -> Result {
+        let (reason, (data, len)) = (reason.0.into(), raw_bytes(data));
+        // SAFETY: The id is valid, and so is the private data.
+        to_result(unsafe {
+            bindings::ib_send_cm_rej(self.raw, reason, ptr::null_mut(), 0, data, len)
+        })
+    }
+
+    /// Starts a disconnection, or completes the peer's. In any other state nothing is left to do.
+    pub(crate) fn disconnect(&self) {
+        // SAFETY: The id is valid.
+        if unsafe { bindings::ib_send_cm_dreq(self.raw, ptr::null(), 0) } != 0 {
+            // SAFETY: As above.
+            unsafe { bindings::ib_send_cm_drep(self.raw, ptr::null(), 0) };
+        }
+    }
+
+    pub(crate) fn offer_service(&self, terms: &Terms<'_>) -> Result {
+        self.answer_for_service(bindings::IB_SIDR_SUCCESS, terms)
+    }
+
+    pub(crate) fn refuse_service(&self, private_data: &[u8]) -> Result {
+        let terms = Terms {
+            private_data,
+            ..Terms::default()
+        };
+        self.answer_for_service(bindings::IB_SIDR_REJECT, &terms)
+    }
+
+    fn answer_for_service(&self, status: bindings::ib_cm_sidr_status, terms: &Terms<'_>) -> Result {
+        let (private_data, private_data_len) = raw_bytes(terms.private_data);
+        let mut param = bindings::ib_cm_sidr_rep_param {
+            status,
+            qp_num: terms.qpn,
+            qkey: terms.qkey,
+            ece: raw_ece(terms.ece),
+            private_data,
+            private_data_len,
+            ..Default::default()
+        };
+        // SAFETY: The id is valid, and so is the private data.
+        to_result(unsafe { bindings::ib_send_cm_sidr_rep(self.raw, &mut param) })
+    }
+
+    /// Context: any.
+    pub(crate) fn notify(&self, event: QpEvent) -> Result {
+        // SAFETY: The id is valid.
+        to_result(unsafe { bindings::ib_cm_notify(self.raw, event.0) })
+    }
+}

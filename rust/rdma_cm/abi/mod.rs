@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The boundary with C: `include/rdma/rdma_cm.h` above, and the lower managers and verbs below.
+
+mod accessors;
+#[cfg(CONFIG_INFINIBAND_ADDR_TRANS_CONFIGFS)]
+mod configfs;
+mod event;
+mod functions;
+mod handle;
+mod ib;
+mod ib_events;
+mod iw;
+mod lower;
+mod qp;
+mod tracking;
+
+#[cfg(CONFIG_INFINIBAND_ADDR_TRANS_CONFIGFS)]
+pub(crate) use configfs::Configfs;
+pub(crate) use event::{
+    Cookie,
+    HandlerLock, //
+};
+pub(crate) use handle::{
+    Blueprint,
+    Handle, //
+};
+pub(crate) use ib::{
+    IbId,
+    QpEvent, //
+};
+pub(crate) use iw::IwId;
+pub(crate) use lower::{
+    Lower,
+    Newcomer, //
+};
+pub(crate) use qp::{
+    NewQp,
+    Qp,
+    QpAttr,
+    QpAttrs,
+    QpKey,
+    QpRecipe,
+    QpStage,
+    QpType, //
+};
+
+use crate::manager::Manager;
+use kernel::{
+    prelude::*,
+    sync::{
+        global_lock,
+        Arc, //
+    },
+};
+
+global_lock! {
+    /// The manager, for the C entry points that are given no id.
+    // SAFETY: `publish` runs before the client is registered or any export can be called.
+    pub(crate) unsafe(uninit) static MANAGER: Mutex<Option<Arc<Manager>>> = None;
+}
+
+/// Sets [`MANAGER`].
+///
+/// Context: may sleep; once, when the module loads.
+pub(crate) fn publish(manager: Arc<Manager>) {
+    // SAFETY: The module is initialised only once.
+    unsafe { MANAGER.init() };
+    *MANAGER.lock() = Some(manager);
+}
+
+/// Context: may sleep.
+pub(crate) fn may_bind_privileged_port() -> bool {
+    // SAFETY: The capability exists.
+    unsafe { kernel::bindings::capable(kernel::bindings::CAP_NET_BIND_SERVICE as c_int) }
+}
+
+/// Stands in for the settings where the kernel is built without them.
+#[cfg(not(CONFIG_INFINIBAND_ADDR_TRANS_CONFIGFS))]
+pub(crate) struct Configfs;
+
+#[cfg(not(CONFIG_INFINIBAND_ADDR_TRANS_CONFIGFS))]
+impl Configfs {
+    pub(crate) fn register() -> Result<Self> {
+        Ok(Self)
+    }
+}

@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Calling the consumer's handler, and the events that wait for that.
+//!
+//! A lower manager's events are reported from its own callback. All others have room in the id, and
+//! are reported by its work.
+
+use crate::{
+    abi::HandlerLock,
+    destroy::Doom,
+    event::{
+        Event,
+        Kind, //
+    },
+    id::{
+        Id,
+        Inner, //
+    },
+};
+use core::mem;
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    workqueue::WorkItem, //
+};
+use rdma::proto::cma::{
+    Address,
+    Happening,
+    Link,
+    State, //
+};
+
+/// How the id's one query has ended.
+pub(crate) enum Outcome {
+    /// With the local address that the route starts at.
+    Address(Result<(Address, Link)>),
+    Service(Result),
+    Route(Result),
+}
+
+#[derive(Default)]
+pub(crate) struct Pending {
+    outcome: Option<Outcome>,
+    pub(crate) address_changed: bool,
+    pub(crate) peer_moved: bool,
+}
+
+impl Pending {
+    pub(crate) fn has_outcome(&self) -> bool {
+        self.outcome.is_some()
+    }
+}
+
+impl Inner {
+    fn has_events(&self) -> bool {
+        let it = &self.pending;
+        it.has_outcome() || it.address_changed || it.peer_moved || self.groups.has_news()
+    }
+}
+
+impl WorkItem for Id {
+    type Pointer = Arc<Self>;
+
+    /// Delivers one event, so that a busy id takes turns with the others.
+    fn run(id: Arc<Self>) {
+        let doom = id.report_next(&id.handle.lock_handler());
+        if let Some(doom) = doom {
+            doom.carry_out();
+        }
+        if id.inner.lock().has_events() {
+            id.wake();
+        }
+    }
+}
+
+impl Id {
+    /// Has the waiting events reported.
+    ///
+    /// Context: any.
+    pub(crate) fn wake(self: &Arc<Self>) {
+        self.manager.events.enqueue(self);
+    }
+
+    /// Context: any.
+    pub(crate) fn conclude(self: &Arc<Self>, outcome: Outcome) {
+        let mut inner = self.inner.lock();
+        inner.query = None;
+        inner.pending.outcome = Some(outcome);
+        drop(inner);
+        self.wake();
+    }
+}
+
+/// Context: may sleep. What is returned must be carried out once the handler mutex is released.
+impl Id {
+    /// Calls the handler, which has the id destroyed by returning anything but zero.
+    pub(crate) fn report(
+        self: &Arc<Self>,
+        held: &HandlerLock<'_>,
+        event: &Event<'_>,
+    ) -> Option<Doom> {
+        match held.call(event) {
+            0 => None,
+            errno => self.condemn(held, errno),
+        }
+    }
+
+    /// Calls the handler, unless the state has no place for the event.
+    pub(crate) fn report_if(
+        self: &Arc<Self>,
+        held: &HandlerLock<'_>,
+        happening: Happening,
+        event: &Event<'_>,
+    ) -> Option<Doom> {
+        let admitted = self.step(|machine| machine.admit(happening));
+        admitted.then(|| self.report(held, event)).flatten()
+    }
+
+    fn report_next(self: &Arc<Self>, held: &HandlerLock<'_>) -> Option<Doom> {
+        let mut inner = self.inner.lock();
+        let pending = &mut inner.pending;
+        if let Some(outcome) = pending.outcome.take() {
+            drop(inner);
+            self.report_outcome(held, outcome)
+        } else if mem::take(&mut pending.address_changed) {
+            drop(inner);
+            self.report_if(held, Happening::Notice, &Event::plain(Kind::AddrChange))
+        } else if mem::take(&mut pending.peer_moved) {
+            drop(inner);
+            let event = Event::failure(Kind::Unreachable, ETIMEDOUT);
+            self.report_if(held, Happening::PeerMoved, &event)
+        } else {
+            drop(inner);
+            self.report_news(held);
+            None
+        }
+    }
+
+    fn report_outcome(self: &Arc<Self>, held: &HandlerLock<'_>, outcome: Outcome) -> Option<Doom> {
+        let (result, ended, success, failure): (_, fn(bool) -> Happening, _, _) = match outcome {
+            Outcome::Address(_) if self.state() != State::AddrQuery => return None,
+            // The device is taken only now, so that its removal cannot be the id's first event.
+            Outcome::Address(found) => (
+                found.and_then(|(local, link)| self.adopt_link(local, link)),
+                Happening::AddrQueryEnded,
+                Kind::AddrResolved,
+                Kind::AddrError,
+            ),
+            Outcome::Service(result) => (
+                result,
+                Happening::ServiceQueryEnded,
+                Kind::AddrInfoResolved,
+                Kind::AddrInfoError,
+            ),
+            Outcome::Route(result) => (
+                result,
+                Happening::RouteQueryEnded,
+                Kind::RouteResolved,
+                Kind::RouteError,
+            ),
+        };
+        let event = match result {
+            Ok(()) => Event::plain(success),
+            Err(error) => Event::failure(failure, error),
+        };
+        self.report_if(held, ended(result.is_ok()), &event)
+    }
+}

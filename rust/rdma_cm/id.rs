@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An id: one listener, or one end of a connection.
+
+use crate::{
+    abi::{
+        Blueprint,
+        Handle,
+        Lower, //
+    },
+    bind::Binding,
+    connect::Negotiation,
+    dispatch::Pending,
+    manager::Manager,
+    multicast::Groups,
+    network::Neighbour,
+    options::Options,
+    port::Seat,
+    qp::QpState, //
+};
+use kernel::{
+    impl_has_work, new_condvar, new_mutex, new_spinlock_irq, new_work,
+    prelude::*,
+    sync::{
+        Arc,
+        CondVar,
+        Mutex,
+        SpinLockIrq,
+        SpinLockIrqGuard, //
+    },
+    workqueue::Work,
+};
+use rdma::{
+    addr::Resolution,
+    os::{
+        lender::Lender,
+        net::Net,
+        random_u32, //
+    },
+    proto::{
+        cma::{
+            Address,
+            Begun,
+            Call,
+            Ends,
+            Link,
+            Machine,
+            State, //
+        },
+        wire::Psn,
+    },
+    sa,
+};
+
+/// Where an id and its peer are, as far as that is known.
+#[derive(Clone, Copy)]
+pub(crate) struct Addressing {
+    pub(crate) ends: Ends,
+    pub(crate) link: Link,
+}
+
+impl Default for Addressing {
+    fn default() -> Self {
+        Self {
+            ends: Ends {
+                local: Address::NONE,
+                remote: Address::NONE,
+            },
+            link: Link::default(),
+        }
+    }
+}
+
+/// Whatever may sleep when it is dropped holds the id, and is taken out by its destruction. So the
+/// last reference to an id may go in any context.
+#[pin_data]
+pub(crate) struct Id {
+    #[pin]
+    pub(crate) handle: Handle,
+    pub(crate) manager: Arc<Manager>,
+    pub(crate) serial: u64,
+    /// The listener that this id stands in for on one device.
+    pub(crate) wildcard: Option<Arc<Id>>,
+    /// The first PSN that its QP expects.
+    pub(crate) psn: Psn,
+    #[pin]
+    pub(crate) inner: SpinLockIrq<Inner>,
+    /// Also guards the C structure's pointer to the QP.
+    #[pin]
+    pub(crate) qp: Mutex<QpState>,
+    /// The id of `ib_cm` or `iw_cm`. No loan may be held while the consumer is called.
+    #[pin]
+    pub(crate) lower: Lender<Lower>,
+    /// Signalled when the handler returns from news of a multicast group.
+    #[pin]
+    pub(crate) news_told: CondVar,
+    #[pin]
+    work: Work<Self>,
+}
+
+impl_has_work! {
+    impl HasWork<Self> for Id { self.work }
+}
+
+#[derive(Default)]
+pub(crate) struct Inner {
+    pub(crate) machine: Machine,
+    /// The reference that the consumer's pointer stands for.
+    pub(crate) itself: Option<Arc<Id>>,
+    pub(crate) options: Options,
+    pub(crate) binding: Option<Binding>,
+    pub(crate) seat: Option<Seat>,
+    /// The latest search for the peer's address, which is kept after its end.
+    pub(crate) resolution: Option<Arc<Resolution<Id>>>,
+    pub(crate) query: Option<sa::Query>,
+    pub(crate) neighbour: Option<Neighbour>,
+    pub(crate) depths: Negotiation,
+    /// Zero until it is known.
+    pub(crate) qkey: u32,
+    pub(crate) groups: Groups,
+    pub(crate) pending: Pending,
+}
+
+impl Id {
+    /// Creates an id, which lasts until it is destroyed.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn create(
+        manager: &Arc<Manager>,
+        net: &Net,
+        blueprint: Blueprint,
+        wildcard: Option<Arc<Self>>,
+    ) -> Result<Arc<Self>> {
+        let id = Arc::pin_init(
+            pin_init!(Self {
+                handle <- Handle::new(net, blueprint),
+                manager: manager.clone(),
+                serial: manager.next_serial(),
+                wildcard,
+                psn: Psn::new(random_u32()),
+                inner <- new_spinlock_irq!(Inner::default(), "rdma_cm::id"),
+                qp <- new_mutex!(QpState::default(), "rdma_cm::qp"),
+                lower <- Lender::new(),
+                news_told <- new_condvar!("rdma_cm::news_told"),
+                work <- new_work!("rdma_cm::work"),
+            }),
+            GFP_KERNEL,
+        )?;
+        id.inner.lock().itself = Some(id.clone());
+        Ok(id)
+    }
+}
+
+/// Context: any.
+impl Id {
+    /// Locks the id in order to store something that its destruction must take out again.
+    ///
+    /// A handler can have the id destroyed while the call that caused its event is still running.
+    pub(crate) fn lock_unless_destroyed(&self) -> Result<SpinLockIrqGuard<'_, Inner>> {
+        let inner = self.inner.lock();
+        match inner.machine.state() {
+            State::Destroying => Err(EINVAL),
+            _ => Ok(inner),
+        }
+    }
+
+    /// The one way to change the state, since `ib_core` reads a copy of it.
+    pub(crate) fn step<R>(&self, change: impl FnOnce(&mut Machine) -> R) -> R {
+        let mut inner = self.inner.lock();
+        let result = change(&mut inner.machine);
+        self.handle.show_state(inner.machine.state());
+        result
+    }
+
+    /// Does the `work` of a call in the state that it leads to, and goes back if that fails.
+    ///
+    /// Context: as `work` allows.
+    pub(crate) fn attempt(&self, call: Call, work: impl FnOnce(Begun) -> Result) -> Result {
+        let begun = self.step(|machine| machine.begin(call)).ok_or(EINVAL)?;
+        work(begun).inspect_err(|_| {
+            self.step(|machine| machine.undo(begun));
+        })
+    }
+
+    pub(crate) fn state(&self) -> State {
+        self.inner.lock().machine.state()
+    }
+
+    pub(crate) fn seat(&self) -> Option<Seat> {
+        self.inner.lock().seat.clone()
+    }
+
+    pub(crate) fn addressing(&self) -> Addressing {
+        self.handle.addressing(&self.inner.lock())
+    }
+
+    pub(crate) fn set_addressing(&self, addressing: &Addressing) {
+        self.handle
+            .set_addressing(&mut self.inner.lock(), addressing);
+    }
+}

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Finding ids by a key that many may have.
+
+use crate::id::Id;
+use core::iter;
+use kernel::{
+    prelude::*,
+    rbtree::{
+        RBTree,
+        RBTreeNodeReservation, //
+    },
+    sync::Arc,
+};
+
+/// The memory for one entry, so that adding it cannot fail.
+pub(crate) struct Room<K>(RBTreeNodeReservation<(K, u64), Arc<Id>>);
+
+impl<K> Room<K> {
+    /// Context: may sleep.
+    pub(crate) fn new() -> Result<Self> {
+        RBTreeNodeReservation::new(GFP_KERNEL).map(Self)
+    }
+}
+
+/// Ids by key, and within a key by age. Context: any.
+pub(crate) struct Index<K>(RBTree<(K, u64), Arc<Id>>);
+
+impl<K> Default for Index<K> {
+    fn default() -> Self {
+        Self(RBTree::new())
+    }
+}
+
+impl<K: Copy + Ord> Index<K> {
+    pub(crate) fn insert(&mut self, room: Room<K>, key: K, id: &Arc<Id>) {
+        self.0
+            .insert(room.0.into_node((key, id.serial), id.clone()));
+    }
+
+    pub(crate) fn remove(&mut self, key: K, id: &Id) {
+        self.0.remove(&(key, id.serial));
+    }
+
+    pub(crate) fn contains(&self, key: K, id: &Id) -> bool {
+        self.0.get(&(key, id.serial)).is_some()
+    }
+
+    /// Returns the oldest id of `key` that is younger than `previous`.
+    ///
+    /// This lets a caller walk the ids and drop the lock between two.
+    pub(crate) fn next(&self, key: K, previous: Option<&Id>) -> Option<Arc<Id>> {
+        let from = previous.map_or(0, |id| id.serial + 1);
+        let cursor = self.0.cursor_lower_bound(&(key, from))?;
+        let ((found, _), id) = cursor.current();
+        (*found == key).then(|| id.clone())
+    }
+
+    /// Returns the ids of `key`, the oldest first.
+    pub(crate) fn ids(&self, key: K) -> impl Iterator<Item = Arc<Id>> + '_ {
+        iter::successors(self.next(key, None), move |id| self.next(key, Some(id)))
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<Id>> {
+        self.0.values()
+    }
+}

@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a consumer can set on an id. Context: any, unless stated.
+
+use crate::{
+    abi::QpType,
+    id::Id, //
+};
+use kernel::prelude::*;
+use rdma::{
+    bindings::{
+        RDMA_NODE_IB_CA,
+        RDMA_NODE_RNIC,
+        RDMA_NODE_UNSPECIFIED, //
+    },
+    device::Device,
+    proto::cma::State,
+};
+
+/// When a connected QP enters INIT.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum InitTime {
+    #[default]
+    OnCreate,
+    OnConnect,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Options {
+    pub(crate) tos: Option<u8>,
+    pub(crate) ack_timeout: Option<u8>,
+    pub(crate) min_rnr_timer: Option<u8>,
+    pub(crate) reusable: bool,
+    pub(crate) family_only: Option<bool>,
+    pub(crate) init_time: InitTime,
+    pub(crate) backlog: c_int,
+    node_type: Option<u8>,
+}
+
+impl Options {
+    /// Returns whether the id may be bound to `device`.
+    pub(crate) fn allow(&self, device: &Device) -> bool {
+        self.node_type.is_none_or(|only| only == device.node_type())
+    }
+}
+
+impl Id {
+    pub(crate) fn options(&self) -> Options {
+        self.inner.lock().options
+    }
+
+    /// Changes the options, if the state is one that `allows` it.
+    fn configure(&self, allows: impl Fn(State) -> bool, set: impl FnOnce(&mut Options)) -> Result {
+        let mut inner = self.inner.lock();
+        if !allows(inner.machine.state()) {
+            return Err(EINVAL);
+        }
+        set(&mut inner.options);
+        Ok(())
+    }
+
+    pub(crate) fn set_tos(&self, tos: u8) {
+        self.inner.lock().options.tos = Some(tos);
+    }
+
+    pub(crate) fn set_ack_timeout(&self, timeout: u8) -> Result {
+        let sends = [QpType::RC, QpType::XRC_INITIATOR].contains(&self.handle.qp_type());
+        self.configure(|_| sends, |it| it.ack_timeout = Some(timeout))
+    }
+
+    pub(crate) fn set_min_rnr_timer(&self, timer: u8) -> Result {
+        let receives = [QpType::RC, QpType::XRC_TARGET].contains(&self.handle.qp_type());
+        self.configure(
+            |_| receives && timer < 32,
+            |it| it.min_rnr_timer = Some(timer),
+        )
+    }
+
+    /// Others may have come to share the port, so this cannot be taken back once the id is bound.
+    pub(crate) fn set_reusable(&self, reusable: bool) -> Result {
+        let allows = |state| state == State::Idle || (reusable && state != State::Listen);
+        self.configure(allows, |it| it.reusable = reusable)
+    }
+
+    pub(crate) fn set_family_only(&self, only: bool) -> Result {
+        let allows = |state| matches!(state, State::Idle | State::AddrBound);
+        self.configure(allows, |it| it.family_only = Some(only))
+    }
+
+    pub(crate) fn restrict_node_type(&self, node_type: u8) -> Result {
+        let only = match u32::from(node_type) {
+            RDMA_NODE_UNSPECIFIED => None,
+            RDMA_NODE_IB_CA | RDMA_NODE_RNIC => Some(node_type),
+            _ => return Err(EINVAL),
+        };
+        self.configure(|state| state == State::Idle, |it| it.node_type = only)
+            .map_err(|_| EALREADY)
+    }
+
+    /// Context: may sleep.
+    pub(crate) fn set_init_time(&self, time: InitTime) -> Result {
+        let qp = self.qp.lock();
+        let has_qp = self.handle.qp(&qp).is_some();
+        self.configure(|_| !has_qp, |it| it.init_time = time)
+    }
+}

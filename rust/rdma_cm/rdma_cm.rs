@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The connection manager that connects by address and port, over InfiniBand, RoCE and iWARP.
+//!
+//! Its rules are [`rdma::proto::cma`]; the wire belongs to `ib_cm` and `iw_cm`, the *lower*
+//! managers. Contexts are named as in the [`rdma`] crate.
+//!
+//! Lock order: a listener's handler mutex, a request's, the RTNL, the registry, an id's QP mutex or
+//! its tracking mutex, the table of neighbours, the id's own lock. A consumer is called under the
+//! handler mutexes alone.
+
+#![deny(unsafe_code)]
+
+#[expect(unsafe_code)]
+mod abi;
+mod bind;
+mod connect;
+mod destroy;
+mod devices;
+mod dispatch;
+mod event;
+mod id;
+mod index;
+mod listen;
+mod manager;
+mod multicast;
+mod network;
+mod options;
+mod port;
+mod qp;
+mod receive;
+mod registry;
+mod request;
+mod resolve;
+mod route;
+
+use kernel::prelude::*;
+use manager::Manager;
+use rdma::{
+    client,
+    os::notifier::Watch, //
+};
+
+module! {
+    type: RdmaCm,
+    name: "rdma_cm",
+    description: "RDMA connection manager, in Rust",
+    license: "GPL",
+}
+
+/// Dropped in order: everything that calls into the manager goes before it does.
+#[pin_data]
+struct RdmaCm {
+    settings: abi::Configfs,
+    #[pin]
+    client: client::Registration,
+    neighbours: Watch<Manager>,
+    bonds: Watch<Manager>,
+    manager: manager::Instance,
+}
+
+impl kernel::InPlaceModule for RdmaCm {
+    fn init(_module: &'static ThisModule) -> impl PinInit<Self, Error> {
+        try_pin_init!(Self {
+            manager: manager::Instance::new()?,
+            bonds: Watch::bonds(Manager::get()?)?,
+            neighbours: Watch::neighbours(Manager::get()?)?,
+            client <- client::Registration::new::<Manager>(),
+            settings: abi::Configfs::register()?,
+        })
+    }
+}

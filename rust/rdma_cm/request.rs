@@ -1,0 +1,320 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Taking a peer's request to its listener, in a new id. Context: may sleep.
+
+use crate::{
+    abi::{
+        Blueprint,
+        Lower,
+        Newcomer,
+        QpType, //
+    },
+    bind::check_link,
+    destroy::Doom,
+    event::{
+        Detail,
+        Event,
+        Kind,
+        Terms, //
+    },
+    id::{
+        Addressing,
+        Id, //
+    },
+    index::Room,
+    manager::Manager,
+    port::{
+        Port,
+        Seat, //
+    },
+    registry::Number,
+    route::Paths, //
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        aref::ARef,
+        Arc, //
+    },
+};
+use rdma::{
+    addr,
+    device::DeviceKey,
+    gid::GidEntry,
+    os::net::Net,
+    proto::{
+        cma::{
+            Address,
+            Call,
+            Ends,
+            IbAddress,
+            Link,
+            PortSpace,
+            RequestData,
+            State,
+            Target, //
+        },
+        wire::ServiceId,
+    },
+};
+
+/// A REQ or a SIDR_REQ.
+pub(crate) struct IbRequest<'a> {
+    pub(crate) device: DeviceKey,
+    pub(crate) port: u32,
+    pub(crate) service_id: ServiceId,
+    pub(crate) pkey: u16,
+    /// The local address that it came to, if it had a global header.
+    pub(crate) source: Option<&'a GidEntry>,
+    /// A SIDR_REQ has none.
+    pub(crate) paths: Option<Paths>,
+    pub(crate) qp_type: QpType,
+    pub(crate) terms: Terms<'a>,
+}
+
+/// What a request's id starts with.
+struct Arrival<'a> {
+    space: PortSpace,
+    qp_type: QpType,
+    addressing: Addressing,
+    seat: Seat,
+    paths: Option<&'a Paths>,
+    terms: Terms<'a>,
+}
+
+/// The interface that a request for an IP address came in on.
+struct Ingress {
+    net: ARef<Net>,
+    link: Link,
+}
+
+impl IbRequest<'_> {
+    /// The addresses are only the sender's word, so they are checked against the routes.
+    fn ingress(&self, port: &Port, ends: &Ends) -> Result<Ingress> {
+        let interface = if port.hardware.is_roce() {
+            self.source.and_then(GidEntry::net_device)
+        } else {
+            let gid = self.paths.as_ref().map(|paths| paths.primary.path().sgid);
+            port.hardware.ipoib_device(self.pkey, gid, &ends.local)
+        };
+        let interface = interface.ok_or(ENODEV)?;
+        let net = interface.net_while_up().ok_or(EHOSTUNREACH)?;
+        let (local, remote) = ends.local.ip().zip(ends.remote.ip()).ok_or(EINVAL)?;
+        let link_local = ends.remote.link_scope().is_some();
+        if !ends.are_plausible() || !interface.leads_to(&net, local, remote, link_local) {
+            return Err(EHOSTUNREACH);
+        }
+        let link = addr::link_of_device(&interface);
+        Ok(Ingress { net, link })
+    }
+
+    /// Returns the addresses for a listener on the native address `own`.
+    fn native_ends(&self, own: &IbAddress) -> (IbAddress, IbAddress) {
+        let (mut local, mut remote) = (*own, IbAddress::default());
+        if let Some(path) = self.paths.as_ref().map(|paths| paths.primary.path()) {
+            remote = IbAddress {
+                pkey: path.pkey,
+                flow_info: path.flow_label,
+                gid: path.dgid,
+                ..remote
+            };
+            local = IbAddress {
+                gid: path.sgid,
+                service_id: self.service_id.0,
+                ..remote
+            };
+        }
+        local.service_mask = u64::MAX;
+        (local, remote)
+    }
+
+    fn addressing(
+        &self,
+        own: &Address,
+        target: &Target,
+        ingress: Option<Link>,
+    ) -> Result<Addressing> {
+        let mut link = ingress.unwrap_or_default();
+        let ends = match (own, target) {
+            (Address::Ib(own), _) => {
+                let (local, remote) = self.native_ends(own);
+                if ingress.is_none() {
+                    link.set_ib_source(&local);
+                }
+                Ends {
+                    local: Address::Ib(local),
+                    remote: Address::Ib(remote),
+                }
+            }
+            (_, Target::Ip(ends)) => *ends,
+            (_, Target::Native) => return Err(EINVAL),
+        };
+        if let Some(paths) = &self.paths {
+            link.set_destination_gid(paths.primary.path().dgid);
+        }
+        Ok(Addressing { ends, link })
+    }
+}
+
+impl Manager {
+    /// Service ids are not per namespace, so one lower listener serves all who share one.
+    pub(crate) fn take_ib_request(
+        &self,
+        request: &IbRequest<'_>,
+        newcomer: &mut Newcomer,
+    ) -> Result<Option<Doom>> {
+        let port = self
+            .registry
+            .lock()
+            .port(request.device, request.port)
+            .cloned();
+        let port = port.ok_or(ENODEV)?;
+        let (space, number) = PortSpace::of_service(request.service_id);
+        let target = Target::parse(request.terms.private_data, number).ok_or(EINVAL)?;
+        let ingress = match &target {
+            Target::Ip(ends) => Some(request.ingress(&port, ends)?),
+            Target::Native => None,
+        };
+        let number = Number {
+            net: ingress.as_ref().map_or(Net::initial(), |it| &it.net).key(),
+            space,
+            port: number,
+        };
+        let link = ingress.as_ref().map(|ingress| ingress.link);
+        let interface = link.map_or(0, |link| link.interface);
+        let listener = self
+            .find_listener(number, &target, &port, interface)
+            .ok_or(EINVAL)?;
+        if ![QpType::ANY, request.qp_type].contains(&listener.handle.qp_type()) {
+            return Err(EINVAL);
+        }
+
+        let (space, own) = (listener.handle.space(), listener.claim().local);
+        let addressing = request.addressing(&own, &target, link)?;
+        check_link(space, &addressing.link)?;
+        let mut terms = request.terms;
+        let header = RequestData::header_size(&own);
+        terms.private_data = terms.private_data.get(header..).unwrap_or_default();
+        let arrival = Arrival {
+            space,
+            qp_type: request.qp_type,
+            seat: port
+                .seat_for(listener.handle.net(), &addressing)
+                .ok_or(ENODEV)?,
+            addressing,
+            paths: request.paths.as_ref(),
+            terms,
+        };
+        listener.announce(arrival, newcomer)
+    }
+
+    fn find_listener(
+        &self,
+        number: Number,
+        target: &Target,
+        port: &Port,
+        ingress: i32,
+    ) -> Option<Arc<Id>> {
+        let registry = self.registry.lock();
+        let listening_here = |id: Arc<Id>| match id.seat() {
+            None => id.deputy_on(&registry, port.device_key()),
+            Some(seat) => {
+                // An IP address may be reached through any port of its device.
+                let port_fits = *target != Target::Native || seat.port.serial == port.serial;
+                (port_fits && seat.port.device_key() == port.device_key()).then_some(id)
+            }
+        };
+        let holders = registry.bound.ids(number);
+        holders
+            .filter(|id| id.state() == State::Listen)
+            .filter(|id| target.suits(&id.claim(), id.addressing().link.interface, ingress))
+            .filter_map(listening_here)
+            .last()
+    }
+}
+
+impl Id {
+    pub(crate) fn take_iw_request(
+        &self,
+        ends: Ends,
+        terms: Terms<'_>,
+        newcomer: &mut Newcomer,
+    ) -> Result<Option<Doom>> {
+        let net = self.handle.net();
+        let link = addr::link_of_address(net, &ends.local, 0)?;
+        let addressing = Addressing { ends, link };
+        let seat = {
+            let registry = self.manager.registry.lock();
+            let ports = registry
+                .ports
+                .iter()
+                .filter(|port| port.hardware.speaks_iw_cm());
+            // A wildcard socket also gets the connections of other devices.
+            let own = ports.clone().filter(|port| self.is_on(port.device_key()));
+            Iterator::chain(own, ports).find_map(|port| port.seat_for(net, &addressing))
+        };
+        let arrival = Arrival {
+            space: PortSpace::TCP,
+            qp_type: QpType::RC,
+            addressing,
+            seat: seat.ok_or(ENODEV)?,
+            paths: None,
+            terms,
+        };
+        self.announce(arrival, newcomer)
+    }
+
+    /// The handler mutex of this listener is held throughout, since its context is in use.
+    fn announce(&self, arrival: Arrival<'_>, newcomer: &mut Newcomer) -> Result<Option<Doom>> {
+        let _listening = self.handle.lock_handler();
+        if self.state() != State::Listen {
+            return Err(ECONNABORTED);
+        }
+        let blueprint = Blueprint {
+            space: arrival.space,
+            qp_type: arrival.qp_type,
+            ..self.front().handle.blueprint()
+        };
+        let id = Self::create(&self.manager, self.handle.net(), blueprint, None)?;
+        let held = id.handle.lock_handler_under_listener();
+        let settled = id.attempt(Call::TakeRequest, |_| id.settle_in(self, &arrival));
+        if let Err(error) = settled.and_then(|()| newcomer.join(&id)) {
+            return Ok(id.condemn(&held, error.to_errno()));
+        }
+
+        let datagram = arrival.qp_type == QpType::UD;
+        let detail = if datagram {
+            Detail::Datagram(arrival.terms.private_data, None)
+        } else {
+            Detail::Connection(arrival.terms)
+        };
+        let doom = id.report(&held, &Event::new(Kind::ConnectRequest, 0, detail));
+        if doom.is_none() && !datagram {
+            if let Some(Lower::Ib(lower)) = id.lower.borrow().as_deref() {
+                lower.ask_for_patience();
+            }
+        }
+        Ok(doom)
+    }
+
+    fn settle_in(self: &Arc<Self>, listener: &Self, arrival: &Arrival<'_>) -> Result {
+        self.handle.name_after(&listener.handle)?;
+        if let Some(paths) = arrival.paths {
+            self.handle.set_paths(paths)?;
+        }
+        let init_time = listener.front().options().init_time;
+        {
+            let mut inner = self.inner.lock();
+            inner.options.init_time = init_time;
+            inner.depths.peer = arrival.terms.depths;
+            self.handle.set_addressing(&mut inner, &arrival.addressing);
+        }
+        let room = Room::new()?;
+        self.manager
+            .registry
+            .lock()
+            .seat(room, self, arrival.seat.clone())?;
+        self.handle.list();
+        Ok(())
+    }
+}

@@ -3,7 +3,7 @@
 
 #include <linux/hex.h>
 
-#include "probe.h"
+#include "core.h"
 
 int probe_parse(char *text, struct probe_args *args)
 {
@@ -35,27 +35,25 @@ u64 probe_number(const struct probe_args *args, const char *key, u64 fallback)
 	return !text || WARN_ON(kstrtou64(text, 0, &value)) ? fallback : value;
 }
 
-static size_t from_hex(const char *text, void *to, size_t max)
+/* Returns how many bytes were given, which is 0 if the key is missing. */
+size_t probe_copy(const struct probe_args *args, const char *key, void *to, size_t max)
 {
-	size_t len = strlen(text) / 2;
+	const char *text = probe_string(args, key);
+	size_t len = text ? strlen(text) / 2 : 0;
 
-	return WARN_ON(text[0] != 'x' || len > max || hex2bin(to, text + 1, len)) ? 0 : len;
+	return !text || WARN_ON(text[0] != 'x' || len > max || hex2bin(to, text + 1, len)) ? 0 : len;
 }
 
 void probe_bytes(const struct probe_args *args, const char *key, struct probe_bytes *bytes)
 {
-	const char *text = probe_string(args, key);
-
-	bytes->data = text ? bytes->buf : NULL;
-	bytes->len = text ? from_hex(text, bytes->buf, sizeof(bytes->buf)) : 0;
+	bytes->data = probe_string(args, key) ? bytes->buf : NULL;
+	bytes->len = probe_copy(args, key, bytes->buf, sizeof(bytes->buf));
 }
 
 /* A RoCE v2 path. rxe needs "dmac" only to recognise a path to itself. */
 bool probe_path(const struct probe_args *args, const char *dgid_key, struct sa_path_rec *path)
 {
-	const char *sgid = probe_string(args, "sgid"), *dgid = probe_string(args, dgid_key);
-
-	if (!sgid || !dgid)
+	if (!probe_string(args, "sgid") || !probe_string(args, dgid_key))
 		return false;
 	*path = (struct sa_path_rec) {
 		.rec_type = SA_PATH_REC_TYPE_ROCE_V2,
@@ -69,10 +67,9 @@ bool probe_path(const struct probe_args *args, const char *dgid_key, struct sa_p
 		.rate = probe_number(args, "rate", IB_RATE_10_GBPS),
 		.packet_life_time = probe_number(args, "packet_life", 12),
 	};
-	from_hex(sgid, &path->sgid, sizeof(path->sgid));
-	from_hex(dgid, &path->dgid, sizeof(path->dgid));
-	if (probe_string(args, "dmac"))
-		from_hex(probe_string(args, "dmac"), path->roce.dmac, ETH_ALEN);
+	probe_copy(args, "sgid", &path->sgid, sizeof(path->sgid));
+	probe_copy(args, dgid_key, &path->dgid, sizeof(path->dgid));
+	probe_copy(args, "dmac", path->roce.dmac, ETH_ALEN);
 	return true;
 }
 
@@ -81,4 +78,24 @@ void probe_put_hex(struct seq_buf *line, const char *key, const void *data, size
 	seq_buf_printf(line, " %s=x", key);
 	for (size_t i = 0; i < len; i += 64)
 		seq_buf_printf(line, "%*phN", (int)min(len - i, 64), data + i);
+}
+
+void probe_put_path(struct seq_buf *line, const struct sa_path_rec *path)
+{
+	probe_put_hex(line, "sgid", &path->sgid, sizeof(path->sgid));
+	probe_put_hex(line, "dgid", &path->dgid, sizeof(path->dgid));
+	probe_put_hex(line, "dmac", path->roce.dmac, ETH_ALEN);
+	seq_buf_printf(line, " service=%llu flow_label=%u pkey=%u", be64_to_cpu(path->service_id),
+		       be32_to_cpu(path->flow_label), be16_to_cpu(path->pkey));
+	seq_buf_printf(line, " selectors=%u%u%u", path->mtu_selector, path->rate_selector,
+		       path->packet_life_time_selector);
+	PUT(line, path, rec_type);
+	PUT(line, path, roce.route_resolved);
+	PUT(line, path, hop_limit);
+	PUT(line, path, traffic_class);
+	PUT(line, path, reversible);
+	PUT(line, path, sl);
+	PUT(line, path, mtu);
+	PUT(line, path, rate);
+	PUT(line, path, packet_life_time);
 }

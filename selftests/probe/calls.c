@@ -5,7 +5,7 @@
 
 #include "probe.h"
 
-#define ARG(key, fallback) probe_number(&call->args, key, fallback)
+#define ARG(key, fallback) probe_number(call->args, key, fallback)
 
 #define OFFER									\
 	.qp_num = ARG("qpn", 0x100 + call->id->index),				\
@@ -27,7 +27,7 @@ static noinline int other_handler(struct ib_cm_id *cm, const struct ib_cm_event 
 
 static int create(struct probe_call *call)
 {
-	struct ib_device *device = probe_device(&call->args);
+	struct ib_device *device = probe_device(call->args);
 	struct ib_cm_id *cm;
 	struct probe_id *id;
 
@@ -36,7 +36,7 @@ static int create(struct probe_call *call)
 	id = probe_new_id();
 	if (!id)
 		return -ENOSPC;
-	if (probe_string(&call->args, "shared"))
+	if (probe_string(call->args, "shared"))
 		cm = ib_cm_insert_listen(device, ARG("other", 0) ? other_handler : probe_handler,
 					 cpu_to_be64(ARG("shared", 0)));
 	else
@@ -46,7 +46,7 @@ static int create(struct probe_call *call)
 		return PTR_ERR(cm);
 	}
 	id->cm = cm;
-	seq_buf_printf(&call->result, " id=%u", id->index);
+	seq_buf_printf(call->result, " id=%u", id->index);
 	return 0;
 }
 
@@ -72,9 +72,9 @@ static int show(struct probe_call *call)
 {
 	struct ib_cm_id *cm = call->id->cm;
 
-	seq_buf_printf(&call->result, " state=%d lap_state=%d service=%llu", cm->state,
+	seq_buf_printf(call->result, " state=%d lap_state=%d service=%llu", cm->state,
 		       cm->lap_state, be64_to_cpu(cm->service_id));
-	seq_buf_printf(&call->result, " local_id=%u remote_id=%u", be32_to_cpu(cm->local_id),
+	seq_buf_printf(call->result, " local_id=%u remote_id=%u", be32_to_cpu(cm->local_id),
 		       be32_to_cpu(cm->remote_id));
 	return 0;
 }
@@ -100,7 +100,7 @@ static int req(struct probe_call *call)
 	struct sa_path_rec primary, alternate;
 	struct ib_cm_req_param param = {
 		OFFER,
-		.primary_path = probe_path(&call->args, "dgid", &primary) ? &primary : NULL,
+		.primary_path = probe_path(call->args, "dgid", &primary) ? &primary : NULL,
 		.service_id = cpu_to_be64(ARG("service", 0)),
 		.qp_type = ARG("qp_type", IB_QPT_RC),
 		.remote_cm_response_timeout = ARG("remote_timeout", 20),
@@ -110,7 +110,7 @@ static int req(struct probe_call *call)
 	};
 	int ret;
 
-	if (probe_path(&call->args, "alt_dgid", &alternate)) {
+	if (probe_path(call->args, "alt_dgid", &alternate)) {
 		alternate.mtu = ARG("alt_mtu", alternate.mtu);
 		param.alternate_path = &alternate;
 	}
@@ -161,7 +161,7 @@ static int sidr_req(struct probe_call *call)
 {
 	struct sa_path_rec path;
 	struct ib_cm_sidr_req_param param = {
-		.path = probe_path(&call->args, "dgid", &path) ? &path : NULL,
+		.path = probe_path(call->args, "dgid", &path) ? &path : NULL,
 		.service_id = cpu_to_be64(ARG("service", 0)),
 		.timeout_ms = ARG("timeout_ms", 4000),
 		.max_cm_retries = ARG("cm_retries", 15),
@@ -193,26 +193,30 @@ static int sidr_rep(struct probe_call *call)
 	return ib_send_cm_sidr_rep(call->id->cm, &param);
 }
 
+static int notify_event(void *arg)
+{
+	struct probe_call *call = arg;
+
+	return ib_cm_notify(call->id->cm, ARG("event", IB_EVENT_COMM_EST));
+}
+
 static int notify(struct probe_call *call)
 {
-	struct probe_notify notify = {
-		.cm = call->id->cm,
-		.event = ARG("event", IB_EVENT_COMM_EST),
-	};
+	struct probe_irq irq = { .call = notify_event, .arg = call };
 
 	if (!ARG("irq", 0))
-		return ib_cm_notify(notify.cm, notify.event);
-	probe_notify_start(&notify, raw_smp_processor_id());
-	probe_notify_wait(&notify);
-	seq_buf_printf(&call->result, " in_hardirq=%d", notify.in_hardirq);
-	return notify.result;
+		return notify_event(call);
+	probe_irq_start(&irq, raw_smp_processor_id());
+	probe_irq_wait(&irq);
+	seq_buf_printf(call->result, " in_hardirq=%d", irq.in_hardirq);
+	return irq.result;
 }
 
 /* Fields that ib_cm leaves alone show as 0x5a bytes. */
 static int qp_attr(struct probe_call *call)
 {
 	const struct ib_global_route *grh;
-	struct seq_buf *line = &call->result;
+	struct seq_buf *line = call->result;
 	struct ib_qp_attr attr;
 	int mask = 0, ret;
 
@@ -245,7 +249,7 @@ static int reject_msg(struct probe_call *call)
 {
 	const char *text = ibcm_reject_msg(ARG("reason", 0));
 
-	probe_put_hex(&call->result, "text", text, strlen(text));
+	probe_put_hex(call->result, "text", text, strlen(text));
 	return 0;
 }
 
@@ -277,11 +281,17 @@ static const struct {
 };
 
 /* With "atomic=1" the call is made with interrupts off. */
-int probe_run(const char *name, struct probe_call *call)
+int probe_run(const char *name, const struct probe_args *args, struct seq_buf *result)
 {
+	struct probe_call *call __free(kfree) = kzalloc_obj(*call);
+
+	if (!call)
+		return -ENOMEM;
+	call->args = args;
+	call->result = result;
 	call->id = xa_load(&probe_ids, ARG("id", 0));
-	probe_bytes(&call->args, "data", &call->data);
-	probe_bytes(&call->args, "info", &call->info);
+	probe_bytes(call->args, "data", &call->data);
+	probe_bytes(call->args, "info", &call->info);
 
 	for (int i = 0; i < ARRAY_SIZE(commands); i++) {
 		if (strcmp(name, commands[i].name))

@@ -5,28 +5,6 @@
 
 #include "probe.h"
 
-#define PUT(line, from, field) seq_buf_printf(line, " " #field "=%u", (from)->field)
-
-static void put_path(struct seq_buf *line, const struct sa_path_rec *path)
-{
-	probe_put_hex(line, "sgid", &path->sgid, sizeof(path->sgid));
-	probe_put_hex(line, "dgid", &path->dgid, sizeof(path->dgid));
-	probe_put_hex(line, "dmac", path->roce.dmac, ETH_ALEN);
-	seq_buf_printf(line, " service=%llu flow_label=%u pkey=%u", be64_to_cpu(path->service_id),
-		       be32_to_cpu(path->flow_label), be16_to_cpu(path->pkey));
-	seq_buf_printf(line, " selectors=%u%u%u", path->mtu_selector, path->rate_selector,
-		       path->packet_life_time_selector);
-	PUT(line, path, rec_type);
-	PUT(line, path, roce.route_resolved);
-	PUT(line, path, hop_limit);
-	PUT(line, path, traffic_class);
-	PUT(line, path, reversible);
-	PUT(line, path, sl);
-	PUT(line, path, mtu);
-	PUT(line, path, rate);
-	PUT(line, path, packet_life_time);
-}
-
 static void put_source(struct seq_buf *line, const struct ib_gid_attr *attr)
 {
 	probe_put_hex(line, "source", attr ? &attr->gid : NULL, attr ? sizeof(attr->gid) : 0);
@@ -59,7 +37,7 @@ static void put_req(struct seq_buf *line, const struct ib_cm_req_event_param *re
 	PUT(line, req, remote_cm_response_timeout);
 	PUT(line, req, retry_count);
 	seq_buf_printf(line, " alternate=%d", !!req->alternate_path);
-	put_path(line, req->primary_path);
+	probe_put_path(line, req->primary_path);
 	put_source(line, req->ppath_sgid_attr);
 }
 
@@ -159,12 +137,12 @@ int probe_handler(struct ib_cm_id *cm, const struct ib_cm_event *event)
 	ret = id->return_events & BIT(event->event) ? id->return_value : 0;
 	if (ret)
 		probe_free_id(id);
-	probe_emit(&line);
+	probe_emit(&probe_channel, &line);
 	if (hold_ms) {
 		msleep(hold_ms);
 		seq_buf_clear(&line);
 		seq_buf_puts(&line, "returning");
-		probe_emit(&line);
+		probe_emit(&probe_channel, &line);
 	}
 	return ret;
 }

@@ -1,23 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The device file, and the RDMA devices and ids that commands refer to. */
+/* The RDMA devices and ids that commands refer to. */
 
-#include <linux/kfifo.h>
-#include <linux/miscdevice.h>
 #include <linux/module.h>
-#include <linux/poll.h>
 
 #include "probe.h"
 
 DEFINE_XARRAY_ALLOC1(probe_ids);
 static DEFINE_XARRAY(devices);
-
-/* Serialises commands with each other and with device removal. */
-static DEFINE_MUTEX(command_lock);
-static unsigned long in_use;
-
-static DECLARE_KFIFO_PTR(output, char);
-static DEFINE_MUTEX(output_lock);
-static DECLARE_WAIT_QUEUE_HEAD(output_wait);
 
 struct ib_device *probe_device(const struct probe_args *args)
 {
@@ -65,85 +54,12 @@ static void destroy_ids(struct ib_device *device)
 	}
 }
 
-void probe_emit(struct seq_buf *line)
+static void destroy_all_ids(void)
 {
-	seq_buf_putc(line, '\n');
-	guard(mutex)(&output_lock);
-	if (!WARN_ON(seq_buf_has_overflowed(line) || kfifo_avail(&output) < line->len))
-		kfifo_in(&output, line->buffer, line->len);
-	wake_up(&output_wait);
-}
-
-static ssize_t probe_write(struct file *file, const char __user *from, size_t len, loff_t *pos)
-{
-	struct probe_call *call __free(kfree) = kzalloc_obj(*call);
-	char *line __free(kfree) = kmalloc(PROBE_LINE_SIZE, GFP_KERNEL);
-	char *text __free(kfree) = memdup_user_nul(from, min(len, PAGE_SIZE));
-	char *rest = text, *name;
-	int ret;
-
-	if (IS_ERR(text))
-		return PTR_ERR(text);
-	if (!call || !line)
-		return -ENOMEM;
-	name = strsep(&rest, " ");
-	ret = probe_parse(rest, &call->args);
-	if (ret)
-		return ret;
-
-	seq_buf_init(&call->result, line, PROBE_LINE_SIZE);
-	seq_buf_puts(&call->result, "result");
-	scoped_guard(mutex, &command_lock)
-		ret = probe_run(name, call);
-	seq_buf_printf(&call->result, " ret=%d", ret);
-	probe_emit(&call->result);
-	return len;
-}
-
-static ssize_t probe_read(struct file *file, char __user *to, size_t len, loff_t *pos)
-{
-	unsigned int copied;
-
-	guard(mutex)(&output_lock);
-	return kfifo_to_user(&output, to, len, &copied) ?: copied;
-}
-
-static __poll_t probe_poll(struct file *file, poll_table *wait)
-{
-	poll_wait(file, &output_wait, wait);
-	return kfifo_is_empty(&output) ? 0 : EPOLLIN;
-}
-
-static int probe_open(struct inode *inode, struct file *file)
-{
-	if (test_and_set_bit(0, &in_use))
-		return -EBUSY;
-	kfifo_reset(&output);
-	return 0;
-}
-
-static int probe_release(struct inode *inode, struct file *file)
-{
-	guard(mutex)(&command_lock);
 	destroy_ids(NULL);
-	clear_bit(0, &in_use);
-	return 0;
 }
 
-static const struct file_operations probe_fops = {
-	.owner = THIS_MODULE,
-	.open = probe_open,
-	.release = probe_release,
-	.read = probe_read,
-	.write = probe_write,
-	.poll = probe_poll,
-};
-
-static struct miscdevice probe_misc = {
-	.minor = MISC_DYNAMIC_MINOR,
-	.name = KBUILD_MODNAME,
-	.fops = &probe_fops,
-};
+DEFINE_PROBE_CHANNEL(probe_channel, probe_run, destroy_all_ids);
 
 static int probe_add(struct ib_device *device)
 {
@@ -152,7 +68,7 @@ static int probe_add(struct ib_device *device)
 
 static void probe_remove(struct ib_device *device, void *data)
 {
-	guard(mutex)(&command_lock);
+	guard(mutex)(&probe_channel.command_lock);
 	xa_erase(&devices, device->index);
 	destroy_ids(device);
 }
@@ -165,28 +81,21 @@ static struct ib_client probe_client = {
 
 static int __init probe_init(void)
 {
-	int ret = kfifo_alloc(&output, SZ_2M, GFP_KERNEL);
+	int ret = ib_register_client(&probe_client);
 
 	if (ret)
 		return ret;
-	ret = ib_register_client(&probe_client);
+	ret = probe_register(&probe_channel);
 	if (ret)
-		goto free;
-	ret = misc_register(&probe_misc);
-	if (!ret)
-		return 0;
-	ib_unregister_client(&probe_client);
-free:
-	kfifo_free(&output);
+		ib_unregister_client(&probe_client);
 	return ret;
 }
 module_init(probe_init);
 
 static void __exit probe_exit(void)
 {
-	misc_deregister(&probe_misc);
+	probe_unregister(&probe_channel);
 	ib_unregister_client(&probe_client);
-	kfifo_free(&output);
 }
 module_exit(probe_exit);
 

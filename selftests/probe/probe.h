@@ -2,32 +2,14 @@
 /*
  * cm_probe: a consumer of ib_cm that tests drive through /dev/cm_probe. It uses
  * only <rdma/ib_cm.h>, so it runs on the C module as well.
- *
- * A write is one command, "name key=value ...". A read returns lines of the same
- * form: "result" for each command, and "event" for each call of a handler.
  */
 #ifndef CM_PROBE_H
 #define CM_PROBE_H
 
-#include <linux/seq_buf.h>
 #include <linux/xarray.h>
 #include <rdma/ib_cm.h>
 
-#define PROBE_MAX_ARGS	40
-#define PROBE_LINE_SIZE	1536
-
-struct probe_args {
-	int count;
-	const char *key[PROBE_MAX_ARGS];
-	const char *value[PROBE_MAX_ARGS];
-};
-
-/* Bytes from a command, as the pointer and length that ib_cm takes. */
-struct probe_bytes {
-	u8 buf[U8_MAX];
-	void *data;
-	u8 len;
-};
+#include "core.h"
 
 struct probe_id {
 	u32 index;
@@ -39,47 +21,24 @@ struct probe_id {
 };
 
 struct probe_call {
-	struct probe_args args;
+	const struct probe_args *args;
 	struct probe_id *id;
 	struct probe_bytes data, info;
-	struct seq_buf result;
+	struct seq_buf *result;
 };
 
 /* main.c */
+extern struct probe_channel probe_channel;
 extern struct xarray probe_ids;
 struct ib_device *probe_device(const struct probe_args *args);
 struct probe_id *probe_new_id(void);
 void probe_free_id(struct probe_id *id);
-void probe_emit(struct seq_buf *line);
-
-/* args.c */
-int probe_parse(char *text, struct probe_args *args);
-const char *probe_string(const struct probe_args *args, const char *key);
-u64 probe_number(const struct probe_args *args, const char *key, u64 fallback);
-void probe_bytes(const struct probe_args *args, const char *key, struct probe_bytes *bytes);
-bool probe_path(const struct probe_args *args, const char *dgid_key, struct sa_path_rec *path);
-void probe_put_hex(struct seq_buf *line, const char *key, const void *data, size_t len);
 
 /* calls.c */
-int probe_run(const char *name, struct probe_call *call);
+int probe_run(const char *name, const struct probe_args *args, struct seq_buf *result);
 
 /* events.c */
 int probe_handler(struct ib_cm_id *cm, const struct ib_cm_event *event);
-
-/* irq.c */
-struct probe_notify {
-	struct hrtimer timer;
-	struct completion done;
-	struct ib_cm_id *cm;
-	enum ib_event_type event;
-	u64 delay_ns;
-	int result;
-	int cpu;
-	bool in_hardirq;
-};
-
-void probe_notify_start(struct probe_notify *notify, int cpu);
-void probe_notify_wait(struct probe_notify *notify);
 
 /* race.c */
 int probe_race_prepare(struct probe_call *call);

@@ -186,12 +186,12 @@ static int set_up(struct ib_device *device)
 
 int probe_race_prepare(struct probe_call *call)
 {
-	struct ib_device *device = probe_device(&call->args);
+	struct ib_device *device = probe_device(call->args);
 	int ret;
 
-	if (race.conns || !device || !probe_path(&call->args, "dgid", &race.path))
+	if (race.conns || !device || !probe_path(call->args, "dgid", &race.path))
 		return -EINVAL;
-	race.count = probe_number(&call->args, "count", 1);
+	race.count = probe_number(call->args, "count", 1);
 	race.conns = kvcalloc(race.count, sizeof(*race.conns), GFP_KERNEL);
 	ret = race.conns ? set_up(device) : -ENOMEM;
 	if (ret)
@@ -199,27 +199,28 @@ int probe_race_prepare(struct probe_call *call)
 	return ret;
 }
 
+static int notify_established(void *cm)
+{
+	return ib_cm_notify(cm, IB_EVENT_COMM_EST);
+}
+
 static int race_one(unsigned int number)
 {
 	struct race_conn *conn = &race.conns[number];
-	struct probe_notify notify = {
-		.cm = conn->cm,
-		.event = IB_EVENT_COMM_EST,
+	struct probe_irq notify = {
+		.call = notify_established,
+		.arg = conn->cm,
 		.delay_ns = race.delay_ns,
 	};
-	u64 step = race.delay_ns / 16 + NSEC_PER_USEC;
 	int ret;
 
-	probe_notify_start(&notify, number % num_online_cpus());
+	probe_irq_start(&notify, number % num_online_cpus());
 	ret = send(number, CM_RTU_ATTR_ID);
-	probe_notify_wait(&notify);
+	probe_irq_wait(&notify);
 	conn->notify.result = notify.result;
 	conn->notify.cpu = notify.cpu;
 	conn->notify.in_hardirq = notify.in_hardirq;
-	if (notify.result)
-		race.delay_ns -= min(step, race.delay_ns);
-	else
-		race.delay_ns = min(race.delay_ns + step, 100 * NSEC_PER_MSEC);
+	race.delay_ns = probe_next_delay(race.delay_ns, !notify.result);
 
 	if (ends_with_dreq(number))
 		ret = ret ?: send(number, CM_DREQ_ATTR_ID) ?: await_event(number);
@@ -278,7 +279,7 @@ int probe_race_finish(struct probe_call *call)
 		else
 			wrong++;
 	}
-	seq_buf_printf(&call->result, " notify_cpu0=%u notify_cpu1=%u rtu_cpu0=%u rtu_cpu1=%u wrong=%u",
+	seq_buf_printf(call->result, " notify_cpu0=%u notify_cpu1=%u rtu_cpu0=%u rtu_cpu1=%u wrong=%u",
 		       notify_won[0], notify_won[1], rtu_won[0], rtu_won[1], wrong);
 	probe_race_cleanup();
 	return 0;

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from .system import loaded_cm
+from .system import loaded_managers
 
 type Fixture = Callable[[], AbstractContextManager[tuple[Any, ...]]]
 
@@ -22,12 +22,16 @@ def includes(actual: Mapping[str, object], **expected: object) -> None:
     equal({key: actual.get(key) for key in expected}, expected)
 
 
+def selected(suite: Mapping[str, Any]) -> list[str]:
+    return sys.argv[1:] or [name.removeprefix("test_") for name in suite if name.startswith("test_")]
+
+
 def main(suite: Mapping[str, Any], fixture: Fixture = lambda: nullcontext(()), cm: str | None = "rust") -> None:
     """Runs each test_* function, or those named on the command line.
 
-    A test's arguments come from a fresh `fixture`. It fails unless the loaded ib_cm is `cm`.
+    A test's arguments come from a fresh `fixture`. It fails unless every loaded manager is `cm`.
     """
-    names = sys.argv[1:] or [name.removeprefix("test_") for name in suite if name.startswith("test_")]
+    names = selected(suite)
     print(f"KTAP version 1\n1..{len(names)}", flush=True)
     failed = False
     for number, name in enumerate(names, 1):
@@ -36,7 +40,7 @@ def main(suite: Mapping[str, Any], fixture: Fixture = lambda: nullcontext(()), c
         verdict = "ok"
         try:
             if cm:
-                equal(loaded_cm(), cm)
+                equal(set(loaded_managers().values()), {cm})
             with fixture() as arguments:
                 test(*arguments)
         except Exception:

@@ -26,10 +26,15 @@ class Host:
     ip: str
     ip6: str
     namespace: str | None = None
+    driver: str = "rxe"
 
     def command(self, program: str) -> str:
         """Returns a command line that runs one program on this host."""
         return f"nsenter --net=/run/netns/{self.namespace} {program}" if self.namespace else program
+
+    @property
+    def mac(self) -> str:
+        return "02:00:" + socket.inet_aton(self.ip).hex(":")
 
     def sh(self, program: str) -> str:
         return sh(self.command(program))
@@ -45,18 +50,32 @@ class Host:
             finally:
                 os.setns(home.fileno())
 
+    def ip_batch(self, script: str) -> None:
+        self.sh(f"ip -batch - <<END\n{script}\nEND")
+
+    def pin_neighbour(self, ip: str, mac: str) -> None:
+        self.sh(f"ip neigh replace {ip} lladdr {mac} dev {self.link} nud permanent")
+
     def bring_up(self) -> None:
         script = f"""link set lo up
             addr add {self.ip}/24 dev {self.link}
             addr add {self.ip6}/64 dev {self.link} nodad
             link set {self.link} up"""
-        self.sh(f"ip -batch - <<END\n{script}\nEND")
+        self.ip_batch(script)
 
     def add_device(self) -> None:
-        self.sh(f"rdma link add {self.device} type rxe netdev {self.link}")
+        self.sh(f"rdma link add {self.device} type {self.driver} netdev {self.link}")
 
     def remove_device(self) -> None:
         self.sh(f"rdma link del {self.device}")
+
+    @contextmanager
+    def without_device(self) -> Iterator[None]:
+        self.remove_device()
+        try:
+            yield
+        finally:
+            self.add_device()
 
     def wait_for_listener(self) -> None:
         """Waits until a user of rdma_cm listens here."""
@@ -99,14 +118,19 @@ class Host:
 
 A = Host("rxe0", "a0", "10.0.0.1", "fd00::1")
 B = Host("rxe1", "b0", "10.0.0.2", "fd00::2", namespace="b")
+# It talks to itself, because siw makes its sockets in the namespace of whoever calls it.
+W = Host("siw0", "w0", "10.0.1.1", "fd01::1", driver="siw")
 
 
 def set_up(*, modules: str, devices: tuple[Host, ...] = (A, B)) -> None:
-    """Loads the modules, joins A and B, and gives some of them an RDMA device."""
+    """Loads the modules, joins A and B, and gives some hosts an RDMA device."""
     sh(f"""modprobe -a rdma_rxe {modules}
         ip netns add {B.namespace}
-        ip link add {A.link} type veth peer name {B.link} netns {B.namespace}""")
+        ip link add {A.link} address {A.mac} type veth peer name {B.link} address {B.mac} netns {B.namespace}""")
     A.bring_up()
     B.bring_up()
+    if W in devices:
+        sh(f"modprobe siw; ip link add {W.link} address {W.mac} type dummy")
+        W.bring_up()
     for host in devices:
         host.add_device()

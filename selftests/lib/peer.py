@@ -58,9 +58,12 @@ class Peer:
         udp = struct.pack("!HHHH", PORT, PORT, length, 0xFFFF)
         return struct.pack("<I", zlib.crc32(b"\xff" * 8 + ip + udp + payload[:4] + b"\xff" + payload[5:]))
 
-    def send_bytes(self, datagram: bytes) -> None:
+    def packet(self, datagram: bytes) -> bytes:
         payload = HEADERS + datagram
-        self.socket.sendto(payload + self._icrc(payload), (self.target, PORT))
+        return payload + self._icrc(payload)
+
+    def send_bytes(self, datagram: bytes) -> None:
+        self.socket.sendto(self.packet(datagram), (self.target, PORT))
 
     def send(self, kind: str, **fields: Any) -> Message:
         self.send_bytes(mad.encode(kind, **fields))

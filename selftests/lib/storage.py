@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The stock iSER and NVMe-oF targets and initiators, both ends on host A."""
+"""The stock iSER, NVMe-oF and NFS servers and clients, both ends on one host."""
 
 import mmap
 import os
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from glob import glob
 from pathlib import Path
 
-from .network import A
+from .network import A, Host
 from .system import running, sh, wait_until
 
 IQN = "iqn.2003-01.org.linux-iscsi.guest:disk"
@@ -55,7 +55,7 @@ def iser_disk() -> Iterator[str]:
 
 
 @contextmanager
-def nvme_disk() -> Iterator[str]:
+def nvme_disk(host: Host = A) -> Iterator[str]:
     """Connects to a RAM disk over NVMe-oF and yields its device; disconnects and removes the target."""
     subsystem = f"/sys/kernel/config/nvmet/subsystems/{NQN}"
     port = "/sys/kernel/config/nvmet/ports/1"
@@ -68,15 +68,37 @@ def nvme_disk() -> Iterator[str]:
         cd {port}
         echo rdma >addr_trtype
         echo ipv4 >addr_adrfam
-        echo {A.ip} >addr_traddr
+        echo {host.ip} >addr_traddr
         echo 4420 >addr_trsvcid
         ln -s {subsystem} subsystems
-        nvme connect -t rdma -a {A.ip} -s 4420 -n {NQN} --keep-alive-tmo=60 --queue-size=32""")
+        nvme connect -t rdma -a {host.ip} -s 4420 -n {NQN} --keep-alive-tmo=60 --queue-size=32""")
     yield _disk("/sys/block/nvme[0-9]n1")
     sh(f"""nvme disconnect -n {NQN}
         rm {port}/subsystems/{NQN}
         rmdir {port} {subsystem}/namespaces/1 {subsystem}""")
     assert not glob("/sys/class/nvme/*")
+
+
+@contextmanager
+def nfs_mount(host: Host) -> Iterator[tuple[Path, Path]]:
+    """Mounts a directory over RDMA, and yields it as the client and as the server has it."""
+    sh("""modprobe -a nfsd rpcrdma
+        mkdir -p /tmp/served /tmp/mounted /run/rpc_pipefs
+        mount -t rpc_pipefs rpc_pipefs /run/rpc_pipefs
+        mount -t nfsd nfsd /proc/fs/nfsd
+        exportfs -o rw,fsid=0,no_root_squash,insecure '*:/tmp/served'""")
+    # Only with nfsdcld does the server know that it can do without a grace period.
+    with running("nfsdcld -F -p /run/rpc_pipefs -s /tmp/clients"), running("rpc.mountd -F --no-nfs-version 3"):
+        wait_until(lambda: glob("/tmp/clients/*"), "nfsdcld")
+        sh(f"""echo -3 >/proc/fs/nfsd/versions
+            echo rdma 20049 >/proc/fs/nfsd/portlist
+            echo 2 >/proc/fs/nfsd/threads
+            mount -t nfs4 -o rdma,port=20049 {host.ip}:/ /tmp/mounted""")
+        assert "proto=rdma" in Path("/proc/mounts").read_text()
+        yield Path("/tmp/mounted"), Path("/tmp/served")
+        sh("""umount /tmp/mounted
+            echo 0 >/proc/fs/nfsd/threads
+            exportfs -ua""")
 
 
 def write_and_read_back(device: str, size: int) -> None:

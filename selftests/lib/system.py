@@ -5,12 +5,16 @@ import os
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from pathlib import Path
 
 # Generous, because the guest is emulated and sanitized. Only a failing test waits this long.
 PATIENCE = 60.0
+# Set by "make soak", for the long counts.
+SOAK = os.environ.get("SOAK") == "1"
+# Users first, which is the order of unloading.
+MANAGERS = ("rdma_cm", "iw_cm", "ib_cm")
 
 
 def sh(command: str, timeout: float = 5 * PATIENCE) -> str:
@@ -62,16 +66,32 @@ def loaded_cm(module: str = "ib_cm") -> str:
     return "rust" if os.path.exists(f"/sys/module/rust_rdma/holders/{module}") else "c"
 
 
+def loaded_managers() -> dict[str, str]:
+    return {module: loaded_cm(module) for module in MANAGERS if os.path.exists(f"/sys/module/{module}/initstate")}
+
+
 @contextmanager
-def stock_cm() -> Iterator[None]:
-    """Puts the C module under cm_probe for the length of the block."""
-    stock = f"/lib/modules/{os.uname().release}/kernel/drivers/infiniband/core/ib_cm.ko*"
-    sh(f"rmmod cm_probe ib_cm; insmod {stock}; insmod $(modinfo -n cm_probe)")
+def stock(*managers: str, users: str) -> Iterator[None]:
+    """Puts the C twins of some managers in their place for the length of the block.
+
+    `users` are the modules on top of them, other managers included, in the order of unloading.
+    """
+    order = [user for user in users.split() if user not in MANAGERS]
+    order += [module for module in MANAGERS if module in (*managers, *users.split())]
+    core = f"/lib/modules/{os.uname().release}/kernel/drivers/infiniband/core"
+    unload = f"rmmod {' '.join(order)}"
+    loads = [f"insmod {core}/{it}.ko*" if it in managers else f"insmod $(modinfo -n {it})" for it in reversed(order)]
+    sh("; ".join([unload, *loads]))
     try:
-        assert loaded_cm() == "c"
+        assert all(loaded_cm(module) == "c" for module in managers)
         yield
     finally:
-        sh("rmmod cm_probe ib_cm; modprobe cm_probe")
+        sh(f"{unload}; modprobe -a {users}")
+
+
+def stock_cm() -> AbstractContextManager[None]:
+    """Puts the C ib_cm under cm_probe."""
+    return stock("ib_cm", users="cm_probe")
 
 
 def leaks() -> str:

@@ -1,0 +1,27 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Sets up the network, runs the tests of the other files, and looks for leaks."""
+
+from contextlib import contextmanager
+
+from lib import ktap, network
+from lib.network import A, B, W
+from lib.rdma import RdmaProbe
+from lib.system import leaks
+
+from . import establish, qps, robustness
+
+
+@contextmanager
+def fixture():
+    with RdmaProbe() as probe:
+        yield (probe,)
+
+
+def test_nothing_leaked(_):
+    ktap.equal(leaks(), "")
+
+
+network.set_up(modules="rdma_probe", devices=(A, B, W))
+A.pin_neighbour(B.ip, B.mac)
+B.pin_neighbour(A.ip, A.mac)
+ktap.main(vars(establish) | vars(qps) | vars(robustness) | globals(), fixture)

@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Sets up the network and runs the scenes of the other files."""
+
+from lib import network, play
+from lib.network import A, B, W
+
+from . import addresses, connections, devices, states
+
+network.set_up(modules="rdma_probe", devices=(A, B, W))
+# A neighbour that changes state on its own would raise events.
+for here, there, link_local, other_link_local in ((A, B, "fe80::1", "fe80::2"), (B, A, "fe80::2", "fe80::1")):
+    neighbours = (there.ip, there.ip6, other_link_local)
+    lines = [f"neigh replace {ip} lladdr {there.mac} dev {here.link} nud permanent" for ip in neighbours]
+    here.ip_batch("\n".join([f"addr add {link_local}/64 dev {here.link} nodad", *lines]))
+addresses.set_up()
+devices.set_up()
+play.main(vars(addresses) | vars(states) | vars(connections) | vars(devices))

@@ -195,7 +195,7 @@ impl Id {
         route.port.post(buffer, &outgoing.mad, outgoing.purpose)
     }
 
-    /// Takes what a connection in the state of `next` must hold in the tables.
+    /// Takes what a connection in the state of `next` must hold in the tables, unless it listens.
     ///
     /// Context: any.
     pub(crate) fn claim(
@@ -204,7 +204,6 @@ impl Id {
         next: &Connection,
     ) -> Result<(), Conflict> {
         let wanted: &[Claim] = match (next.state(), &inner.routes) {
-            (State::Listen, _) => &[Claim::Service(self.device.key, next.service_id())],
             (State::SidrReqRcvd, Some(routes)) => {
                 &[Claim::Resolution(routes.primary.to.peer(), next.peer().id)]
             }

@@ -196,8 +196,15 @@ impl Id {
     ///
     /// Context: may sleep.
     pub(crate) fn discard(self: &Arc<Self>) {
-        self.inner.lock().routes = None;
+        self.silence();
         self.destroy(true);
+    }
+
+    /// Takes away the way back to the sender of a new request, so that it gets no answer.
+    ///
+    /// Context: any.
+    pub(crate) fn silence(&self) {
+        self.inner.lock().routes = None;
     }
 
     /// Takes from every id its routes through a port that is going away, and so its timer.

@@ -3,7 +3,15 @@
 //! Listeners: their service ids, their shares, and the requests that they have yet to announce.
 
 use crate::{
-    abi::Consumer, counters::Dropped, exchange::Failure, id::Id, tables::ASSIGN_SERVICE_ID,
+    abi::Consumer,
+    counters::Dropped,
+    exchange::errno,
+    id::Id,
+    tables::{
+        Claim,
+        Conflict,
+        ASSIGN_SERVICE_ID, //
+    },
 };
 use kernel::{
     prelude::*,
@@ -20,7 +28,8 @@ use rdma::{
     proto::{
         ib::{
             Command,
-            Input, //
+            Input,
+            Services, //
         },
         wire::ServiceId,
     },
@@ -67,11 +76,12 @@ impl Listener {
 }
 
 impl Id {
-    /// Listens on `service_id`, or on a new one if that is [`ASSIGN_SERVICE_ID`].
+    /// Listens on the `wanted` services, or on a new one if the first is [`ASSIGN_SERVICE_ID`].
     ///
     /// Context: atomic.
-    pub(crate) fn listen(self: &Arc<Self>, service_id: ServiceId) -> Result {
-        Ok(self.start_listening(self.choose_service_id(service_id)?)?)
+    pub(crate) fn listen(self: &Arc<Self>, wanted: Services) -> Result {
+        let claimed = self.start_listening(self.choose_services(wanted)?)?;
+        claimed.map_err(|_| EBUSY)
     }
 
     /// Returns a share of the listener that `consumer` has on a service, creating it if need be.
@@ -96,12 +106,15 @@ impl Id {
         consumer: Consumer,
         service_id: ServiceId,
     ) -> Result<Arc<Self>> {
-        let service_id = self.choose_service_id(service_id)?;
+        let service = self.choose_services(Services::only(service_id))?;
         loop {
-            let holder = match self.start_listening(service_id) {
+            let holder = match self.start_listening(service)? {
                 Ok(()) => return Ok(self.clone()),
-                Err(Failure::Conflict(conflict)) => conflict.holder,
-                Err(failure) => return Err(failure.into()),
+                Err(Conflict {
+                    claim: Claim::Service(..),
+                    holder,
+                }) => holder,
+                Err(_under_a_mask) => return Err(EBUSY),
             };
             let mut inner = holder.inner.lock();
             // With no shares left it has just let go of the service, so the next try differs.
@@ -115,10 +128,11 @@ impl Id {
         }
     }
 
-    fn choose_service_id(&self, wanted: ServiceId) -> Result<ServiceId> {
-        if wanted == ASSIGN_SERVICE_ID {
-            Ok(self.manager.tables.lock().assign_service_id())
-        } else if wanted.0 >> 56 == ASSIGN_SERVICE_ID.0 >> 56 {
+    fn choose_services(&self, wanted: Services) -> Result<Services> {
+        if wanted.first() == ASSIGN_SERVICE_ID {
+            let assigned = self.manager.tables.lock().assign_service_id();
+            Ok(Services::only(assigned))
+        } else if wanted.overlaps(Services::ASSIGNED) {
             Err(EINVAL)
         } else {
             Ok(wanted)
@@ -126,17 +140,25 @@ impl Id {
     }
 
     /// Claims the service and takes the first share under one lock, so that nobody sees half of it.
-    fn start_listening(self: &Arc<Self>, service_id: ServiceId) -> Result<(), Failure> {
+    fn start_listening(self: &Arc<Self>, services: Services) -> Result<Result<(), Conflict>> {
         let mut inner = self.inner.lock();
-        let input = Input::Command(Command::Listen(service_id));
+        let input = Input::Command(Command::Listen(services.first()));
         let step = inner.machine.plan(input, self.manager.now());
-        let step = step.map_err(Failure::Refused)?;
-        self.claim(&mut inner, step.next())
-            .map_err(Failure::Conflict)?;
+        let step = step.map_err(errno)?;
+        {
+            let mut tables = self.manager.tables.lock();
+            if !services.is_single() && !tables.has_room_for_mask(self.device.key, services) {
+                return Err(ENOSPC);
+            }
+            let wanted = [Claim::to_listen(self.device.key, services)];
+            if let Err(conflict) = tables.claim(self, &mut inner.claims, &wanted) {
+                return Ok(Err(conflict));
+            }
+        }
         inner.machine.commit(&step, &mut None);
         inner.listener.shares = 1;
         self.settle(&mut inner);
-        Ok(())
+        Ok(Ok(()))
     }
 
     /// Returns whether the caller was the id's last user. If so, it takes no further request.

@@ -16,7 +16,10 @@ use rdma::{
     device::DeviceKey,
     os::random_u32,
     proto::{
-        ib::Peer,
+        ib::{
+            Peer,
+            Services, //
+        },
         wire::{
             CommId,
             Guid,
@@ -27,13 +30,21 @@ use rdma::{
 };
 
 /// The first service id that the manager gives out, and the value that asks for one.
-pub(crate) const ASSIGN_SERVICE_ID: ServiceId = ServiceId(0x02 << 56);
+pub(crate) const ASSIGN_SERVICE_ID: ServiceId = Services::ASSIGNED.first();
+
+/// How many listeners with a mask a device may have. They are searched one by one.
+const MAX_MASKED: usize = 1024;
+
+/// How many listeners a new mask is compared with, if they lie in its gaps.
+const MAX_IN_GAPS: usize = 4096;
 
 /// Something that only one id can hold at a time.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Claim {
     /// Listening on a service.
     Service(DeviceKey, ServiceId),
+    /// Listening on several services, none of which has another listener.
+    Masked(DeviceKey, Services),
     /// Being paired with a peer's id. A second request for it is a duplicate.
     PeerId(Guid, CommId),
     /// Being paired with a peer's QP. A second request for it shows the holder to be stale.
@@ -43,6 +54,15 @@ pub(crate) enum Claim {
 }
 
 impl Claim {
+    /// Returns the claim of a listener.
+    pub(crate) fn to_listen(device: DeviceKey, services: Services) -> Self {
+        if services.is_single() {
+            Self::Service(device, services.first())
+        } else {
+            Self::Masked(device, services)
+        }
+    }
+
     /// Returns the claims of a connection, in the order in which conflicts matter.
     pub(crate) fn on(peer: Peer) -> [Self; 2] {
         [
@@ -138,13 +158,68 @@ impl Tables {
     }
 
     pub(crate) fn holder(&self, claim: Claim) -> Option<Arc<Id>> {
-        self.claims.get(&claim).cloned()
+        self.conflict(&[claim]).map(|conflict| conflict.holder)
+    }
+
+    /// Returns the claims that are held, in order, from `first` on.
+    fn claims_from(&self, first: Claim) -> impl Iterator<Item = Claim> + '_ {
+        let cursor = self.claims.cursor_lower_bound(&first);
+        let mut next = cursor.map(|cursor| *cursor.current().0);
+        core::iter::from_fn(move || {
+            let claim = next?;
+            let cursor = self.claims.cursor_lower_bound(&claim)?;
+            next = cursor.peek_next().map(|(claim, _)| *claim);
+            Some(claim)
+        })
+    }
+
+    fn masked_listeners(&self, device: DeviceKey) -> impl Iterator<Item = Services> + '_ {
+        self.claims_from(Claim::Masked(device, Services::ALL))
+            .map_while(move |claim| match claim {
+                Claim::Masked(on, services) if on == device => Some(services),
+                _ => None,
+            })
+    }
+
+    /// Returns the single services with a listener, from the lowest to the highest of `span`.
+    fn listeners_within(
+        &self,
+        device: DeviceKey,
+        span: Services,
+    ) -> impl Iterator<Item = ServiceId> + '_ {
+        self.claims_from(Claim::Service(device, span.first()))
+            .map_while(move |claim| match claim {
+                Claim::Service(on, id) if on == device && id <= span.last() => Some(id),
+                _ => None,
+            })
+    }
+
+    /// Returns whether the searches for and against a masked listener would stay short.
+    pub(crate) fn has_room_for_mask(&self, device: DeviceKey, services: Services) -> bool {
+        let in_gaps = self.listeners_within(device, services);
+        let mut in_gaps = in_gaps.take_while(|&id| !services.contains(id));
+        self.masked_listeners(device).count() < MAX_MASKED && in_gaps.nth(MAX_IN_GAPS).is_none()
+    }
+
+    /// Returns the claim that must be free for `wanted` to be granted.
+    fn obstacle(&self, wanted: Claim) -> Option<Claim> {
+        let (device, services) = match wanted {
+            Claim::Service(device, id) => (device, Services::only(id)),
+            Claim::Masked(device, services) => (device, services),
+            Claim::PeerId(..) | Claim::PeerQp(..) | Claim::Resolution(..) => return Some(wanted),
+        };
+        let mut singles = self.listeners_within(device, services).map(Services::only);
+        let in_the_way = |held: &Services| held.overlaps(services);
+        let held = singles.find(in_the_way);
+        let held = held.or_else(|| self.masked_listeners(device).find(in_the_way))?;
+        Some(Claim::to_listen(device, held))
     }
 
     /// Returns the first of `wanted` that is taken.
     pub(crate) fn conflict(&self, wanted: &[Claim]) -> Option<Conflict> {
-        wanted.iter().find_map(|&claim| {
-            let holder = self.holder(claim)?;
+        wanted.iter().find_map(|&wanted| {
+            let claim = self.obstacle(wanted)?;
+            let holder = self.claims.get(&claim)?.clone();
             Some(Conflict { claim, holder })
         })
     }

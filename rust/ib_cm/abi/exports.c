@@ -2,7 +2,7 @@
 /* The functions are defined in functions.rs. */
 
 #include <linux/export.h>
-#include <rdma/ib_cm.h>
+#include <rdma/ib_cm_ext.h>
 
 EXPORT_SYMBOL(ib_cm_init_qp_attr);
 EXPORT_SYMBOL(ib_cm_insert_listen);
@@ -20,3 +20,6 @@ EXPORT_SYMBOL(ib_send_cm_rtu);
 EXPORT_SYMBOL(ib_send_cm_sidr_rep);
 EXPORT_SYMBOL(ib_send_cm_sidr_req);
 EXPORT_SYMBOL(ibcm_reject_msg);
+
+EXPORT_SYMBOL_GPL(ib_cm_drop_request);
+EXPORT_SYMBOL_GPL(ib_cm_listen_mask);

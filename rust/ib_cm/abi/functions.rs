@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The exported functions. `include/rdma/ib_cm.h` says what each does.
+//! The exported functions. `include/rdma/ib_cm.h` and `ib_cm_ext.h` say what each does.
 //!
 //! Their safety contract is the same throughout: a device is registered, an id came from this
 //! module and has not been destroyed, and any other pointer is valid for the call.
@@ -29,7 +29,8 @@ use rdma::{
     proto::{
         ib::{
             Command,
-            Reject, //
+            Reject,
+            Services, //
         },
         wire::{
             RejectReason,
@@ -69,9 +70,22 @@ rdma::c_functions! {
 
     /// Context: atomic.
     unsafe fn ib_cm_listen(id: *mut ib_cm_id, service_id: u64) -> c_int {
-        let listen = |id: &Arc<Id>| id.listen(ServiceId(u64::from_be(service_id)));
+        let service = Services::only(ServiceId(u64::from_be(service_id)));
         // SAFETY: The contract above.
-        unsafe { with_id(id, listen) }
+        unsafe { with_id(id, |id| id.listen(service)) }
+    }
+
+    /// Context: atomic.
+    unsafe fn ib_cm_listen_mask(id: *mut ib_cm_id, service_id: u64, mask: u64) -> c_int {
+        let services = Services::masked(ServiceId(u64::from_be(service_id)), u64::from_be(mask));
+        // SAFETY: The contract above.
+        unsafe { with_id(id, |id| id.listen(services)) }
+    }
+
+    /// Context: any.
+    unsafe fn ib_cm_drop_request(id: *mut ib_cm_id) {
+        // SAFETY: The contract above.
+        unsafe { Handle::id(id) }.silence()
     }
 
     /// Context: may sleep.

@@ -14,6 +14,7 @@ mod params;
 mod path;
 mod qp;
 mod receive;
+mod services;
 mod state;
 mod step;
 pub mod stray;
@@ -45,6 +46,7 @@ pub use path::{
 };
 pub use qp::*;
 pub use receive::Addressee;
+pub use services::Services;
 pub use state::{
     LapState,
     State,

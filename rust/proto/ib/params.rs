@@ -95,6 +95,11 @@ impl Info {
             bytes: Bytes::padded(data)?,
         })
     }
+
+    /// Returns the bytes, without padding.
+    pub fn as_slice(&self) -> &[u8] {
+        self.bytes.0.get(..self.len.into()).unwrap_or_default()
+    }
 }
 
 /// The contents of a REJ.

@@ -1,0 +1,322 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The write interface, ABI version 5.
+//!
+//! Each command is restated as its ioctl. Programs have relied on a PSN, a retry count or a flag
+//! being cut to its width, so those are masked here; the ioctl's checks refuse the rest.
+
+use super::{
+    abi::{
+        ioctl,
+        shared::{
+            PathRec,
+            QpAttr, //
+        },
+        v5::*,
+        Plain, //
+    },
+    action::{
+        self,
+        Checked, //
+    },
+    require,
+    Action,
+    Call,
+    Delivery,
+    Memory,
+    Outcome,
+    Refusal,
+    Reply, //
+};
+
+/// The size of the largest structure or buffer.
+const BUFFER_SIZE: usize = 256;
+
+const PSN_MASK: u32 = 0xff_ffff;
+
+/// In the timeout of an MRA.
+const MRA_DELAY: u8 = 0x80;
+
+/// One `write()`.
+pub struct Write<'a, M> {
+    memory: &'a M,
+    header: CmdHdr,
+    /// Where the command's structure is.
+    body: u64,
+    /// Where the outputs go. Only an event has more than a response.
+    outputs: EventGet,
+}
+
+impl<'a, M: Memory> Write<'a, M> {
+    /// Reads the header of the `count` bytes at `address`.
+    pub fn new(memory: &'a M, address: u64, count: usize) -> Result<Self, Refusal> {
+        let rest = count.checked_sub(CmdHdr::SIZE).ok_or(Refusal::Invalid)?;
+        let header: CmdHdr = read(memory, address)?;
+        require(header.cmd <= INIT_QP_ATTR && usize::from(header.in_) <= rest)?;
+        let body = address.checked_add(CmdHdr::SIZE as u64);
+        Ok(Self {
+            memory,
+            header,
+            body: body.ok_or(Refusal::Fault)?,
+            outputs: EventGet::ZERO,
+        })
+    }
+
+    /// Reads the command, and all that it points to.
+    pub fn decode(&mut self) -> Result<Call, Refusal> {
+        let (id, action) = match self.header.cmd {
+            CREATE_ID => {
+                let command = self.query::<_, CreateIdResp>(|it: &CreateId| it.response)?;
+                return Ok(Call::Create(command.uid));
+            }
+            DESTROY_ID => {
+                let command = self.query::<_, DestroyIdResp>(|it: &DestroyId| it.response)?;
+                return Ok(Call::Destroy(command.id));
+            }
+            EVENT => {
+                self.outputs = self.query::<_, EventResp>(|it: &EventGet| it.response)?;
+                return Ok(Call::Fetch { new_cookie: None });
+            }
+            ATTR_ID => {
+                let command = self.query::<_, AttrIdResp>(|it: &AttrId| it.response)?;
+                (command.id, Ok(Action::Describe))
+            }
+            INIT_QP_ATTR => {
+                let command = self.query::<_, QpAttr>(|it: &InitQpAttr| it.response)?;
+                (command.id, action::describe_qp(command.qp_state))
+            }
+            LISTEN => {
+                let it: Listen = self.command()?;
+                (it.id, action::listen(it.service_id.0, it.service_mask.0))
+            }
+            NOTIFY => {
+                let command: Notify = self.command()?;
+                (command.id, action::notify(command.event))
+            }
+            SEND_REQ => self.req()?,
+            SEND_REP => self.rep()?,
+            SEND_RTU => self.with_data(action::rtu)?,
+            SEND_DREQ => self.with_data(action::dreq)?,
+            SEND_DREP => self.with_data(action::drep)?,
+            SEND_REJ => self.with_info(action::rej)?,
+            SEND_APR => self.with_info(action::apr)?,
+            SEND_MRA => self.mra()?,
+            SEND_LAP => self.lap()?,
+            SEND_SIDR_REQ => self.sidr_req()?,
+            SEND_SIDR_REP => self.sidr_rep()?,
+            _ => return Err(Refusal::Invalid),
+        };
+        Ok(Call::On { id, action })
+    }
+
+    fn command<T: Plain>(&self) -> Result<T, Refusal> {
+        require(usize::from(self.header.in_) >= T::SIZE)?;
+        read(self.memory, self.body)
+    }
+
+    /// Reads a command whose response is an `R`.
+    fn query<T: Plain, R: Plain>(&mut self, response: fn(&T) -> u64) -> Result<T, Refusal> {
+        if usize::from(self.header.out) < R::SIZE {
+            return Err(Refusal::NoRoomForResponse);
+        }
+        let command = self.command()?;
+        self.outputs.response = response(&command);
+        Ok(command)
+    }
+
+    /// Reads all `len` bytes, since a fault is reported before a length that is too great.
+    #[inline(never)]
+    fn buffer<const N: usize>(&self, address: u64, len: u8) -> Result<[u8; N], Refusal> {
+        let bytes = &mut [0; BUFFER_SIZE][..len.into()];
+        if len != 0 {
+            self.memory.read(address, bytes)?;
+        }
+        Ok(Plain::get(bytes))
+    }
+
+    fn path(&self, address: u64) -> Result<Option<PathRec>, Refusal> {
+        (address != 0)
+            .then(|| read(self.memory, address))
+            .transpose()
+    }
+
+    #[inline(never)]
+    fn req(&self) -> Result<(u32, Checked), Refusal> {
+        let it: Req = self.command()?;
+        let (primary, alternate) = (self.path(it.primary_path)?, self.path(it.alternate_path)?);
+        let command = ioctl::Req {
+            flags: alternate.map_or(0, |_| ioctl::REQ_ALTERNATE_PATH),
+            qpn: it.qpn,
+            service_id: it.sid,
+            psn: it.psn & PSN_MASK,
+            qp_type: it.qp_type.try_into().unwrap_or(u8::MAX),
+            responder_resources: it.responder_resources,
+            initiator_depth: it.initiator_depth,
+            remote_cm_response_timeout: it.remote_cm_response_timeout,
+            local_cm_response_timeout: it.local_cm_response_timeout,
+            retry_count: it.retry_count & 7,
+            rnr_retry_count: it.rnr_retry_count & 7,
+            max_cm_retries: it.max_cm_retries & 15,
+            flow_control: it.flow_control & 1,
+            srq: it.srq & 1,
+            data_len: it.len,
+            data: self.buffer(it.data, it.len)?,
+            primary_path: primary.unwrap_or(Plain::ZERO),
+            alternate_path: alternate.unwrap_or(Plain::ZERO),
+            ..Plain::ZERO
+        };
+        let complete = require(primary.is_some() && it.peer_to_peer == 0);
+        Ok((it.id, complete.and_then(|()| action::req(&command))))
+    }
+
+    #[inline(never)]
+    fn rep(&self) -> Result<(u32, Checked), Refusal> {
+        let it: Rep = self.command()?;
+        let command = ioctl::Rep {
+            qpn: it.qpn,
+            psn: it.psn & PSN_MASK,
+            responder_resources: it.responder_resources,
+            initiator_depth: it.initiator_depth,
+            failover_accepted: it.failover_accepted & 3,
+            flow_control: it.flow_control & 1,
+            rnr_retry_count: it.rnr_retry_count & 7,
+            srq: it.srq & 1,
+            data_len: it.len,
+            data: self.buffer(it.data, it.len)?,
+            ..Plain::ZERO
+        };
+        Ok((it.id, action::rep(&command, Some(it.uid))))
+    }
+
+    #[inline(never)]
+    fn with_data(&self, check: fn(&ioctl::Data) -> Checked) -> Result<(u32, Checked), Refusal> {
+        let it: PrivateData = self.command()?;
+        let command = ioctl::Data {
+            data_len: it.len,
+            data: self.buffer(it.data, it.len)?,
+            ..Plain::ZERO
+        };
+        Ok((it.id, check(&command)))
+    }
+
+    #[inline(never)]
+    fn with_info(&self, check: fn(&ioctl::Info) -> Checked) -> Result<(u32, Checked), Refusal> {
+        let it: Info = self.command()?;
+        let command = ioctl::Info {
+            status: it.status,
+            info_len: it.info_len,
+            data_len: it.data_len,
+            data: self.buffer(it.data, it.data_len)?,
+            info: self.buffer(it.info, it.info_len)?,
+            ..Plain::ZERO
+        };
+        Ok((it.id, check(&command)))
+    }
+
+    #[inline(never)]
+    fn mra(&self) -> Result<(u32, Checked), Refusal> {
+        let it: Mra = self.command()?;
+        let delay = it.timeout & MRA_DELAY != 0;
+        let command = ioctl::Mra {
+            flags: if delay { ioctl::MRA_DELAY } else { 0 },
+            service_timeout: it.timeout & 0x1f,
+            data_len: it.len,
+            data: self.buffer(it.data, it.len)?,
+            ..Plain::ZERO
+        };
+        Ok((it.id, action::mra(&command)))
+    }
+
+    #[inline(never)]
+    fn lap(&self) -> Result<(u32, Checked), Refusal> {
+        let it: Lap = self.command()?;
+        let path = self.path(it.path)?;
+        let command = ioctl::Lap {
+            data_len: it.len,
+            data: self.buffer(it.data, it.len)?,
+            path: path.unwrap_or(Plain::ZERO),
+            ..Plain::ZERO
+        };
+        let complete = require(path.is_some());
+        Ok((it.id, complete.and_then(|()| action::lap(&command))))
+    }
+
+    #[inline(never)]
+    fn sidr_req(&self) -> Result<(u32, Checked), Refusal> {
+        let it: SidrReq = self.command()?;
+        let path = self.path(it.path)?;
+        let command = ioctl::SidrReq {
+            timeout_ms: it.timeout,
+            service_id: it.sid,
+            max_cm_retries: it.max_cm_retries,
+            data_len: it.len,
+            data: self.buffer(it.data, it.len)?,
+            path: path.unwrap_or(Plain::ZERO),
+            ..Plain::ZERO
+        };
+        let complete = require(path.is_some());
+        Ok((it.id, complete.and_then(|()| action::sidr_req(&command))))
+    }
+
+    #[inline(never)]
+    fn sidr_rep(&self) -> Result<(u32, Checked), Refusal> {
+        let it: SidrRep = self.command()?;
+        let command = ioctl::SidrRep {
+            status: it.status,
+            qpn: it.qpn,
+            qkey: it.qkey,
+            info_len: it.info_len,
+            data_len: it.data_len,
+            data: self.buffer(it.data, it.data_len)?,
+            info: self.buffer(it.info, it.info_len)?,
+            ..Plain::ZERO
+        };
+        Ok((it.id, action::sidr_rep(&command)))
+    }
+
+    #[inline(never)]
+    fn respond<T: Plain>(&self, response: &T) -> Result<(), Refusal> {
+        const { assert!(T::SIZE <= BUFFER_SIZE) };
+        let bytes = &mut [0; BUFFER_SIZE][..T::SIZE];
+        response.put(bytes);
+        self.memory.write(self.outputs.response, bytes)
+    }
+
+    fn deliver(&self, delivery: &Delivery) -> Result<(), Refusal> {
+        let to = &self.outputs;
+        let buffers = [
+            (delivery.data(), to.data, to.data_len),
+            (delivery.info(), to.info, to.info_len),
+        ];
+        if buffers.iter().any(|it| it.0.len() > it.2.into()) {
+            return Err(Refusal::NoRoomForData);
+        }
+        for (bytes, address, _) in buffers {
+            if !bytes.is_empty() {
+                self.memory.write(address, bytes)?;
+            }
+        }
+        self.respond(&delivery.to_v5())
+    }
+}
+
+impl<M: Memory> Reply for Write<'_, M> {
+    fn send(&self, outcome: Outcome<'_>) -> Result<(), Refusal> {
+        match outcome {
+            Outcome::Query { .. } => Err(Refusal::Invalid),
+            Outcome::Created(id) => self.respond(&CreateIdResp { id }),
+            Outcome::Destroyed(events_reported) => self.respond(&DestroyIdResp { events_reported }),
+            Outcome::Attributes(attributes) => self.respond(attributes),
+            Outcome::QpAttributes(attributes) => self.respond(attributes),
+            Outcome::Fetched(delivery) => self.deliver(delivery),
+        }
+    }
+}
+
+#[inline(never)]
+fn read<T: Plain>(memory: &impl Memory, address: u64) -> Result<T, Refusal> {
+    const { assert!(T::SIZE <= BUFFER_SIZE) };
+    let bytes = &mut [0; BUFFER_SIZE][..T::SIZE];
+    memory.read(address, bytes)?;
+    Ok(T::get(bytes))
+}

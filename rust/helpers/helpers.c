@@ -4,10 +4,12 @@
  * header. The bindings drop the prefix.
  */
 
+#include "cdev.c"
 #include "ib_cm.c"
 #include "ib_ucm.c"
 #include "ib_verbs.c"
 #include "iw_cm.c"
+#include "memcg.c"
 #include "net.c"
 #include "netlink.c"
 #include "rdma_cm.c"

@@ -8,6 +8,7 @@
 //! - *atomic*: also under a spinlock or with interrupts off, but not from an interrupt;
 //! - *any*: also from hard irq.
 
+mod access;
 pub mod addr;
 pub mod ah;
 pub mod client;
@@ -19,6 +20,7 @@ pub mod gid;
 pub mod mad;
 pub mod os;
 pub mod path;
+pub mod roce;
 pub mod sa;
 
 pub use rdma_bindings as bindings;

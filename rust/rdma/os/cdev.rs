@@ -1,3 +1,226 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Character devices.
+//! Character devices that take commands by `write()` and `ioctl()`, and can be polled.
+//!
+//! C header: `include/linux/fs.h`
+
+use core::marker::PhantomData;
+use kernel::{
+    bindings,
+    error::{
+        from_result,
+        to_result, //
+    },
+    fs::{
+        File,
+        LocalFile, //
+    },
+    module::this_module,
+    prelude::*,
+    sync::poll::PollTable,
+    uaccess::UserPtr,
+};
+
+/// A major and a minor number.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct DeviceNumber(pub(super) bindings::dev_t);
+
+/// What `poll()` reports.
+pub enum Readiness {
+    /// Nothing.
+    Idle,
+    /// `POLLIN | POLLRDNORM`.
+    Readable,
+    /// `POLLERR | POLLHUP`.
+    HungUp,
+}
+
+/// An open file, which is dropped on its last close. It cannot seek.
+///
+/// Context: may sleep, for all methods and the drop.
+#[vtable]
+pub trait Operations: Sized + Send + Sync + 'static {
+    /// Opens a device of the region.
+    fn open(device: DeviceNumber) -> Result<Self>;
+
+    /// Takes all of `count` bytes, or none.
+    fn write(&self, file: &LocalFile, bytes: UserPtr, count: usize) -> Result;
+
+    /// Handles an ioctl whose argument is a pointer, to the same layout for 32-bit callers.
+    fn ioctl(&self, file: &LocalFile, request: u32, argument: UserPtr) -> Result;
+
+    /// Registers with `table`, and then says what is ready.
+    fn poll(&self, file: &File, table: &PollTable<'_>) -> Readiness;
+}
+
+/// Returns whether the caller still has the very credentials that `file` was opened with.
+///
+/// Context: may sleep.
+pub fn is_opener(file: &LocalFile) -> bool {
+    // SAFETY: The file is valid.
+    unsafe { crate::bindings::ib_safe_file_access(file.as_ptr().cast()) }
+}
+
+/// Consecutive device numbers, served by one [`Operations`]. Dropping it may sleep.
+///
+/// # Invariants
+///
+/// The numbers are registered.
+pub struct Region {
+    name: &'static CStr,
+    major: u32,
+    first_minor: u32,
+    count: u32,
+}
+
+impl Region {
+    /// Registers `count` numbers from `first_minor` on, under `major` or else under a free one.
+    ///
+    /// Context: may sleep.
+    pub fn new<T: Operations>(
+        name: &'static CStr,
+        major: Option<u32>,
+        first_minor: u32,
+        count: u32,
+    ) -> Result<Self> {
+        let (wanted, operations) = (major.unwrap_or(0), Vtable::<T>::get());
+        // SAFETY: The name is a string. The operations last as long as their module, which they
+        // name as their owner so that each open file holds it.
+        let allocated = unsafe {
+            bindings::__register_chrdev(wanted, first_minor, count, name.as_char_ptr(), operations)
+        };
+        to_result(allocated)?;
+        // INVARIANT: The call succeeded.
+        Ok(Self {
+            name,
+            major: major.unwrap_or(allocated.unsigned_abs()),
+            first_minor,
+            count,
+        })
+    }
+
+    /// Returns the region's numbers.
+    ///
+    /// Context: any.
+    pub fn numbers(&self) -> impl Iterator<Item = DeviceNumber> + '_ {
+        (self.first_minor..).take(self.count as usize).map(|minor| {
+            // SAFETY: There are no requirements.
+            DeviceNumber(unsafe { crate::bindings::MKDEV(self.major, minor) })
+        })
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        let name = self.name.as_char_ptr();
+        // SAFETY: The numbers are registered by the invariant.
+        unsafe { bindings::__unregister_chrdev(self.major, self.first_minor, self.count, name) }
+    }
+}
+
+/// The functions are only for the VFS to call. From `open` to `release`, the file's private data is
+/// a `KBox<T>`.
+struct Vtable<T>(PhantomData<T>);
+
+impl<T: Operations> Vtable<T> {
+    const OPERATIONS: bindings::file_operations = bindings::file_operations {
+        owner: this_module::<T::OwnerModule>().as_ptr(),
+        open: Some(Self::open),
+        release: Some(Self::release),
+        write: Some(Self::write),
+        unlocked_ioctl: Some(Self::ioctl),
+        #[cfg(CONFIG_COMPAT)]
+        compat_ioctl: bindings::compat_ptr_ioctl,
+        poll: Some(Self::poll),
+        ..pin_init::zeroed()
+    };
+
+    const fn get() -> &'static bindings::file_operations {
+        &Self::OPERATIONS
+    }
+
+    /// # Safety
+    ///
+    /// `file` must have been opened by [`Self::open`], and be held by this task for `'a`.
+    unsafe fn borrow<'a>(file: *mut bindings::file) -> (&'a T, &'a LocalFile) {
+        // SAFETY: The caller's promise.
+        let private = unsafe { (*file).private_data };
+        // SAFETY: Only `release` frees it, once nobody holds the file.
+        let opened = unsafe { &*private.cast() };
+        // SAFETY: The caller's promise.
+        (opened, unsafe { LocalFile::from_raw_file(file) })
+    }
+
+    /// # Safety
+    ///
+    /// See the type.
+    unsafe extern "C" fn open(inode: *mut bindings::inode, file: *mut bindings::file) -> c_int {
+        from_result(|| {
+            // SAFETY: Both are valid, and nobody else has the file yet.
+            to_result(unsafe { bindings::stream_open(inode, file) })?;
+            // SAFETY: The inode is valid, and its number never changes.
+            let device = DeviceNumber(unsafe { (*inode).i_rdev });
+            let opened = KBox::new(T::open(device)?, GFP_KERNEL_ACCOUNT)?;
+            // SAFETY: Nobody else has the file yet.
+            unsafe { (*file).private_data = KBox::into_raw(opened).cast() };
+            Ok(0)
+        })
+    }
+
+    /// # Safety
+    ///
+    /// See the type.
+    unsafe extern "C" fn release(_inode: *mut bindings::inode, file: *mut bindings::file) -> c_int {
+        // SAFETY: The file is valid.
+        let private = unsafe { (*file).private_data };
+        // SAFETY: `open` put a box there, and this is the last call for the file.
+        drop(unsafe { KBox::<T>::from_raw(private.cast()) });
+        0
+    }
+
+    /// # Safety
+    ///
+    /// See the type.
+    unsafe extern "C" fn write(
+        file: *mut bindings::file,
+        bytes: *const c_char,
+        count: usize,
+        _position: *mut bindings::loff_t,
+    ) -> isize {
+        // SAFETY: The VFS holds the file for the call.
+        let (opened, file) = unsafe { Self::borrow(file) };
+        match opened.write(file, UserPtr::from_addr(bytes.addr()), count) {
+            // The VFS keeps the count below 2 GiB.
+            Ok(()) => count as isize,
+            Err(error) => error.to_errno() as isize,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// See the type.
+    unsafe extern "C" fn ioctl(file: *mut bindings::file, request: c_uint, at: c_ulong) -> c_long {
+        // SAFETY: The VFS holds the file for the call.
+        let (opened, file) = unsafe { Self::borrow(file) };
+        let result = opened.ioctl(file, request, UserPtr::from_addr(at));
+        result.map_or_else(|error| error.to_errno() as c_long, |()| 0)
+    }
+
+    /// # Safety
+    ///
+    /// See the type.
+    unsafe extern "C" fn poll(file: *mut bindings::file, table: *mut bindings::poll_table) -> u32 {
+        // SAFETY: The VFS holds the file for the call.
+        let (opened, _) = unsafe { Self::borrow(file) };
+        // SAFETY: As above, and it does not poll within an `fdget_pos` call.
+        let file = unsafe { File::from_raw_file(file) };
+        // SAFETY: The table is null or valid for the call.
+        match opened.poll(file, &unsafe { PollTable::from_raw(table) }) {
+            Readiness::Idle => 0,
+            // SAFETY: There are no requirements.
+            Readiness::Readable => unsafe { crate::bindings::epoll_readable() },
+            // SAFETY: There are no requirements.
+            Readiness::HungUp => unsafe { crate::bindings::epoll_hung_up() },
+        }
+    }
+}

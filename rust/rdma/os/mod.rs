@@ -3,8 +3,10 @@
 //! General facilities that the `kernel` crate lacks.
 
 pub mod cdev;
+pub mod class;
 pub mod fifo;
 pub mod lender;
+pub mod memcg;
 pub mod net;
 pub mod netlink;
 pub mod notifier;

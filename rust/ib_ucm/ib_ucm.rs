@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `/dev/infiniband/ucmN`: the InfiniBand connection manager for user space.
+//!
+//! Decoding and checking commands is [`rdma::proto::ucm`]; this driver gives them handles, event
+//! queues and `ib_cm`. Context: every function in it may sleep.
+//!
+//! Lock order: the nodes, then a node's files; a handle, then its file's table; the numbers last.
+//! No lock is held while user memory is touched or an id is destroyed.
+
+#![deny(unsafe_code)]
+
+#[expect(unsafe_code)]
+mod abi;
+mod commands;
+mod file;
+mod node;
+mod numbers;
+mod requests;
+mod syscalls;
+mod table;
+
+use kernel::prelude::*;
+use rdma::client;
+
+module! {
+    type: IbUcm,
+    name: "ib_ucm",
+    description: "InfiniBand connection manager access for user space, in Rust",
+    license: "GPL",
+    params: {
+        max_handles: u32 {
+            default: 131072,
+            description: "Most handles of one open file, unfetched requests included",
+        },
+        max_requests: u32 {
+            default: 4096,
+            description: "Most unfetched requests of one listener",
+        },
+    },
+}
+
+/// Dropped in order: the nodes go before their class and numbers do.
+#[pin_data]
+struct IbUcm {
+    #[pin]
+    client: client::Registration,
+    nodes: node::Instance,
+}
+
+impl kernel::InPlaceModule for IbUcm {
+    fn init(_module: &'static ThisModule) -> impl PinInit<Self, Error> {
+        abi::init_locks();
+        try_pin_init!(Self {
+            nodes: node::Instance::new()?,
+            client <- client::Registration::new::<node::Nodes>(),
+        })
+    }
+}

@@ -1,0 +1,24 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# ucm.sh [TEST...]: builds the programs that ucm.py needs, and runs it in a guest.
+# UCM_KERNEL names its kernel, and SEED seeds the random commands.
+# shellcheck source=selftests/lib/ktap.sh
+. "$(dirname "$0")/../lib/ktap.sh"
+set -e
+
+compile() {
+	local name=${1##*/}
+
+	[ ".build/ucm/$name" -nt "$1.c" ] && [ -z "$(find include/uapi -newer ".build/ucm/$name")" ] && return
+	sandbox cc -O1 -Wall -Wextra -Werror -Iinclude/uapi -o ".build/ucm/$name" "$1.c" "${@:2}"
+}
+
+need_root
+mkdir -p .build/ucm
+compile samples/ucm_echo -libverbs
+compile selftests/ucm/fill
+compile selftests/ucm/fuzz -pthread
+compile selftests/ucm/relay32 -m32 -nostdlib -static -fno-pie -I/usr/include/x86_64-linux-gnu
+selftests/vm/run --kernel "${UCM_KERNEL:-debug}" --timeout 3000 -- \
+	env -C /src/selftests "SOAK=${SOAK:-}" "SEED=${SEED:-1}" python3 -m suites.ucm "$@"

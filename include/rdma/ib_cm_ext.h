@@ -34,4 +34,57 @@ int ib_cm_listen_mask(struct ib_cm_id *cm_id, __be64 service_id, __be64 service_
  */
 void ib_cm_drop_request(struct ib_cm_id *cm_id);
 
+/* In the service timeout of ib_send_cm_mra(). */
+#define IB_CM_MRA_FLAG_DELAY 0x80
+
+/**
+ * ib_send_cm_mra() - Ask for more time to answer a REQ, REP or LAP.
+ * @cm_id: An id that owes such an answer, and has not asked yet.
+ * @service_timeout: In its low five bits, the time: 4.096 us times two to that power.
+ *	With IB_CM_MRA_FLAG_DELAY nothing is sent until the peer repeats itself.
+ * @private_data: For the peer's consumer, or NULL.
+ * @private_data_len: At most IB_CM_MRA_PRIVATE_DATA_SIZE.
+ *
+ * Every repeat of the message gets the same MRA.
+ *
+ * Context: Process context, also under a spinlock.
+ * Return: 0, -EINVAL or -ENOMEM.
+ */
+int ib_send_cm_mra(struct ib_cm_id *cm_id, u8 service_timeout, const void *private_data,
+		   u8 private_data_len);
+
+/**
+ * ib_send_cm_lap() - Propose a new alternate path.
+ * @cm_id: An established id with no LAP under way.
+ * @alternate_path: The path. Its source GID picks a port of the id's device.
+ * @private_data: For the peer's consumer, or NULL.
+ * @private_data_len: At most IB_CM_LAP_PRIVATE_DATA_SIZE.
+ *
+ * IB_CM_APR_RECEIVED or IB_CM_LAP_ERROR follows, unless the connection ends first.
+ * Only an APR that says success replaces the alternate path.
+ *
+ * Context: May sleep.
+ * Return: 0; -EINVAL; -ENOENT if the port lacks the path's P_Key; -EBUSY if more than
+ * three events are undelivered; -ENOMEM.
+ */
+int ib_send_cm_lap(struct ib_cm_id *cm_id, struct sa_path_rec *alternate_path,
+		   const void *private_data, u8 private_data_len);
+
+/**
+ * ib_send_cm_apr() - Answer IB_CM_LAP_RECEIVED.
+ * @cm_id: The id.
+ * @status: IB_CM_APR_SUCCESS to take the path, or why not.
+ * @info: Detail that depends on @status, or NULL.
+ * @info_length: At most IB_CM_APR_INFO_LENGTH.
+ * @private_data: For the peer's consumer, or NULL.
+ * @private_data_len: At most IB_CM_APR_PRIVATE_DATA_SIZE.
+ *
+ * A repeat of the LAP gets the same answer, and raises no event.
+ *
+ * Context: Process context, also under a spinlock.
+ * Return: 0; -EINVAL; -ENOMEM, after which the answer is still owed.
+ */
+int ib_send_cm_apr(struct ib_cm_id *cm_id, enum ib_cm_apr_status status, void *info,
+		   u8 info_length, const void *private_data, u8 private_data_len);
+
 #endif /* IB_CM_EXT_H */

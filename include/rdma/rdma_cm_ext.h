@@ -56,4 +56,33 @@ enum rdma_qp_init_time {
  */
 int rdma_set_qp_init_time(struct rdma_cm_id *id, enum rdma_qp_init_time time);
 
+/* Further values of enum rdma_cm_event_type, for ids that use rdma_set_alt_path(). */
+#define RDMA_CM_EVENT_ALT_PATH_LOADED	0x100
+#define RDMA_CM_EVENT_ALT_PATH_ERROR	0x101
+
+/**
+ * rdma_set_alt_path() - Give a connection a path to migrate to.
+ * @id: An id on InfiniBand whose route is resolved, or that is established.
+ * @path: A path from the id's device, with the P_Key and MTU of the first one. NULL
+ *	only asks for the events below, in any state; a listener passes that on.
+ *
+ * Before rdma_connect() the path goes into the REQ. Afterwards it is proposed to the
+ * peer, and one of two events follows, unless the connection ends first.
+ *
+ * RDMA_CM_EVENT_ALT_PATH_LOADED also comes when the peer has loaded a path. A QP of
+ * rdma_create_qp() has been re-armed by then. For any other, the consumer applies
+ * what rdma_init_qp_attr() gives for IB_QPS_RTS.
+ *
+ * The status of RDMA_CM_EVENT_ALT_PATH_ERROR is the peer's enum ib_cm_apr_status,
+ * -ETIMEDOUT, -ECANCELED if the peer's own proposal came first, or why the QP could
+ * not be re-armed.
+ *
+ * Pass a QP's IB_EVENT_PATH_MIG on to rdma_notify().
+ *
+ * Context: May sleep.
+ * Return: 0; -EOPNOTSUPP on RoCE and iWARP, or to propose a path over the C ib_cm;
+ * -EINVAL for a bad path or state; otherwise as ib_send_cm_lap().
+ */
+int rdma_set_alt_path(struct rdma_cm_id *id, struct sa_path_rec *path);
+
 #endif /* RDMA_CM_EXT_H */

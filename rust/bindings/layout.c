@@ -33,6 +33,7 @@ static void __used layout(void)
 	SIZE(ib_mad_recv_wc);
 	SIZE(ib_mad_reg_req);
 	SIZE(ib_mad_send_buf);
+	SIZE(ib_port_attr);
 	SIZE(ib_port_attribute);
 	SIZE(ib_qp_attr);
 	SIZE(ib_wc);
@@ -45,6 +46,7 @@ static void __used layout(void)
 	FIELD(ib_cm_req_event_param, ece);
 	FIELD(ib_device, attrs);
 	FIELD(ib_device, node_guid);
+	FIELD(ib_port_attr, lid);
 	FIELD(ib_qp, pd);
 	FIELD(ib_qp, qp_num);
 	FIELD(rdma_id_private, qp_num);

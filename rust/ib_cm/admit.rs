@@ -150,7 +150,7 @@ impl Port {
 
         let device = self.hardware.device();
         let adapter = primary.port.adapter(device.guid());
-        let routes = Routes { primary, alternate };
+        let routes = Routes { primary, alternate, proposed: None };
         let machine = |local_id| Machine::for_req(local_id, adapter, packet.tid, req, transport);
         Ok(Candidate {
             listener,
@@ -179,6 +179,7 @@ impl Port {
         let routes = Routes {
             primary: Arc::new(route, GFP_KERNEL).map_err(no_memory)?,
             alternate: None,
+            proposed: None,
         };
         let machine = |local_id| Machine::for_sidr_req(local_id, packet.tid, req);
         let id = Id::publish(&self.manager, self.hardware.device(), Some(routes), machine);

@@ -66,6 +66,7 @@ impl Id {
             alternate: (paths.alternate.as_mut())
                 .map(|path| Route::resolve(manager, path, None, None))
                 .transpose()?,
+            proposed: None,
         })
     }
 
@@ -77,22 +78,5 @@ impl Id {
             return Err(ENODEV);
         }
         self.command(Command::Establish)
-    }
-
-    /// Makes the alternate path the one in use.
-    ///
-    /// Context: any. Nothing is allocated.
-    pub(crate) fn migrate(self: &Arc<Self>) -> Result {
-        let mut inner = self.inner.lock();
-        let input = Input::Command(Command::Migrate);
-        let step = inner
-            .machine
-            .plan(input, self.manager.now())
-            .map_err(errno)?;
-        let routes = inner.routes.as_mut().ok_or(EINVAL)?;
-        routes.primary = routes.alternate.take().ok_or(EINVAL)?;
-        inner.machine.commit(&step, &mut None);
-        self.settle(&mut inner);
-        Ok(())
     }
 }

@@ -50,7 +50,7 @@ drop_reasons! {
     Malformed = c"malformed",
     UnknownId = c"unknown_id",
     WrongState = c"wrong_state",
-    /// A LAP or APR.
+    /// A LAP on RoCE.
     Unsupported = c"unsupported",
     NoListener = c"no_listener",
     /// It names a QP that is already connected.

@@ -29,10 +29,10 @@ impl WorkItem<DISPATCH> for Id {
         let mut inner = id.inner.lock();
         if let Some(event) = inner.machine.mailbox.enter_with_event(this_task()) {
             // The state is not looked at again: what was committed is reported.
-            let transport = inner.machine.connection().transport();
+            let connection = *inner.machine.connection();
             let route = inner.routes.as_ref().map(|routes| routes.primary.clone());
             drop(inner);
-            let verdict = id.handle.report(&event, transport, route.as_deref());
+            let verdict = id.handle.report(&event, &connection, route.as_deref());
             id.leave_handler(verdict);
         } else if inner.listener.has_requests()
             && inner.machine.mailbox.enter_to_announce(this_task())

@@ -77,7 +77,7 @@ pub(crate) fn errno(refusal: Refusal) -> Error {
     match refusal {
         Refusal::AlreadyEstablished => EISCONN,
         Refusal::NoRoom => EBUSY,
-        Refusal::WrongState | Refusal::Invalid | Refusal::Duplicate | Refusal::Stray => EINVAL,
+        Refusal::WrongState | Refusal::Invalid | Refusal::Duplicate | Refusal::Stray | Refusal::Path(_) => EINVAL,
     }
 }
 
@@ -86,6 +86,8 @@ pub(crate) fn errno(refusal: Refusal) -> Error {
 pub(crate) struct Cargo {
     /// The routes of an exchange that the input opens.
     pub(crate) routes: Option<Routes>,
+    /// The route of a LAP.
+    pub(crate) proposed: Option<Arc<Route>>,
     /// The datagram behind a received message. It is taken if the consumer is to hear of it.
     pub(crate) received: Option<RecvMad>,
     /// Comes back filled if the message is a repeat, with the answer for its sender.
@@ -169,6 +171,14 @@ impl Id {
         inner.machine.commit(&step, &mut cargo.received);
         if cargo.routes.is_some() {
             inner.routes = cargo.routes.take();
+        }
+        if let Some(routes) = &mut inner.routes {
+            let proposed = cargo.proposed.take().or(routes.proposed.take());
+            if step.adopts_proposal() {
+                routes.alternate = proposed;
+            } else if step.next().lap_state().is_under_way() {
+                routes.proposed = proposed;
+            }
         }
         sent.map_err(Failure::Unsent)
     }

@@ -19,6 +19,7 @@ mod counters;
 mod dispatch;
 mod exchange;
 mod id;
+mod lap;
 mod listen;
 mod manager;
 mod port;

@@ -58,9 +58,15 @@ enum Leftover {
     Stale(Arc<Id>),
 }
 
-/// Such a REJ must not overtake a copy of its REQ in the backlog, which would then look new.
-fn withdraws_request(message: &Message) -> bool {
-    message.kind() == Kind::Rej && matches!(Addressee::of(message), Addressee::PairedWith(..))
+/// Returns whether a message goes through the backlog even if it finds its id.
+fn takes_its_turn(message: &Message) -> bool {
+    match message.kind() {
+        // It must not overtake a copy of its REQ, which would then look new.
+        Kind::Rej => matches!(Addressee::of(message), Addressee::PairedWith(..)),
+        // A LAP has a path to resolve. An APR that overtook one would hide that two have crossed.
+        Kind::Lap | Kind::Apr => true,
+        _ => false,
+    }
 }
 
 impl Receiver for Port {
@@ -70,7 +76,7 @@ impl Receiver for Port {
         }
         port.counters.received.count(mad.bytes());
         let mad = match Packet::parse(mad.bytes()) {
-            Ok(packet) if withdraws_request(&packet.message) => mad,
+            Ok(packet) if takes_its_turn(&packet.message) => mad,
             Ok(packet) => match port.deliver(&packet, mad) {
                 Some((mad, _)) => mad,
                 None => return,
@@ -87,10 +93,6 @@ impl Receiver for Port {
 impl Port {
     /// Gives a message to the id that it is for. Returns it if that leaves something to do.
     fn deliver(&self, packet: &Packet, mad: RecvMad) -> Option<(RecvMad, Leftover)> {
-        if matches!(packet.message.kind(), Kind::Lap | Kind::Apr) {
-            self.counters.count_drop(Dropped::Unsupported);
-            return None;
-        }
         let tables = &self.manager.tables;
         let id = match Addressee::of(&packet.message) {
             Addressee::Local(local_id) => tables.lock().get(local_id),
@@ -137,6 +139,9 @@ impl Port {
                 return self.refuse(&mad, error.into(), answer);
             }
         };
+        if let Message::Lap(lap) = &packet.message {
+            return self.take_lap(&packet, lap, mad);
+        }
         let Some((mad, leftover)) = self.deliver(&packet, mad) else {
             return;
         };

@@ -31,6 +31,8 @@ pub(crate) struct Route {
 pub(crate) struct Routes {
     pub(crate) primary: Arc<Route>,
     pub(crate) alternate: Option<Arc<Route>>,
+    /// That of a LAP which has not been answered yet.
+    pub(crate) proposed: Option<Arc<Route>>,
 }
 
 impl Route {
@@ -75,6 +77,7 @@ impl Routes {
     /// Context: any.
     pub(crate) fn without_detached(mut self) -> Option<Self> {
         self.alternate.take_if(|route| route.port.is_detached());
+        self.proposed.take_if(|route| route.port.is_detached());
         (!self.primary.port.is_detached()).then_some(self)
     }
 }

@@ -190,6 +190,18 @@ impl AhAttr {
         Some(unsafe { self.raw.__bindgen_anon_1.roce.dmac })
     }
 
+    /// Returns whether packets take the same way with `other`.
+    ///
+    /// Context: any.
+    pub fn is_same_way(&self, other: &Self) -> bool {
+        let way = |it: &Self| {
+            // SAFETY: The structure is initialised by the invariant.
+            let path_bits = unsafe { bindings::rdma_ah_get_path_bits(&it.raw) };
+            (it.port.device().key(), it.port.number(), path_bits, it.raw.sl, it.peer())
+        };
+        way(self) == way(other)
+    }
+
     /// Returns who is at the far end.
     ///
     /// Context: any.

@@ -18,6 +18,8 @@ pub mod device;
 mod export;
 pub mod gid;
 pub mod mad;
+#[path = "../macros/optional.rs"]
+mod optional;
 pub mod os;
 pub mod path;
 pub mod roce;

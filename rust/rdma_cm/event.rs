@@ -53,6 +53,8 @@ pub(crate) enum Kind {
     TimewaitExit,
     AddrInfoResolved,
     AddrInfoError,
+    AltPathLoaded,
+    AltPathError,
 }
 
 pub(crate) enum Detail<'a> {

@@ -33,11 +33,22 @@ pub(crate) struct Options {
     pub(crate) reusable: bool,
     pub(crate) family_only: Option<bool>,
     pub(crate) init_time: InitTime,
+    /// Whether the consumer is told of alternate paths.
+    pub(crate) knows_migration: bool,
     pub(crate) backlog: c_int,
     node_type: Option<u8>,
 }
 
 impl Options {
+    /// Returns the options that the id of a request gets from its listener.
+    pub(crate) fn for_request(&self) -> Self {
+        Self {
+            init_time: self.init_time,
+            knows_migration: self.knows_migration,
+            ..Self::default()
+        }
+    }
+
     /// Returns whether the id may be bound to `device`.
     pub(crate) fn allow(&self, device: &Device) -> bool {
         self.node_type.is_none_or(|only| only == device.node_type())

@@ -163,6 +163,13 @@ impl Id {
         })
     }
 
+    /// Gives the QP the alternate path that the lower manager has now.
+    pub(crate) fn rearm_qp(&self, lower: &Lower) -> Result {
+        self.change_qp(|qp, progress| {
+            qp.modify(QpStage::Rts, |attrs| attrs.fill_from(lower)).map(|()| progress)
+        })
+    }
+
     /// Moves the QP to the error state. One in RESET cannot go there, and has nothing to flush.
     pub(crate) fn flush_qp(&self) -> Result {
         self.change_qp(|qp, progress| match progress {

@@ -23,6 +23,7 @@ mod id;
 mod index;
 mod listen;
 mod manager;
+mod migration;
 mod multicast;
 mod network;
 mod options;

@@ -12,7 +12,8 @@ use crate::{
         Kind,
         Terms, //
     },
-    id::Id, //
+    id::Id,
+    migration::PathEvent, //
 };
 use kernel::{
     prelude::*,
@@ -43,6 +44,7 @@ pub(crate) enum IbEvent<'a> {
     /// It fails if the peer never answered.
     Disconnected(Result),
     TimewaitExit,
+    Path(PathEvent),
     /// With the local address that the answer came to.
     ServiceFound(Terms<'a>, Option<&'a GidEntry>),
     /// With the status and the private data.
@@ -62,12 +64,13 @@ impl Id {
         if self.state() != State::Connect && !matches!(event, IbEvent::TimewaitExit) {
             return None;
         }
-        let (happening, event) = self.act_on(event);
+        let (happening, event) = self.act_on(event)?;
         self.report_if(&held, happening, &event)
     }
 
-    fn act_on<'a>(&self, event: IbEvent<'a>) -> (Happening, Event<'a>) {
-        match event {
+    fn act_on<'a>(&self, event: IbEvent<'a>) -> Option<(Happening, Event<'a>)> {
+        Some(match event {
+            IbEvent::Path(event) => (Happening::Progress, self.take_path_event(event)?),
             IbEvent::TimedOut => (
                 Happening::Ended,
                 Event::failure(Kind::Unreachable, ETIMEDOUT),
@@ -116,7 +119,7 @@ impl Id {
                 Happening::Ended,
                 Event::new(Kind::Unreachable, status, Detail::Datagram(data, None)),
             ),
-        }
+        })
     }
 
     fn take_reply<'a>(&self, mut terms: Terms<'a>) -> (Happening, Event<'a>) {

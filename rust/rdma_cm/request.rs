@@ -302,10 +302,10 @@ impl Id {
         if let Some(paths) = arrival.paths {
             self.handle.set_paths(paths)?;
         }
-        let init_time = listener.front().options().init_time;
+        let options = listener.front().options().for_request();
         {
             let mut inner = self.inner.lock();
-            inner.options.init_time = init_time;
+            inner.options = options;
             inner.depths.peer = arrival.terms.depths;
             self.handle.set_addressing(&mut inner, &arrival.addressing);
         }

@@ -18,6 +18,7 @@ use rdma::{
     path::PathRec,
     proto::{
         ib::{
+            Connection,
             Event,
             Notice,
             Transport, //
@@ -46,14 +47,17 @@ impl Handle {
     pub(crate) fn report(
         &self,
         event: &Event<RecvMad>,
-        transport: Transport,
+        connection: &Connection,
         route: Option<&Route>,
     ) -> Verdict {
         let verdict = match event {
             Event::Notice(notice) => self.call(&notice_event(*notice)),
-            Event::Received(mad) => Packet::parse(mad.bytes())
-                .ok()
-                .and_then(|mut packet| self.call(&message_event(&mut packet, transport, route)?)),
+            Event::Received(mad) => Packet::parse(mad.bytes()).ok().and_then(|mut packet| {
+                if let Message::Lap(lap) = &mut packet.message {
+                    return self.propose(lap, connection, route?);
+                }
+                self.call(&message_event(&mut packet, connection.transport(), route)?)
+            }),
         };
         verdict.unwrap_or(Verdict::Keep)
     }
@@ -73,6 +77,15 @@ impl Handle {
                 self.call(&request_event(&mut packet, listener, request, route)?)
             })
             .unwrap_or(UNWANTED)
+    }
+
+    fn propose(&self, lap: &mut Lap, connection: &Connection, route: &Route) -> Option<Verdict> {
+        let path = connection.proposed_path(lap, route.port.hardware.is_opa()).ok()?;
+        let mut rec = PathRec::new(&path, connection.service_id(), [0; 6]);
+        let data = pointer(&mut lap.private_data);
+        self.call(&event(bindings::IB_CM_LAP_RECEIVED, data, |param| {
+            param.lap_rcvd.alternate_path = rec.as_raw();
+        }))
     }
 
     /// Returns `None` if there is no handler.
@@ -113,6 +126,8 @@ fn notice_event(notice: Notice) -> bindings::ib_cm_event {
         Notice::RepTimedOut => (bindings::IB_CM_REP_ERROR, timed_out),
         Notice::DreqTimedOut => (bindings::IB_CM_DREQ_ERROR, timed_out),
         Notice::SidrReqTimedOut => (bindings::IB_CM_SIDR_REQ_ERROR, timed_out),
+        Notice::LapTimedOut => (bindings::IB_CM_LAP_ERROR, timed_out),
+        Notice::LapOvertaken => (bindings::IB_CM_LAP_ERROR, bindings::IB_WC_WR_FLUSH_ERR),
         Notice::UserEstablished => (bindings::IB_CM_USER_ESTABLISHED, bindings::IB_WC_SUCCESS),
         Notice::TimewaitExit => (bindings::IB_CM_TIMEWAIT_EXIT, bindings::IB_WC_SUCCESS),
     };
@@ -169,7 +184,15 @@ fn message_event(
                 };
             })
         }
-        Message::Req(_) | Message::SidrReq(_) | Message::Lap(_) | Message::Apr(_) => return None,
+        Message::Apr(apr) => {
+            let data = pointer(&mut apr.private_data);
+            event(bindings::IB_CM_APR_RECEIVED, data, |param| {
+                param.apr_rcvd.ap_status = apr.status.0.into();
+                param.apr_rcvd.apr_info = pointer(&mut apr.info);
+                param.apr_rcvd.info_len = apr.info_len;
+            })
+        }
+        Message::Req(_) | Message::SidrReq(_) | Message::Lap(_) => return None,
     })
 }
 

@@ -29,10 +29,14 @@ use rdma::{
     proto::{
         ib::{
             Command,
+            Delay,
+            LoadOutcome,
             Reject,
             Services, //
         },
+        time::TimeCode,
         wire::{
+            AprStatus,
             RejectReason,
             ServiceId, //
         },
@@ -169,6 +173,57 @@ rdma::c_functions! {
     unsafe fn ib_prepare_cm_mra(id: *mut ib_cm_id) -> c_int {
         // SAFETY: The contract above.
         unsafe { with_id(id, |id| id.command(Command::PrepareMra)) }
+    }
+
+    /// Context: atomic.
+    unsafe fn ib_send_cm_mra(id: *mut ib_cm_id, timeout: u8, data: *const c_void, len: u8) -> c_int {
+        let send = |id: &Arc<Id>| {
+            id.command(Command::Delay(&Delay {
+                service_timeout: TimeCode::new(timeout & 0x1f),
+                on_repeat_only: u32::from(timeout) & bindings::IB_CM_MRA_FLAG_DELAY != 0,
+                // SAFETY: The contract above.
+                private_data: unsafe { params::private_data(data, len) }?,
+            }))
+        };
+        // SAFETY: The contract above.
+        unsafe { with_id(id, send) }
+    }
+
+    /// Context: may sleep.
+    unsafe fn ib_send_cm_lap(
+        id: *mut ib_cm_id,
+        path: *mut bindings::sa_path_rec,
+        data: *const c_void,
+        len: u8,
+    ) -> c_int {
+        // SAFETY: The contract above.
+        let path = unsafe { params::path(path) };
+        // SAFETY: The contract above.
+        let data = unsafe { params::private_data(data, len) };
+        // SAFETY: The contract above.
+        unsafe { with_id(id, |id| id.load(path.ok_or(EINVAL)?, data?)) }
+    }
+
+    /// Context: atomic.
+    unsafe fn ib_send_cm_apr(
+        id: *mut ib_cm_id,
+        status: bindings::ib_cm_apr_status,
+        info: *mut c_void,
+        info_len: u8,
+        data: *const c_void,
+        len: u8,
+    ) -> c_int {
+        let send = |id: &Arc<Id>| {
+            id.command(Command::AnswerLoad(&LoadOutcome {
+                status: AprStatus(status.try_into()?),
+                // SAFETY: The contract above.
+                info: unsafe { params::info(info, info_len) }?,
+                // SAFETY: The contract above.
+                private_data: unsafe { params::private_data(data, len) }?,
+            }))
+        };
+        // SAFETY: The contract above.
+        unsafe { with_id(id, send) }
     }
 
     /// Context: any. Nothing is allocated.

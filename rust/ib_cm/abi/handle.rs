@@ -119,6 +119,10 @@ impl Handle {
         let lap_state = match connection.lap_state() {
             LapState::Uninit => bindings::IB_CM_LAP_UNINIT,
             LapState::Idle => bindings::IB_CM_LAP_IDLE,
+            LapState::Sent => bindings::IB_CM_LAP_SENT,
+            LapState::MraRcvd => bindings::IB_CM_MRA_LAP_RCVD,
+            LapState::Rcvd => bindings::IB_CM_LAP_RCVD,
+            LapState::MraSent => bindings::IB_CM_MRA_LAP_SENT,
         };
         store!(self, state, c_state(connection.state()));
         store!(self, lap_state, lap_state);

@@ -61,7 +61,7 @@ pub(super) unsafe fn info(data: *const c_void, len: u8) -> Result<Info> {
 /// # Safety
 ///
 /// `rec` must be null or point to a filled record.
-unsafe fn path(rec: *const bindings::sa_path_rec) -> Option<PathRec> {
+pub(super) unsafe fn path(rec: *const bindings::sa_path_rec) -> Option<PathRec> {
     // SAFETY: The caller's promise.
     unsafe { PathRec::from_raw(rec) }.copied()
 }

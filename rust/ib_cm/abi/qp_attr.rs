@@ -16,10 +16,14 @@ use crate::{
 use kernel::prelude::*;
 use rdma::{
     bindings::*,
-    proto::ib::{
-        InitAttrs,
-        RtrAttrs,
-        RtsAttrs, //
+    proto::{
+        ib::{
+            InitAttrs,
+            LapState,
+            RtrAttrs,
+            RtsAttrs, //
+        },
+        time::TimeCode,
     },
 };
 
@@ -60,7 +64,13 @@ pub(super) unsafe fn fill(id: &Id, raw: *mut ib_qp_attr) -> Result<c_int> {
     match unsafe { (*raw).qp_state } {
         IB_QPS_INIT => attrs.init(connection.init_attrs().map_err(errno)?, id, &routes.primary),
         IB_QPS_RTR => attrs.rtr(connection.rtr_attrs().map_err(errno)?, routes),
-        IB_QPS_RTS => attrs.rts(connection.rts_attrs().map_err(errno)?, routes),
+        IB_QPS_RTS if connection.lap_state() == LapState::Uninit => {
+            attrs.rts(connection.rts_attrs().map_err(errno)?, routes)
+        }
+        IB_QPS_RTS => {
+            let timeout = connection.rearm_ack_timeout().map_err(errno)?;
+            attrs.rearm(alternate_for_qp(routes).ok_or(EINVAL)?, timeout)
+        }
         _ => return Err(EINVAL),
     }
     Ok(attrs.mask as c_int)
@@ -68,9 +78,8 @@ pub(super) unsafe fn fill(id: &Id, raw: *mut ib_qp_attr) -> Result<c_int> {
 
 /// A QP can only migrate between LIDs, so on RoCE an alternate path serves the manager alone.
 fn alternate_for_qp(routes: &Routes) -> Option<&Route> {
-    routes
-        .alternate
-        .as_deref()
+    (routes.proposed.as_deref())
+        .or(routes.alternate.as_deref())
         .filter(|route| route.to.dlid() != 0)
 }
 
@@ -105,15 +114,26 @@ impl Attrs {
             set!(self, IB_QP_MIN_RNR_TIMER, min_rnr_timer = 0);
         }
         if let Some((route, timeout)) = alternate_for_qp(routes).zip(rtr.alternate_ack_timeout) {
-            set!(
-                self,
-                IB_QP_ALT_PATH,
-                alt_ah_attr = route.to.to_raw(),
-                alt_port_num = route.port.hardware.number(),
-                alt_pkey_index = route.pkey_index,
-                alt_timeout = timeout.get()
-            );
+            self.alternate(route, timeout);
         }
+    }
+
+    fn alternate(&mut self, route: &Route, timeout: TimeCode) {
+        set!(
+            self,
+            IB_QP_ALT_PATH,
+            alt_ah_attr = route.to.to_raw(),
+            alt_port_num = route.port.hardware.number(),
+            alt_pkey_index = route.pkey_index,
+            alt_timeout = timeout.get()
+        );
+    }
+
+    /// The QP is in RTS already, so not even the state is in the mask.
+    fn rearm(&mut self, route: &Route, timeout: TimeCode) {
+        self.mask = 0;
+        self.alternate(route, timeout);
+        set!(self, IB_QP_PATH_MIG_STATE, path_mig_state = IB_MIG_REARM);
     }
 
     fn rts(&mut self, rts: RtsAttrs, routes: &Routes) {

@@ -25,7 +25,8 @@ use crate::{
     pacing::Timing,
     time::{
         Instant,
-        Millis, //
+        Millis,
+        TimeCode, //
     },
     wire::*,
 };
@@ -34,6 +35,13 @@ use crate::{
 const ORPHAN_TIMING: Timing = Timing {
     interval: Millis(4608),
     retries: 15,
+};
+
+/// Asks for about 69 s.
+const PREPARED_MRA: Delay = Delay {
+    service_timeout: TimeCode::new(24),
+    on_repeat_only: true,
+    private_data: Bytes([0; 222]),
 };
 
 /// A call by the consumer.
@@ -53,8 +61,14 @@ pub enum Command<'a> {
     Disconnect(&'a Bytes<220>),
     /// Send a DREP.
     ConfirmDisconnect(&'a Bytes<224>),
-    /// Answer repeats of the pending REQ or REP with an MRA.
+    /// Answer repeats of the pending REQ, REP or LAP with an MRA. Sends nothing.
     PrepareMra,
+    /// Send an MRA, and answer repeats with it.
+    Delay(&'a Delay),
+    /// Send a LAP.
+    Load(&'a Load),
+    /// Send an APR.
+    AnswerLoad(&'a LoadOutcome),
     /// Send a SIDR_REQ.
     Resolve(&'a Resolve, Adapter),
     /// Send a SIDR_REP.
@@ -87,7 +101,10 @@ impl Connection {
             Command::Reject(params) => self.reject(params, now),
             Command::Disconnect(data) => self.disconnect(data, Purpose::Request, now),
             Command::ConfirmDisconnect(data) => self.confirm_disconnect(data, now),
-            Command::PrepareMra => self.after(Trigger::PrepareMra, now).map(Step::to),
+            Command::PrepareMra => self.delay(&PREPARED_MRA, now),
+            Command::Delay(params) => self.delay(params, now),
+            Command::Load(params) => self.load(params, now),
+            Command::AnswerLoad(params) => self.answer_load(params),
             Command::Resolve(params, adapter) => self.resolve(params, adapter, now),
             Command::AnswerResolve(params) => self.answer_resolve(params, now),
             Command::Establish => self.establish(now),
@@ -120,6 +137,8 @@ impl Connection {
             transport: params.transport,
             qpn: offer.qpn,
             receive_psn: offer.starting_psn,
+            connected_actively: true,
+            pkey: primary.pkey,
             mtu: primary.mtu,
             responder_resources: offer.responder_resources,
             initiator_depth: offer.initiator_depth,
@@ -227,14 +246,18 @@ impl Connection {
     }
 
     fn confirm(&self, data: &Bytes<224>, now: Instant) -> Plan {
+        Ok(Step::to(self.after(Trigger::SendRtu, now)?)
+            .sending(&self.rtu(data), Purpose::First)
+            .or_else(IfUnsent::Cancel))
+    }
+
+    pub(super) fn rtu(&self, data: &Bytes<224>) -> Packet {
         let rtu = Rtu {
             local_id: self.local_id,
             remote_id: self.peer.id,
             private_data: *data,
         };
-        Ok(Step::to(self.after(Trigger::SendRtu, now)?)
-            .sending(&Packet::new(self.tid, rtu), Purpose::First)
-            .or_else(IfUnsent::Cancel))
+        Packet::new(self.own_tid(), rtu)
     }
 
     fn reject(&self, params: &Reject, now: Instant) -> Plan {
@@ -314,16 +337,25 @@ impl Connection {
             .reporting(Report::Notice(Notice::UserEstablished)))
     }
 
-    fn migrate(&self) -> Plan {
-        match (self.state, self.alternate_ack_timeout) {
-            (State::Established, Some(ack_timeout)) => Ok(Step::to(Self {
-                lap_state: LapState::Idle,
-                ack_timeout,
-                alternate_ack_timeout: None,
-                ..*self
-            })),
-            _ => Err(Refusal::WrongState),
-        }
+    fn delay(&self, params: &Delay, now: Instant) -> Plan {
+        let (subject, next) = if self.lap_state == LapState::Rcvd {
+            let lap_state = LapState::MraSent;
+            (Subject::OTHER, Self { lap_state, ..*self })
+        } else if self.state == State::ReqRcvd {
+            (Subject::REQ, self.after(Trigger::PrepareMra, now)?)
+        } else {
+            (Subject::REP, self.after(Trigger::PrepareMra, now)?)
+        };
+        let mra = Mra {
+            local_id: self.local_id,
+            remote_id: self.peer.id,
+            subject,
+            service_timeout: params.service_timeout,
+            private_data: params.private_data,
+        };
+        let mut step = Step::to(next).sending(&Packet::new(self.tid, mra), Purpose::First);
+        step.withheld = params.on_repeat_only;
+        Ok(step.or_else(IfUnsent::Cancel))
     }
 
     /// Plans the last word of an id that is being destroyed.

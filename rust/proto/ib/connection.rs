@@ -3,6 +3,7 @@
 //! What an id knows about its connection.
 
 use super::{
+    lap::Laps,
     LapState,
     Refusal,
     State,
@@ -124,11 +125,16 @@ pub(super) enum Wait {
 pub struct Connection {
     pub(super) state: State,
     pub(super) lap_state: LapState,
+    pub(super) laps: Laps,
     pub(super) wait: Wait,
     pub(super) timing: Timing,
     pub(super) adapter: Adapter,
     pub(super) local_id: CommId,
     pub(super) peer: Peer,
+    /// Whether this end sent the REQ.
+    pub(super) connected_actively: bool,
+    /// Only the active end learns it.
+    pub(super) peer_ack_delay: TimeCode,
     pub(super) service_id: ServiceId,
     /// The transaction that our next answer belongs to.
     pub(super) tid: Tid,
@@ -136,6 +142,7 @@ pub struct Connection {
     pub(super) qpn: Qpn,
     pub(super) send_psn: Psn,
     pub(super) receive_psn: Psn,
+    pub(super) pkey: u16,
     pub(super) mtu: u8,
     pub(super) responder_resources: u8,
     pub(super) initiator_depth: u8,
@@ -208,7 +215,7 @@ impl Connection {
         }
     }
 
-    /// Moves by the table, ending whatever wait belonged to the old state.
+    /// Moves by the table, ending whatever wait or LAP belonged to the old state.
     pub(super) fn after(&self, trigger: Trigger, now: Instant) -> Result<Self, Refusal> {
         let state = self.state.after(trigger).ok_or(Refusal::WrongState)?;
         let wait = if state == State::Timewait {
@@ -216,8 +223,13 @@ impl Connection {
         } else {
             Wait::Nothing
         };
+        let lap_state = match self.lap_state {
+            LapState::Uninit => LapState::Uninit,
+            _ => LapState::Idle,
+        };
         Ok(Self {
             state,
+            lap_state,
             wait,
             ..*self
         })

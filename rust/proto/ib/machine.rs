@@ -3,6 +3,7 @@
 //! One id: its connection, its last message and its mailbox.
 
 use super::{
+    step::Report,
     Adapter,
     Command,
     Connection,
@@ -28,6 +29,8 @@ pub enum Input<'a> {
     Command(Command<'a>),
     /// A message addressed to the id arrives.
     Received(&'a Packet),
+    /// A LAP arrives, and the local ports can have its path or not. Without this they can.
+    Proposed(&'a Packet, Result<(), AprStatus>),
     /// [`Connection::deadline`] may have passed.
     Timer,
     /// The peer's window has room for the request that was held back.
@@ -58,7 +61,6 @@ impl<M> Machine<M> {
         req: &Req,
         transport: Transport,
     ) -> Self {
-        let round_trip = |path: &PathBlock| path.ack_timeout.halved().doubled();
         Self::with(Connection {
             timing: Timing {
                 interval: req.local_response_timeout.millis(),
@@ -70,13 +72,14 @@ impl<M> Machine<M> {
             tid,
             transport,
             send_psn: req.starting_psn,
+            pkey: req.pkey,
             mtu: req.mtu,
             responder_resources: req.initiator_depth,
             initiator_depth: req.responder_resources,
             retry_count: req.retry_count,
             rnr_retry_count: req.rnr_retry_count,
-            ack_timeout: round_trip(&req.primary),
-            alternate_ack_timeout: req.has_alternate().then(|| round_trip(&req.alternate)),
+            ack_timeout: req.primary.round_trip(),
+            alternate_ack_timeout: req.has_alternate().then(|| req.alternate.round_trip()),
             ..Self::born_of(Trigger::RecvReq, local_id)
         })
     }
@@ -123,7 +126,8 @@ impl<M> Machine<M> {
         let step = match input {
             Input::Command(_) if closed => Err(Refusal::WrongState),
             Input::Command(command) => self.connection.plan_command(command, &self.last_sent, now),
-            Input::Received(packet) => self.plan_received(packet, now),
+            Input::Received(packet) => self.plan_received(packet, Ok(()), now),
+            Input::Proposed(packet, usable) => self.plan_received(packet, usable, now),
             Input::Timer => self.connection.plan_timer(&self.last_sent, now),
             Input::Slot => self.connection.plan_slot(&self.last_sent, now),
         }?;
@@ -132,8 +136,8 @@ impl<M> Machine<M> {
         }
         // Only a step that opens an exchange can fail this: every other one uses up no more room
         // than the state before it had reserved.
-        let needed = usize::from(step.report.is_some()) + step.next.state.events_ahead();
-        if needed > self.mailbox.room() {
+        let ahead = step.next.state.events_ahead() + step.next.lap_state.events_ahead();
+        if step.report.map_or(0, Report::count) + ahead > self.mailbox.room() {
             return Err(Refusal::NoRoom);
         }
         Ok(step)
@@ -150,8 +154,10 @@ impl<M> Machine<M> {
         if step.closes {
             self.mailbox.close();
         }
-        if let Some(event) = step.report.and_then(|report| report.into_event(received)) {
-            self.mailbox.push(event);
+        if let Some(report) = step.report {
+            for event in report.into_events(received).into_iter().flatten() {
+                self.mailbox.push(event);
+            }
         }
     }
 }

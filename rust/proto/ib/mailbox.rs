@@ -16,6 +16,10 @@ pub enum Notice {
     DreqTimedOut,
     /// The SIDR_REQ went unanswered.
     SidrReqTimedOut,
+    /// The LAP went unanswered.
+    LapTimedOut,
+    /// The LAP crossed the peer's, and gave way to it.
+    LapOvertaken,
     /// The consumer's own notification established the connection.
     UserEstablished,
     /// Timewait is over.

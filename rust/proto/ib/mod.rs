@@ -8,6 +8,7 @@
 
 mod command;
 mod connection;
+mod lap;
 mod machine;
 mod mailbox;
 mod params;
@@ -27,6 +28,7 @@ pub use connection::{
     Peer,
     Transport, //
 };
+pub use lap::LapState;
 pub use machine::{
     Input,
     Machine, //
@@ -48,7 +50,6 @@ pub use qp::*;
 pub use receive::Addressee;
 pub use services::Services;
 pub use state::{
-    LapState,
     State,
     Trigger, //
 };

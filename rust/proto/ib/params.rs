@@ -80,7 +80,7 @@ pub struct Accept {
     pub private_data: Bytes<196>,
 }
 
-/// The additional information of a REJ or SIDR_REP.
+/// The additional information of a REJ, APR or SIDR_REP.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Info {
     pub(super) len: u8,
@@ -134,6 +134,37 @@ impl Reject {
             private_data: self.private_data,
         }
     }
+}
+
+/// The contents of an MRA.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Delay {
+    /// How long the answer may take.
+    pub service_timeout: TimeCode,
+    /// Whether to send the MRA only if the peer repeats itself.
+    pub on_repeat_only: bool,
+    /// The consumer's data.
+    pub private_data: Bytes<222>,
+}
+
+/// The contents of a LAP.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Load {
+    /// The new alternate path.
+    pub path: Path,
+    /// The consumer's data.
+    pub private_data: Bytes<168>,
+}
+
+/// The contents of an APR.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LoadOutcome {
+    /// Whether the path is taken, or why not.
+    pub status: AprStatus,
+    /// Detail that depends on the status.
+    pub info: Info,
+    /// The consumer's data.
+    pub private_data: Bytes<148>,
 }
 
 /// The contents of a SIDR_REQ.

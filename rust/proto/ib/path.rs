@@ -91,6 +91,23 @@ impl Path {
         self.packet_life.doubled()
     }
 
+    pub(super) fn has_unicast_lids(&self) -> bool {
+        let end = if self.kind == PathKind::Opa { 0xf000_0000 } else { EXTENDED_LID_BASE };
+        [self.slid, self.dlid].iter().all(|lid| (1..end).contains(lid))
+    }
+
+    /// Describes the path for a LAP, which does not travel along it and so cannot show its LIDs.
+    pub(super) fn describe_by_lids(&self, ack_delay: TimeCode) -> PathBlock {
+        let local = Self {
+            hop_limit: 0,
+            ..*self
+        };
+        PathBlock {
+            hop_limit: self.hop_limit,
+            ..local.describe(ack_delay, None)
+        }
+    }
+
     /// Describes the path for a REQ sent by an adapter with the given `ack_delay`.
     pub(super) fn describe(&self, ack_delay: TimeCode, inbound_lid: Option<u16>) -> PathBlock {
         let extended = self.kind == PathKind::Opa && self.slid.max(self.dlid) >= EXTENDED_LID_BASE;
@@ -180,36 +197,48 @@ impl Req {
     }
 }
 
+impl PathBlock {
+    /// Returns the ACK timeout for the receiver's QP.
+    pub(super) fn round_trip(&self) -> TimeCode {
+        self.ack_timeout.halved().doubled()
+    }
+
+    /// Returns the path from the receiver's side.
+    pub(super) fn reversed(&self, kind: PathKind, pkey: u16, mtu: u8) -> Path {
+        let (slid, dlid) = match kind {
+            PathKind::RoceV1 | PathKind::RoceV2 => (0, 0),
+            PathKind::Opa => (self.remote_gid.low_word(), self.local_gid.low_word()),
+            PathKind::Ib => (self.remote_lid.into(), self.local_lid.into()),
+        };
+        Path {
+            kind,
+            sgid: self.remote_gid,
+            dgid: self.local_gid,
+            slid,
+            dlid,
+            flow_label: self.flow_label,
+            hop_limit: self.hop_limit,
+            traffic_class: self.traffic_class,
+            pkey,
+            sl: self.sl,
+            mtu,
+            rate: self.rate,
+            packet_life: self.ack_timeout.halved(),
+        }
+    }
+}
+
 fn reverse(req: &Req, block: &PathBlock, kind: PathKind, arrival: &Arrival) -> Path {
+    let mut path = block.reversed(kind, req.pkey, req.mtu);
     // A requester behind a router cannot know this subnet's LIDs; the packet shows them.
     let hidden = |lid| !block.subnet_local && lid == PERMISSIVE_LID;
-    let mut path = Path {
-        kind,
-        sgid: block.remote_gid,
-        dgid: block.local_gid,
-        slid: 0,
-        dlid: 0,
-        flow_label: block.flow_label,
-        hop_limit: block.hop_limit,
-        traffic_class: block.traffic_class,
-        pkey: req.pkey,
-        sl: block.sl,
-        mtu: req.mtu,
-        rate: block.rate,
-        packet_life: block.ack_timeout.halved(),
-    };
-    (path.slid, path.dlid) = match kind {
-        PathKind::RoceV1 | PathKind::RoceV2 => return path,
-        PathKind::Opa => (block.remote_gid.low_word(), block.local_gid.low_word()),
-        PathKind::Ib => {
-            let seen = |lid, actual| if hidden(lid) { actual } else { u32::from(lid) };
-            (
-                seen(block.remote_lid, arrival.dlid_path_bits.into()),
-                seen(block.local_lid, arrival.slid & 0xffff),
-            )
-        }
-    };
-    if hidden(block.local_lid) {
+    if kind == PathKind::Ib && hidden(block.remote_lid) {
+        path.slid = arrival.dlid_path_bits.into();
+    }
+    if kind == PathKind::Ib && hidden(block.local_lid) {
+        path.dlid = arrival.slid & 0xffff;
+    }
+    if matches!(kind, PathKind::Ib | PathKind::Opa) && hidden(block.local_lid) {
         path.sl = arrival.sl;
     }
     path

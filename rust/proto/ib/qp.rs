@@ -81,14 +81,19 @@ impl Connection {
             receive_psn: self.receive_psn,
             responder_resources: matches!(self.transport, Transport::Rc | Transport::XrcTarget)
                 .then_some(self.responder_resources),
-            alternate_ack_timeout: self.alternate_ack_timeout,
+            alternate_ack_timeout: self.offered_ack_timeout(),
         })
     }
 
-    /// Returns the attributes for RTS, known once the peer's QP is.
+    /// Returns the ACK timeout of the path to arm, once the paths are no longer those of the REQ.
+    pub fn rearm_ack_timeout(&self) -> Result<TimeCode, Refusal> {
+        let changed = self.state == State::Established && self.lap_state != LapState::Uninit;
+        self.offered_ack_timeout().filter(|_| changed).ok_or(Refusal::WrongState)
+    }
+
+    /// Returns the attributes for RTS, known once the peer's QP is and until the paths change.
     pub fn rts_attrs(&self) -> Result<RtsAttrs, Refusal> {
         self.require_both_offers()?;
-        // After a migration RTS means "arm the new alternate path", and there is none.
         if self.lap_state != LapState::Uninit {
             return Err(Refusal::WrongState);
         }

@@ -23,9 +23,6 @@ use crate::{
     wire::*,
 };
 
-/// The time that an MRA asks for: about 69 s.
-const MRA_SERVICE_TIMEOUT: TimeCode = TimeCode::new(24);
-
 /// How to find the id that a message is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Addressee {
@@ -68,17 +65,17 @@ fn reported(next: Connection) -> Plan {
 }
 
 impl<M> Machine<M> {
-    pub(super) fn plan_received(&self, packet: &Packet, now: Instant) -> Plan {
+    pub(super) fn plan_received(&self, packet: &Packet, usable: Result<(), AprStatus>, now: Instant) -> Plan {
         let connection = &self.connection;
         if !connection.is_addressed_by(&packet.message) {
             return Err(Refusal::Stray);
         }
         match &packet.message {
             Message::Req(_) if connection.state == State::MraReqSent => {
-                Ok(connection.ask_for_time(Subject::REQ))
+                self.echo(Kind::Mra).ok_or(Refusal::Duplicate)
             }
             Message::Req(_) => Err(Refusal::Duplicate),
-            Message::Mra(mra) => connection.on_mra(mra, now),
+            Message::Mra(mra) => connection.on_mra(packet.tid, mra, now),
             Message::Rej(rej) => connection.on_rej(rej, now),
             Message::Rep(rep) => self.on_rep(rep, now),
             Message::Rtu(_) => connection
@@ -87,18 +84,16 @@ impl<M> Machine<M> {
             Message::Dreq(dreq) => self.on_dreq(packet.tid, dreq, now),
             Message::Drep(_) => reported(connection.after(Trigger::RecvDrep, now)?),
             Message::SidrRep(_) => reported(connection.after(Trigger::RecvSidrRep, now)?),
-            Message::SidrReq(_) | Message::Lap(_) | Message::Apr(_) => Err(Refusal::WrongState),
+            Message::Lap(lap) => self.on_lap(packet.tid, lap, usable),
+            Message::Apr(apr) => connection.on_apr(packet.tid, apr),
+            Message::SidrReq(_) => Err(Refusal::WrongState),
         }
     }
 
     fn on_rep(&self, rep: &Rep, now: Instant) -> Plan {
         let connection = &self.connection;
         let Ok(next) = connection.after(Trigger::RecvRep, now) else {
-            return if connection.state == State::MraRepSent {
-                Ok(connection.ask_for_time(Subject::REP))
-            } else {
-                self.echo(Kind::Rtu).ok_or(Refusal::Duplicate)
-            };
+            return self.answer_repeated_rep().ok_or(Refusal::Duplicate);
         };
         // Only now do we know how long the peer's adapter takes to acknowledge.
         let with_delay = |round_trip: TimeCode| round_trip.plus(rep.target_ack_delay);
@@ -112,10 +107,22 @@ impl<M> Machine<M> {
             responder_resources: rep.initiator_depth,
             initiator_depth: rep.responder_resources,
             rnr_retry_count: rep.rnr_retry_count,
+            peer_ack_delay: rep.target_ack_delay,
             ack_timeout: with_delay(next.ack_timeout),
             alternate_ack_timeout: next.alternate_ack_timeout.map(with_delay),
             ..next
         })
+    }
+
+    fn answer_repeated_rep(&self) -> Option<Step> {
+        let it = &self.connection;
+        if it.state == State::MraRepSent {
+            return self.echo(Kind::Mra);
+        }
+        // A LAP may have taken the RTU's place, and with it its private data.
+        let confirmed = it.connected_actively && it.state == State::Established;
+        let anew = || Step::to(*it).sending(&it.rtu(&Bytes::default()), Purpose::Echo);
+        self.echo(Kind::Rtu).or_else(|| confirmed.then(anew))
     }
 
     fn on_dreq(&self, tid: Tid, dreq: &Dreq, now: Instant) -> Plan {
@@ -150,7 +157,7 @@ impl<M> Machine<M> {
     }
 
     /// Plans to repeat the last message, if it is of the kind that the peer has missed.
-    fn echo(&self, kind: Kind) -> Option<Step> {
+    pub(super) fn echo(&self, kind: Kind) -> Option<Step> {
         (Header::parse(&self.last_sent).kind() == Some(kind))
             .then(|| Step::to(self.connection).sending_mad(self.last_sent, Purpose::Echo))
     }
@@ -181,25 +188,14 @@ impl Connection {
         sender == self.peer.id
     }
 
-    fn ask_for_time(&self, subject: Subject) -> Step {
-        let mra = Mra {
-            local_id: self.local_id,
-            remote_id: self.peer.id,
-            subject,
-            service_timeout: MRA_SERVICE_TIMEOUT,
-            private_data: Bytes::default(),
-        };
-        Step::to(*self).sending(&Packet::new(self.tid, mra), Purpose::Echo)
-    }
-
-    fn on_mra(&self, mra: &Mra, now: Instant) -> Plan {
+    fn on_mra(&self, tid: Tid, mra: &Mra, now: Instant) -> Plan {
         if matches!(self.state, State::MraReqRcvd | State::MraRepRcvd) {
             return Err(Refusal::Duplicate);
         }
-        let trigger = match mra.subject {
-            Subject::REQ => Trigger::RecvMraOfReq,
-            Subject::REP => Trigger::RecvMraOfRep,
-            _ => return Err(Refusal::WrongState),
+        let next = match mra.subject {
+            Subject::REQ => self.after(Trigger::RecvMraOfReq, now)?,
+            Subject::REP => self.after(Trigger::RecvMraOfRep, now)?,
+            _ => self.on_mra_of_lap(tid)?,
         };
         let Wait::Answer(schedule) = self.wait else {
             return Err(Refusal::WrongState);
@@ -207,7 +203,7 @@ impl Connection {
         let service_time = mra.service_timeout.millis() + self.ack_timeout.millis();
         reported(Self {
             wait: Wait::Answer(schedule.extended(service_time, now)),
-            ..self.after(trigger, now)?
+            ..next
         })
     }
 
@@ -216,7 +212,8 @@ impl Connection {
         let late_for_req = rej.subject == Subject::REQ
             && rej.reason != RejectReason::TIMEOUT
             && self.state.is_paired();
-        let migrated = self.state == State::Established && self.lap_state == LapState::Idle;
+        let migrated = self.state == State::Established
+            && !matches!(self.lap_state, LapState::Uninit | LapState::Sent);
         if late_for_req || migrated {
             return Err(Refusal::WrongState);
         }

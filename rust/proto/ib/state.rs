@@ -40,16 +40,6 @@ pub enum State {
     SidrReqRcvd,
 }
 
-/// Where an established connection stands with its alternate path.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum LapState {
-    /// The paths are still those of the REQ.
-    #[default]
-    Uninit,
-    /// The paths have changed, and no change is under way.
-    Idle,
-}
-
 /// What can move an id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trigger {

@@ -14,6 +14,7 @@ use crate::{
     pacing::Schedule,
     time::Instant,
     wire::{
+        AprStatus,
         Mad,
         Packet, //
     },
@@ -34,6 +35,8 @@ pub enum Refusal {
     Duplicate,
     /// The message is for another connection, or for one that is over.
     Stray,
+    /// The message proposes a path that is not taken, and its sender is to be told why.
+    Path(AprStatus),
 }
 
 /// Why a datagram goes out.
@@ -78,6 +81,9 @@ pub struct Step {
     pub(super) if_unsent: IfUnsent,
     pub(super) report: Option<Report>,
     pub(super) closes: bool,
+    /// The datagram is only kept, for a peer that repeats itself.
+    pub(super) withheld: bool,
+    pub(super) adopts_proposal: bool,
 }
 
 /// An [`Event`] that does not own its datagram yet.
@@ -85,13 +91,23 @@ pub struct Step {
 pub(super) enum Report {
     Message,
     Notice(Notice),
+    MessageAfter(Notice),
 }
 
 impl Report {
-    pub(super) fn into_event<M>(self, received: &mut Option<M>) -> Option<Event<M>> {
+    pub(super) fn count(self) -> usize {
         match self {
-            Self::Message => received.take().map(Event::Received),
-            Self::Notice(notice) => Some(Event::Notice(notice)),
+            Self::Message | Self::Notice(_) => 1,
+            Self::MessageAfter(_) => 2,
+        }
+    }
+
+    pub(super) fn into_events<M>(self, received: &mut Option<M>) -> [Option<Event<M>>; 2] {
+        let mut message = || received.take().map(Event::Received);
+        match self {
+            Self::Message => [message(), None],
+            Self::Notice(notice) => [Some(Event::Notice(notice)), None],
+            Self::MessageAfter(notice) => [Some(Event::Notice(notice)), message()],
         }
     }
 }
@@ -104,6 +120,8 @@ impl Step {
             if_unsent: IfUnsent::Proceed,
             report: None,
             closes: false,
+            withheld: false,
+            adopts_proposal: false,
         }
     }
 
@@ -138,7 +156,12 @@ impl Step {
 
     /// Returns the datagram to send before committing.
     pub fn outgoing(&self) -> Option<&Outgoing> {
-        self.outgoing.as_ref()
+        self.outgoing.as_ref().filter(|_| !self.withheld)
+    }
+
+    /// Returns whether the proposed path becomes the alternate path.
+    pub fn adopts_proposal(&self) -> bool {
+        self.adopts_proposal
     }
 
     /// Returns the step to commit, without sending, when a [`Purpose::Request`] gets no slot.

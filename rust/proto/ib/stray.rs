@@ -15,12 +15,12 @@ pub fn answer(packet: &Packet) -> Option<Packet> {
         Message::Rep(_) => reject(packet, &Reject::new(RejectReason::INVALID_COMM_ID, &[])),
         Message::Dreq(dreq) => Some(drep(packet.tid, dreq)),
         Message::SidrReq(req) => Some(unresolved(packet.tid, req, SidrStatus::UNSUPPORTED)),
+        Message::Lap(lap) => Some(apr(packet.tid, lap, AprStatus::INVALID_COMM_ID)),
         Message::Mra(_)
         | Message::Rej(_)
         | Message::Rtu(_)
         | Message::Drep(_)
         | Message::SidrRep(_)
-        | Message::Lap(_)
         | Message::Apr(_) => None,
     }
 }
@@ -50,6 +50,17 @@ pub fn answer_other_version(mad: &Mad) -> Option<Packet> {
         Message::SidrReq(req) => Some(unresolved(packet.tid, req, SidrStatus::UNSUPPORTED_VERSION)),
         _ => None,
     }
+}
+
+/// Returns the APR that says only `status`.
+pub fn apr(tid: Tid, lap: &Lap, status: AprStatus) -> Packet {
+    let apr = Apr {
+        local_id: lap.remote_id,
+        remote_id: lap.local_id,
+        status,
+        ..Apr::default()
+    };
+    Packet::new(tid, apr)
 }
 
 pub(super) fn drep(tid: Tid, dreq: &Dreq) -> Packet {

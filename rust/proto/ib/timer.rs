@@ -32,6 +32,9 @@ impl Connection {
                 return Ok(Step::to(next).sending_mad(*last_sent, Purpose::Resend));
             }
         }
+        if self.lap_state.awaits_apr() {
+            return Ok(self.on_lap_timeout());
+        }
         let notice = timeout_notice(self.state).ok_or(Refusal::WrongState)?;
         Ok(Step::to(self.after(Trigger::Timeout, now)?).reporting(Report::Notice(notice)))
     }

@@ -278,7 +278,7 @@ layout! {
         /// How much of `info` is used.
         info_len: u8 = 8[0]:8,
         /// The outcome.
-        status: u8 = 9[0]:8,
+        status: AprStatus = 9[0]:8,
         /// Detail that depends on the status.
         info: Bytes<INFO_SIZE> = 12[0]:576,
         /// The consumer's data.

@@ -36,6 +36,8 @@ newtypes! {
     RejectReason(u16);
     /// The outcome of a service id resolution.
     SidrStatus(u8);
+    /// The answer to a proposed path.
+    AprStatus(u8);
 }
 
 macro_rules! newtypes_24 {
@@ -119,6 +121,25 @@ impl SidrStatus {
     pub const REJECT: Self = Self(2);
     /// The request's class version is not spoken.
     pub const UNSUPPORTED_VERSION: Self = Self(5);
+}
+
+impl AprStatus {
+    /// The path is loaded.
+    pub const SUCCESS: Self = Self(0);
+    /// There is no such connection.
+    pub const INVALID_COMM_ID: Self = Self(1);
+    /// The receiver cannot migrate.
+    pub const UNSUPPORTED: Self = Self(2);
+    /// The receiver refuses.
+    pub const REJECT: Self = Self(3);
+    /// The path is the one in use.
+    pub const IS_CURRENT: Self = Self(5);
+    /// The connection has another QP.
+    pub const INVALID_QPN: Self = Self(6);
+    /// A LID is no unicast LID, or not that of the port.
+    pub const INVALID_LID: Self = Self(7);
+    /// No port of the QP's device has the GID in the connection's partition.
+    pub const INVALID_GID: Self = Self(8);
 }
 
 macro_rules! reject_reasons {

@@ -123,6 +123,16 @@ impl Port {
         state == bindings::IB_PORT_ACTIVE
     }
 
+    /// Returns whether packets for `lid` reach this InfiniBand port.
+    ///
+    /// Context: may sleep.
+    pub fn has_lid(&self, lid: u32) -> Result<bool> {
+        let mut it = bindings::ib_port_attr::default();
+        // SAFETY: The port exists by the invariant, and `it` is writable.
+        to_result(unsafe { bindings::ib_query_port(self.device.as_raw(), self.number, &mut it) })?;
+        Ok((lid ^ it.lid) >> it.lmc.min(7) == 0)
+    }
+
     /// Returns whether the port has Omni-Path's 32-bit LIDs.
     ///
     /// Context: any.

@@ -221,4 +221,6 @@ kinds! {
     TimewaitExit RDMA_CM_EVENT_TIMEWAIT_EXIT c"timewait exit",
     AddrInfoResolved RDMA_CM_EVENT_ADDRINFO_RESOLVED,
     AddrInfoError RDMA_CM_EVENT_ADDRINFO_ERROR,
+    AltPathLoaded RDMA_CM_EVENT_ALT_PATH_LOADED c"alternate path loaded",
+    AltPathError RDMA_CM_EVENT_ALT_PATH_ERROR c"alternate path error",
 }

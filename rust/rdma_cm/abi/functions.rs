@@ -194,6 +194,14 @@ rdma::c_functions! {
     }
 
     /// Context: may sleep.
+    unsafe fn rdma_set_alt_path(id: *mut rdma_cm_id, path: *mut bindings::sa_path_rec) -> c_int {
+        // SAFETY: The contract above.
+        let path = unsafe { PathRec::from_raw(path) };
+        // SAFETY: The contract above.
+        unsafe { with_id(id, |id| id.set_alternate_path(path.copied())) }
+    }
+
+    /// Context: may sleep.
     unsafe fn rdma_resolve_ib_service(
         id: *mut rdma_cm_id,
         service: *mut bindings::rdma_ucm_ib_service,

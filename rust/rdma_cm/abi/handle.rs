@@ -80,7 +80,7 @@ type PathStore = Opaque<[PathRec; 4]>;
 ///
 /// - The structure is initialised, and its handler is null or may be called with it.
 /// - Its namespace is `net`, and its paths and services are null or point into the fields here.
-/// - Its tracking entry is used only under `tracking`, and is in the state that that says.
+/// - Its tracking entry is used only under `tracking`, and is in the state that it says.
 #[pin_data]
 pub(crate) struct Handle {
     #[pin]
@@ -303,6 +303,15 @@ impl Handle {
             inbound: (!load!(self, id.route.path_rec_inbound).is_null()).then_some(inbound),
             outbound: (!load!(self, id.route.path_rec_outbound).is_null()).then_some(outbound),
         })
+    }
+
+    pub(crate) fn set_alternate_path(&self, _locked: &mut Inner, path: &PathRec) -> Result {
+        let first = self.paths.as_ref().ok_or(EINVAL)?.get().cast::<PathRec>();
+        // SAFETY: There are four records, and all are only ever copied.
+        unsafe { first.wrapping_add(1).write_volatile(*path) };
+        publish_barrier();
+        store!(self, id.route.num_pri_alt_paths, 2);
+        Ok(())
     }
 
     /// The pointers borrow from `seat`, which the id keeps until [`Handle::hide_seat`].

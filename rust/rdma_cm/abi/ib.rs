@@ -42,6 +42,7 @@ use rdma::{
     proto::{
         time::TimeCode,
         wire::{
+            AprStatus,
             Psn,
             RejectReason,
             ServiceId, //
@@ -54,6 +55,11 @@ const RESPONSE_TIMEOUT: TimeCode = TimeCode::new(20);
 const CM_RETRIES: u8 = 15;
 /// A QP's retry counts have three bits.
 const MAX_QP_RETRIES: u8 = 7;
+
+rdma::optional_function!(ib_send_cm_lap:
+    unsafe extern "C" fn(*mut ib_cm_id, *mut bindings::sa_path_rec, *const c_void, u8) -> c_int);
+rdma::optional_function!(ib_send_cm_apr:
+    unsafe extern "C" fn(*mut ib_cm_id, u32, *mut c_void, u8, *const c_void, u8) -> c_int);
 
 /// What an adapter has reported of a QP.
 #[derive(Clone, Copy)]
@@ -163,6 +169,12 @@ impl IbId {
         to_result(unsafe { bindings::ib_send_cm_req(self.raw, &mut param) })
     }
 
+    pub(crate) fn propose_path(&self, mut path: PathRec) -> Result {
+        let send = ib_send_cm_lap().ok_or(EOPNOTSUPP)?;
+        // SAFETY: The id is valid, and so is the path.
+        to_result(unsafe { send(self.raw, path.as_raw(), ptr::null(), 0) })
+    }
+
     pub(crate) fn find_service(
         &self,
         service_id: ServiceId,
@@ -227,6 +239,12 @@ impl IbId {
         to_result(unsafe {
             bindings::ib_send_cm_rej(self.raw, reason, ptr::null_mut(), 0, data, len)
         })
+    }
+
+    pub(crate) fn answer_proposal(&self, status: AprStatus) -> Result {
+        let send = ib_send_cm_apr().ok_or(EOPNOTSUPP)?;
+        // SAFETY: The id is valid.
+        to_result(unsafe { send(self.raw, status.0.into(), ptr::null_mut(), 0, ptr::null(), 0) })
     }
 
     /// Starts a disconnection, or completes the peer's. In any other state nothing is left to do.

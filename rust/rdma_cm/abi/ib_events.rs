@@ -21,6 +21,7 @@ use super::{
 use crate::{
     event::Terms,
     manager::Manager,
+    migration::PathEvent,
     receive::IbEvent,
     request::IbRequest,
     route::Paths, //
@@ -36,7 +37,10 @@ use rdma::{
     device::DeviceKey,
     gid::GidEntry,
     path::PathRec,
-    proto::wire::ServiceId,
+    proto::wire::{
+        AprStatus,
+        ServiceId, //
+    },
 };
 
 /// The handler of an [`IbId`](super::IbId) that is no listener.
@@ -84,6 +88,17 @@ unsafe fn decode(event: &ib_cm_event) -> Option<IbEvent<'_>> {
         }
         bindings::IB_CM_DREQ_ERROR => IbEvent::Disconnected(Err(ETIMEDOUT)),
         bindings::IB_CM_TIMEWAIT_EXIT => IbEvent::TimewaitExit,
+        bindings::IB_CM_LAP_RECEIVED => IbEvent::Path(PathEvent::Proposed),
+        bindings::IB_CM_APR_RECEIVED => {
+            // SAFETY: The contract above.
+            let status = unsafe { event.param.apr_rcvd.ap_status };
+            IbEvent::Path(PathEvent::Answered(AprStatus(status as u8)))
+        }
+        // SAFETY: The contract above.
+        bindings::IB_CM_LAP_ERROR => match unsafe { event.param.send_status } {
+            bindings::IB_WC_WR_FLUSH_ERR => IbEvent::Path(PathEvent::Failed(ECANCELED)),
+            _ => IbEvent::Path(PathEvent::Failed(ETIMEDOUT)),
+        },
         bindings::IB_CM_REJ_RECEIVED => IbEvent::Rejected(
             // SAFETY: The contract above.
             unsafe { event.param.rej_rcvd.reason } as c_int,

@@ -41,8 +41,3 @@ u32 rust_rdma_helper_rdma_ah_get_dlid(const struct rdma_ah_attr *attr)
 {
 	return rdma_ah_get_dlid(attr);
 }
-
-u8 rust_rdma_helper_rdma_ah_get_path_bits(const struct rdma_ah_attr *attr)
-{
-	return rdma_ah_get_path_bits(attr);
-}

@@ -108,14 +108,20 @@ def test_finished_connection_is_answered(probe, peer):
 
 def test_wrong_state(probe, peer):
     active, rtu = scenes.connected(probe, peer)
-    with A.counting("rx_dropped/wrong_state", 3):
+    with A.counting("rx_dropped/wrong_state", 4):
         peer.answer(rtu, "drep")
+        peer.answer(rtu, "apr")
         peer.answer(rtu, "mra", subject=1)
         scenes.disconnect(peer, rtu, qpn=1)
-    with A.counting("rx_dropped/unsupported", 2):
-        peer.answer(rtu, "lap")
-        peer.answer(rtu, "apr")
     peer.expect_nothing()
+    equal((active.state, active.pending()), (State.ESTABLISHED, []))
+
+
+def test_lap_on_roce_is_unsupported(probe, peer):
+    active, rtu = scenes.connected(probe, peer)
+    with A.counting("rx_dropped/unsupported", 1):
+        peer.answer(rtu, "lap")
+    includes(peer.expect("apr"), status=2)
     equal((active.state, active.pending()), (State.ESTABLISHED, []))
 
 

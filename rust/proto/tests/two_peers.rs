@@ -4,6 +4,8 @@
 
 #[path = "support/rng.rs"]
 mod rng;
+#[path = "support/scenes.rs"]
+mod scenes;
 #[path = "support/world.rs"]
 mod world;
 
@@ -19,105 +21,26 @@ use rdma_proto::{
     },
     time::{
         Instant,
-        Millis,
-        TimeCode, //
+        Millis, //
     },
     wire::{
         Bytes,
         Kind,
-        Psn,
-        Qpn,
         RejectReason, //
     },
 };
 use rng::Rng;
+use scenes::*;
 use world::{
     Seen::*,
     *, //
 };
 
-const MOMENT: Millis = Millis(10);
-/// The client's resend interval with the parameters below, which are rdma_cm's on RoCE.
-const INTERVAL: Millis = Millis(4608);
-const AGES: Millis = Millis(3_600_000);
-
 const DESTROY: Command<'static> = Command::Destroy {
     drop_request: false,
     linger: true,
 };
-const RTU: Command<'static> = Command::Confirm(&Bytes([0; 224]));
-const DREQ: Command<'static> = Command::Disconnect(&Bytes([0; 220]));
 const DREP: Command<'static> = Command::ConfirmDisconnect(&Bytes([0; 224]));
-
-fn offer(number: u32, responder_resources: u8, initiator_depth: u8) -> Offer {
-    Offer {
-        qpn: Qpn::new(number),
-        starting_psn: Psn::new(number << 8),
-        responder_resources,
-        initiator_depth,
-        ..Offer::default()
-    }
-}
-
-fn connect(world: &mut World) -> Result<(), Refusal> {
-    let params = Connect {
-        offer: offer(0x11, 8, 16),
-        primary: Path {
-            mtu: 3,
-            packet_life: TimeCode::new(16),
-            ..Path::default()
-        },
-        remote_response_timeout: TimeCode::new(20),
-        local_response_timeout: TimeCode::new(20),
-        max_cm_retries: 15,
-        ..Connect::default()
-    };
-    world.call(CLIENT, Command::Connect(&params, Adapter::default()))
-}
-
-fn accept(world: &mut World) -> Result<(), Refusal> {
-    let params = Accept {
-        offer: offer(0x22, 4, 2),
-        ..Accept::default()
-    };
-    world.call(SERVER, Command::Accept(&params))
-}
-
-/// Loses the first `count` messages of one kind.
-fn losing(lost: Kind, mut count: usize) -> World {
-    World::new(Box::new(move |kind| {
-        if kind == lost && count > 0 {
-            count -= 1;
-            return vec![];
-        }
-        vec![Millis(1)]
-    }))
-}
-
-fn perfect() -> World {
-    losing(Kind::Req, 0)
-}
-
-/// Takes the world as far as the client's RTU, allowing `time` for each message before it.
-fn until_rtu(mut world: World, time: Millis) -> World {
-    connect(&mut world).unwrap();
-    world.run(time);
-    accept(&mut world).unwrap();
-    world.run(time);
-    world.call(CLIENT, RTU).unwrap();
-    world
-}
-
-fn established(world: World) -> World {
-    let mut world = until_rtu(world, MOMENT);
-    world.run(MOMENT);
-    world
-}
-
-fn times_sent(world: &World, kind: Kind) -> Vec<u64> {
-    let of_kind = world.sent.iter().filter(|sent| sent.1 == kind);
-    of_kind.map(|sent| sent.0 .0).collect()
-}
 
 fn assert_ends_agree(world: &World) {
     let [client, server] = [CLIENT, SERVER].map(|end| world.connection(end));

@@ -129,11 +129,19 @@ impl World {
             .machine
             .as_ref()
             .is_none_or(Machine::is_finished);
-        if is_gone || self.feed(end, Input::Received(&packet), Some(packet)) == Err(Refusal::Stray)
-        {
-            if let Some(answer) = stray::answer(&packet) {
-                self.send(end, answer.emit());
+        let result = match is_gone {
+            true => Err(Refusal::Stray),
+            false => self.feed(end, Input::Received(&packet), Some(packet)),
+        };
+        let answer = match (result, &packet.message) {
+            (Err(Refusal::Stray), _) => stray::answer(&packet),
+            (Err(Refusal::Path(status)), Message::Lap(lap)) => {
+                Some(stray::apr(packet.tid, lap, status))
             }
+            _ => None,
+        };
+        if let Some(answer) = answer {
+            self.send(end, answer.emit());
         }
     }
 

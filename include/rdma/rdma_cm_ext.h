@@ -74,8 +74,7 @@ int rdma_set_qp_init_time(struct rdma_cm_id *id, enum rdma_qp_init_time time);
  * what rdma_init_qp_attr() gives for IB_QPS_RTS.
  *
  * The status of RDMA_CM_EVENT_ALT_PATH_ERROR is the peer's enum ib_cm_apr_status,
- * -ETIMEDOUT, -ECANCELED if the peer's own proposal came first, or why the QP could
- * not be re-armed.
+ * -ETIMEDOUT, or why the QP could not be re-armed.
  *
  * Pass a QP's IB_EVENT_PATH_MIG on to rdma_notify().
  *

@@ -31,8 +31,8 @@ pub(crate) enum PathEvent {
     Proposed,
     /// It has answered ours, with this status.
     Answered(AprStatus),
-    /// Ours has come to nothing.
-    Failed(Error),
+    /// It has not.
+    TimedOut,
 }
 
 impl Id {
@@ -86,7 +86,7 @@ impl Id {
                 Err(error) => Event::failure(Kind::AltPathError, error),
             },
             PathEvent::Answered(status) => Event::new(Kind::AltPathError, status.0.into(), Detail::None),
-            PathEvent::Failed(error) => Event::failure(Kind::AltPathError, error),
+            PathEvent::TimedOut => Event::failure(Kind::AltPathError, ETIMEDOUT),
         };
         knows.then_some(event)
     }

@@ -29,7 +29,7 @@ BODIES = {
     "sidr_rep": """remote_id:32 status:8 info_len:8 vendor_high:16 qpn:24 vendor_low:8 service:64 qkey:32
         info:576 data:1088""",
     "lap": f"{IDS} data:1792",
-    "apr": f"{IDS} data:1792",
+    "apr": f"{IDS} info_len:8 status:8 data:1776",
 }
 
 

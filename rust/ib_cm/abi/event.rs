@@ -127,7 +127,6 @@ fn notice_event(notice: Notice) -> bindings::ib_cm_event {
         Notice::DreqTimedOut => (bindings::IB_CM_DREQ_ERROR, timed_out),
         Notice::SidrReqTimedOut => (bindings::IB_CM_SIDR_REQ_ERROR, timed_out),
         Notice::LapTimedOut => (bindings::IB_CM_LAP_ERROR, timed_out),
-        Notice::LapOvertaken => (bindings::IB_CM_LAP_ERROR, bindings::IB_WC_WR_FLUSH_ERR),
         Notice::UserEstablished => (bindings::IB_CM_USER_ESTABLISHED, bindings::IB_WC_SUCCESS),
         Notice::TimewaitExit => (bindings::IB_CM_TIMEWAIT_EXIT, bindings::IB_WC_SUCCESS),
     };

@@ -227,18 +227,21 @@ impl<M> Machine<M> {
         if let Some(status) = it.laps.answer.filter(|_| is_repeat) {
             return Ok(self.echo(Kind::Apr).unwrap_or_else(|| answer(status)));
         }
-        let crossed = it.lap_state.awaits_apr();
-        let verdict = match usable {
-            _ if lap.remote_qpn != it.qpn => Err(AprStatus::INVALID_QPN),
-            // Of two that cross, that of the end that connected wins.
-            _ if crossed && it.connected_actively => Err(AprStatus::REJECT),
-            usable => usable,
-        };
-        verdict.map_err(Refusal::Path)?;
+        // Of two that cross, that of the end that connected wins. The other end cannot just give
+        // way, since its own may have been accepted already: it waits for that answer first.
+        if it.lap_state.awaits_apr() {
+            return Err(match it.connected_actively {
+                true => Refusal::Path(AprStatus::REJECT),
+                false => Refusal::WrongState,
+            });
+        }
+        if lap.remote_qpn != it.qpn {
+            return Err(Refusal::Path(AprStatus::INVALID_QPN));
+        }
+        usable.map_err(Refusal::Path)?;
 
         let next = Connection {
             lap_state: LapState::Rcvd,
-            wait: Wait::Nothing,
             tid,
             laps: Laps {
                 ack_timeout: lap.path().round_trip(),
@@ -248,11 +251,7 @@ impl<M> Machine<M> {
             },
             ..*it
         };
-        Ok(Step::to(next).reporting(if crossed {
-            Report::MessageAfter(Notice::LapOvertaken)
-        } else {
-            Report::Message
-        }))
+        Ok(Step::to(next).reporting(Report::Message))
     }
 }
 

@@ -3,7 +3,6 @@
 //! One id: its connection, its last message and its mailbox.
 
 use super::{
-    step::Report,
     Adapter,
     Command,
     Connection,
@@ -137,7 +136,7 @@ impl<M> Machine<M> {
         // Only a step that opens an exchange can fail this: every other one uses up no more room
         // than the state before it had reserved.
         let ahead = step.next.state.events_ahead() + step.next.lap_state.events_ahead();
-        if step.report.map_or(0, Report::count) + ahead > self.mailbox.room() {
+        if usize::from(step.report.is_some()) + ahead > self.mailbox.room() {
             return Err(Refusal::NoRoom);
         }
         Ok(step)
@@ -154,10 +153,8 @@ impl<M> Machine<M> {
         if step.closes {
             self.mailbox.close();
         }
-        if let Some(report) = step.report {
-            for event in report.into_events(received).into_iter().flatten() {
-                self.mailbox.push(event);
-            }
+        if let Some(event) = step.report.and_then(|report| report.into_event(received)) {
+            self.mailbox.push(event);
         }
     }
 }

@@ -18,8 +18,6 @@ pub enum Notice {
     SidrReqTimedOut,
     /// The LAP went unanswered.
     LapTimedOut,
-    /// The LAP crossed the peer's, and gave way to it.
-    LapOvertaken,
     /// The consumer's own notification established the connection.
     UserEstablished,
     /// Timewait is over.

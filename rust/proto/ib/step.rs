@@ -91,23 +91,13 @@ pub struct Step {
 pub(super) enum Report {
     Message,
     Notice(Notice),
-    MessageAfter(Notice),
 }
 
 impl Report {
-    pub(super) fn count(self) -> usize {
+    pub(super) fn into_event<M>(self, received: &mut Option<M>) -> Option<Event<M>> {
         match self {
-            Self::Message | Self::Notice(_) => 1,
-            Self::MessageAfter(_) => 2,
-        }
-    }
-
-    pub(super) fn into_events<M>(self, received: &mut Option<M>) -> [Option<Event<M>>; 2] {
-        let mut message = || received.take().map(Event::Received);
-        match self {
-            Self::Message => [message(), None],
-            Self::Notice(notice) => [Some(Event::Notice(notice)), None],
-            Self::MessageAfter(notice) => [Some(Event::Notice(notice)), message()],
+            Self::Message => received.take().map(Event::Received),
+            Self::Notice(notice) => Some(Event::Notice(notice)),
         }
     }
 }

@@ -129,8 +129,8 @@ fn of_crossed_laps_the_clients_wins() {
     let mut world = connected(perfect());
     propose(&mut world, CLIENT, 10).unwrap();
     propose(&mut world, SERVER, 12).unwrap();
-    world.run(MOMENT);
-    assert_eq!(world.ends[SERVER].seen, [Told(LapOvertaken), Got(Kind::Lap)]);
+    world.run(INTERVAL + MOMENT);
+    assert_eq!(world.ends[SERVER].seen, [Got(Kind::Apr), Got(Kind::Lap)]);
     answer(&mut world, SERVER, AprStatus::SUCCESS).unwrap();
     world.run(AGES);
     assert_eq!(world.ends[CLIENT].seen, [Got(Kind::Apr)]);

@@ -94,11 +94,7 @@ unsafe fn decode(event: &ib_cm_event) -> Option<IbEvent<'_>> {
             let status = unsafe { event.param.apr_rcvd.ap_status };
             IbEvent::Path(PathEvent::Answered(AprStatus(status as u8)))
         }
-        // SAFETY: The contract above.
-        bindings::IB_CM_LAP_ERROR => match unsafe { event.param.send_status } {
-            bindings::IB_WC_WR_FLUSH_ERR => IbEvent::Path(PathEvent::Failed(ECANCELED)),
-            _ => IbEvent::Path(PathEvent::Failed(ETIMEDOUT)),
-        },
+        bindings::IB_CM_LAP_ERROR => IbEvent::Path(PathEvent::TimedOut),
         bindings::IB_CM_REJ_RECEIVED => IbEvent::Rejected(
             // SAFETY: The contract above.
             unsafe { event.param.rej_rcvd.reason } as c_int,

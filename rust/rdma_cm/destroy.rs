@@ -31,18 +31,7 @@ impl Id {
         }
     }
 
-    /// Destroys an id whose handler can never have been called.
-    pub(crate) fn abandon(self: &Arc<Self>) {
-        if let Some(doom) = self.doom(0) {
-            doom.carry_out();
-        }
-    }
-
     pub(crate) fn condemn(self: &Arc<Self>, _held: &HandlerLock<'_>, errno: c_int) -> Option<Doom> {
-        self.doom(errno)
-    }
-
-    fn doom(self: &Arc<Self>, errno: c_int) -> Option<Doom> {
         self.step(Machine::condemn).then(|| Doom {
             id: self.clone(),
             errno,
@@ -53,14 +42,9 @@ impl Id {
 impl Doom {
     pub(crate) fn carry_out(self) {
         let id = self.id;
-        let (resolution, query) = {
-            let mut inner = id.inner.lock();
-            (inner.resolution.take(), inner.query.take())
-        };
+        let resolution = id.inner.lock().resolution.take();
         drop(resolution);
-        if let Some(query) = query {
-            query.cancel();
-        }
+        id.stop_asking();
         id.stop_following_devices();
         id.stop_watching_peer();
         // A driver that lists the id looks at the lower one.

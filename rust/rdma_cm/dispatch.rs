@@ -45,16 +45,10 @@ pub(crate) struct Pending {
     pub(crate) peer_moved: bool,
 }
 
-impl Pending {
-    pub(crate) fn has_outcome(&self) -> bool {
-        self.outcome.is_some()
-    }
-}
-
 impl Inner {
     fn has_events(&self) -> bool {
         let it = &self.pending;
-        it.has_outcome() || it.address_changed || it.peer_moved || self.groups.has_news()
+        it.outcome.is_some() || it.address_changed || it.peer_moved || self.groups.has_news()
     }
 }
 
@@ -83,10 +77,7 @@ impl Id {
 
     /// Context: any.
     pub(crate) fn conclude(self: &Arc<Self>, outcome: Outcome) {
-        let mut inner = self.inner.lock();
-        inner.query = None;
-        inner.pending.outcome = Some(outcome);
-        drop(inner);
+        self.inner.lock().pending.outcome = Some(outcome);
         self.wake();
     }
 }

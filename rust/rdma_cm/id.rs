@@ -16,7 +16,8 @@ use crate::{
     network::Neighbour,
     options::Options,
     port::Seat,
-    qp::QpState, //
+    qp::QpState,
+    route::Asking, //
 };
 use kernel::{
     impl_has_work, new_condvar, new_mutex, new_spinlock_irq, new_work,
@@ -49,7 +50,6 @@ use rdma::{
         },
         wire::Psn,
     },
-    sa,
 };
 
 /// Where an id and its peer are, as far as that is known.
@@ -112,7 +112,7 @@ pub(crate) struct Inner {
     pub(crate) seat: Option<Seat>,
     /// The latest search for the peer's address, which is kept after its end.
     pub(crate) resolution: Option<Arc<Resolution<Id>>>,
-    pub(crate) query: Option<sa::Query>,
+    pub(crate) query: Option<Asking>,
     pub(crate) neighbour: Option<Neighbour>,
     pub(crate) depths: Negotiation,
     /// Zero until it is known.

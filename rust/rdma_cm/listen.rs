@@ -177,7 +177,7 @@ impl Id {
             Ok(()) => Ok(()),
             Err(error) => {
                 let overtaken = error == EALREADY || deputy.state() == State::Destroying;
-                deputy.abandon();
+                deputy.destroy();
                 if overtaken {
                     return Ok(());
                 }
@@ -204,15 +204,16 @@ impl Id {
 
     /// Destroys the deputies, if there are any, and lets no more be posted.
     pub(crate) fn stop_following_devices(&self) {
-        let take_one = || {
-            let mut registry = self.manager.registry.lock();
-            registry.wildcards.remove((), self);
-            let deputy = registry.deputies.next(self.serial, None)?;
-            registry.deputies.remove(self.serial, &deputy);
-            Some(deputy)
-        };
-        while let Some(deputy) = take_one() {
+        let mut registry = self.manager.registry.lock();
+        registry.wildcards.remove((), self);
+        while let Some(deputy) = registry.deputies.next(self.serial, None) {
+            drop(registry);
             deputy.destroy();
+            registry = self.manager.registry.lock();
+            // The removal of its device may have come first, and still be at it.
+            while registry.deputies.contains(self.serial, &deputy) {
+                self.manager.seat_freed.wait(&mut registry);
+            }
         }
     }
 }

@@ -95,7 +95,7 @@ impl Drop for Instance {
     fn drop(&mut self) {
         *abi::MANAGER.lock() = None;
         let Some(manager) = self.0.take() else { return };
-        // Cancelled queries still hold their ids, and queue them when they end.
+        // Waits for the callbacks of cancelled queries.
         drop(manager.sa.close());
         manager.events.drain();
         // Every id holds the manager, so this finds any that was leaked.

@@ -70,8 +70,17 @@ struct News {
     outcome: Result<GroupRec>,
 }
 
+/// How a consumer names a group.
+#[derive(Clone, Copy)]
+pub(crate) struct GroupName {
+    pub(crate) address: Address,
+    /// Where it keeps the address. Only this tells apart two joins of one group by `rdma_ucm`,
+    /// which frees the cookie of the one that it leaves.
+    pub(crate) kept_at: usize,
+}
+
 struct Group {
-    address: Address,
+    name: GroupName,
     cookie: Cookie,
     /// For the outcome of the join, and for the loss of the group.
     rooms: [Option<Room<News>>; 2],
@@ -138,11 +147,11 @@ impl Member for Subscriber {
 impl Id {
     pub(crate) fn join(
         self: &Arc<Self>,
-        address: &Address,
+        name: GroupName,
         join_state: u8,
         cookie: Cookie,
     ) -> Result {
-        let seat = self.seat().ok_or(EINVAL)?;
+        let (seat, address) = (self.seat().ok_or(EINVAL)?, &name.address);
         // A QP of the kernel would have to be attached to the group, which nothing does.
         if self.has_qp()
             || self.handle.qp_type() != QpType::UD
@@ -153,7 +162,7 @@ impl Id {
         }
         let serial = self.manager.next_serial();
         let group = Group {
-            address: *address,
+            name,
             cookie,
             rooms: [Some(Room::new(GFP_KERNEL)?), Some(Room::new(GFP_KERNEL)?)],
             queued: [None; 2],
@@ -243,16 +252,12 @@ impl Id {
         }
     }
 
-    /// Leaves the group that was last joined by `address`, if there is one.
-    pub(crate) fn leave(&self, address: &Address) {
-        let found = {
-            let inner = self.inner.lock();
-            let groups = inner.groups.joined.iter();
-            groups
-                .filter(|(_, group)| group.address == *address)
-                .map(|(&serial, _)| serial)
-                .last()
-        };
+    /// Of several joins of one group, leaves that with the very same name, or else the last.
+    pub(crate) fn leave(&self, name: GroupName) {
+        let found = (self.inner.lock().groups.joined.iter())
+            .filter(|(_, group)| group.name.address == name.address)
+            .max_by_key(|(_, group)| group.name.kept_at == name.kept_at)
+            .map(|(&serial, _)| serial);
         if let Some(serial) = found {
             self.leave_group(serial);
         }

@@ -43,6 +43,8 @@ pub(crate) struct Registry {
     pub(crate) wildcards: Index<()>,
     /// The ids that listen for those on one device each, by the wildcard's serial.
     pub(crate) deputies: Index<u64>,
+    /// The ids that await the subnet administrator, by the token of their query.
+    pub(crate) asking: Index<usize>,
     pub(crate) last_ephemeral: u16,
 }
 

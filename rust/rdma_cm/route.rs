@@ -9,6 +9,7 @@ use crate::{
         Id, //
     },
     index::Room,
+    manager::Manager,
     port::Seat, //
 };
 use kernel::{
@@ -77,6 +78,13 @@ impl Paths {
     }
 }
 
+/// A query that has not been answered.
+pub(crate) struct Asking {
+    token: usize,
+    /// Missing while it is being sent.
+    query: Option<sa::Query>,
+}
+
 impl Id {
     pub(crate) fn resolve_route(self: &Arc<Self>, timeout_ms: c_ulong) -> Result {
         if timeout_ms == 0 {
@@ -92,7 +100,7 @@ impl Id {
                     local: &addressing.ends.local,
                     tos: self.options().tos.unwrap_or(0),
                 };
-                return self.ask(|sa| sa.find_path(port, &question, timeout_ms, self.clone()));
+                return self.ask(|sa, token| sa.find_path::<Self>(port, &question, timeout_ms, token));
             }
             if port.is_roce() {
                 let room = Room::new()?;
@@ -144,25 +152,47 @@ impl Id {
             if !seat.hardware().has_sa() {
                 return Err(EOPNOTSUPP);
             }
-            self.ask(|sa| sa.find_service(seat.hardware(), question, self.clone()))
+            self.ask(|sa, token| sa.find_service::<Self>(seat.hardware(), question, token))
         })
     }
 
-    /// Starts a query, and keeps its name for as long as it may have to be cancelled.
-    fn ask(&self, start: impl FnOnce(&sa::Client) -> Result<sa::Query>) -> Result {
-        let query = start(&*self.manager.sa.borrow().ok_or(ENODEV)?)?;
+    fn ask(self: &Arc<Self>, start: impl FnOnce(&sa::Client, usize) -> Result<sa::Query>) -> Result {
+        let (room, token) = (Room::new()?, self.manager.next_serial() as usize);
+        let sa = self.manager.sa.borrow().ok_or(ENODEV)?;
+        {
+            let mut registry = self.manager.registry.lock();
+            self.lock_unless_destroyed()?.query = Some(Asking { token, query: None });
+            registry.asking.insert(room, token, self);
+        }
+        let query = start(&sa, token).inspect_err(|_| self.stop_asking())?;
         let mut inner = self.inner.lock();
-        match inner.machine.state() {
-            State::RouteQuery | State::AddrInfoQuery if !inner.pending.has_outcome() => {
-                inner.query = Some(query);
-            }
-            State::Destroying => {
-                drop(inner);
-                query.cancel();
-            }
-            _ => (),
+        if let Some(asking) = inner.query.as_mut().filter(|asking| asking.token == token) {
+            asking.query = Some(query);
+        } else if inner.machine.state() == State::Destroying {
+            drop(inner);
+            query.cancel();
         }
         Ok(())
+    }
+
+    pub(crate) fn stop_asking(&self) {
+        let Some(Asking { token, query }) = self.inner.lock().query.take() else {
+            return;
+        };
+        self.manager.registry.lock().asking.remove(token, self);
+        if let Some(query) = query {
+            query.cancel();
+        }
+    }
+
+    /// Returns the id that awaits this answer, if it is the first.
+    fn answered(token: usize) -> Option<Arc<Self>> {
+        let manager = Manager::get().ok()?;
+        let mut registry = manager.registry.lock();
+        let id = registry.asking.next(token, None)?;
+        registry.asking.remove(token, &id);
+        id.inner.lock().query = None;
+        Some(id)
     }
 
     fn adopt_services(&self, services: &[ServiceRec]) -> Result {
@@ -183,16 +213,16 @@ impl Id {
 }
 
 impl Asker for Id {
-    fn paths_found(self: &Arc<Self>, paths: Result<&[PathRec]>) {
-        let paths = paths.and_then(Paths::from_answer);
-        self.conclude(Outcome::Route(
-            paths.and_then(|it| self.handle.set_paths(&it)),
-        ));
+    fn paths_found(token: usize, paths: Result<&[PathRec]>) {
+        if let Some(id) = Self::answered(token) {
+            let paths = paths.and_then(Paths::from_answer);
+            id.conclude(Outcome::Route(paths.and_then(|it| id.handle.set_paths(&it))));
+        }
     }
 
-    fn services_found(self: &Arc<Self>, services: Result<&[ServiceRec]>) {
-        self.conclude(Outcome::Service(
-            services.and_then(|it| self.adopt_services(it)),
-        ));
+    fn services_found(token: usize, services: Result<&[ServiceRec]>) {
+        if let Some(id) = Self::answered(token) {
+            id.conclude(Outcome::Service(services.and_then(|it| id.adopt_services(it))));
+        }
     }
 }

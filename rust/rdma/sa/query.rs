@@ -25,23 +25,25 @@ use core::{
 };
 use kernel::{
     error::to_result,
-    prelude::*,
-    sync::Arc, //
+    prelude::*, //
 };
 
 const SERVICE_TIMEOUT_MS: c_ulong = 2000;
 
-/// Who waits for answers. Each query that was started is answered once, even if it is cancelled.
-pub trait Asker: Send + Sync {
+/// Who waits for answers.
+///
+/// A query is known by a token and not by a reference, because the RDMA core answers it twice if a
+/// cancel comes between the reply and the completion of the send.
+pub trait Asker {
     /// Answers a [`PathQuestion`].
     ///
     /// Context: may sleep, but holds up the port's other management datagrams.
-    fn paths_found(self: &Arc<Self>, paths: Result<&[PathRec]>);
+    fn paths_found(token: usize, paths: Result<&[PathRec]>);
 
     /// Answers a [`ServiceQuestion`].
     ///
     /// Context: as above.
-    fn services_found(self: &Arc<Self>, services: Result<&[ServiceRec]>);
+    fn services_found(token: usize, services: Result<&[ServiceRec]>);
 }
 
 /// Asks for one reversible path.
@@ -97,15 +99,10 @@ impl Query {
         unsafe { bindings::ib_sa_cancel_query(self.id, self.raw) }
     }
 
-    /// Runs `send`, whose callback takes over the reference in the context if it succeeds.
-    fn start<T>(
-        asker: Arc<T>,
-        send: impl FnOnce(*mut c_void, &mut *mut bindings::ib_sa_query) -> c_int,
-    ) -> Result<Self> {
-        let (asker, mut raw) = (Arc::into_raw(asker), ptr::null_mut());
-        let id = send(asker.cast_mut().cast(), &mut raw);
-        // SAFETY: After a failure there is no callback to take the reference.
-        to_result(id).inspect_err(|_| drop(unsafe { Arc::from_raw(asker) }))?;
+    fn start(send: impl FnOnce(&mut *mut bindings::ib_sa_query) -> c_int) -> Result<Self> {
+        let mut raw = ptr::null_mut();
+        let id = send(&mut raw);
+        to_result(id)?;
         Ok(Self { id, raw })
     }
 }
@@ -119,7 +116,7 @@ impl Client {
         port: &Port,
         question: &PathQuestion<'_>,
         timeout_ms: c_ulong,
-        asker: Arc<T>,
+        token: usize,
     ) -> Result<Query> {
         let mut rec = bindings::sa_path_rec {
             sgid: gid::to_raw(question.link.source_gid()),
@@ -145,9 +142,8 @@ impl Client {
             rec.qos_class = u16::from(question.tos).to_be();
             bindings::SA_PATH_QOS_CLASS
         };
-        // SAFETY: The client and the port are valid, the record is copied, and the callback is for
-        // this kind of context.
-        Query::start(asker, |context, raw| unsafe {
+        // SAFETY: The client and the port are valid, and the record is copied.
+        Query::start(|raw| unsafe {
             bindings::ib_sa_path_rec_get(
                 self.0.get(),
                 port.device().as_raw(),
@@ -157,7 +153,7 @@ impl Client {
                 timeout_ms,
                 kernel::bindings::GFP_KERNEL,
                 Some(paths_found::<T>),
-                context,
+                ptr::without_provenance_mut(token),
                 raw,
             )
         })
@@ -170,7 +166,7 @@ impl Client {
         &self,
         port: &Port,
         question: &ServiceQuestion,
-        asker: Arc<T>,
+        token: usize,
     ) -> Result<Query> {
         let (mut rec, mut given) = (bindings::sa_service_rec::default(), 0);
         if let Some(id) = question.id {
@@ -182,7 +178,7 @@ impl Client {
             given |= bindings::SA_SERVICE_NAME;
         }
         // SAFETY: As in `find_path`.
-        Query::start(asker, |context, raw| unsafe {
+        Query::start(|raw| unsafe {
             bindings::ib_sa_service_rec_get(
                 self.0.get(),
                 port.device().as_raw(),
@@ -192,7 +188,7 @@ impl Client {
                 SERVICE_TIMEOUT_MS,
                 kernel::bindings::GFP_KERNEL,
                 Some(services_found::<T>),
-                context,
+                ptr::without_provenance_mut(token),
                 raw,
             )
         })
@@ -213,30 +209,26 @@ unsafe fn records<'a, R>(status: c_int, first: *const R, count: c_uint) -> Resul
 
 /// # Safety
 ///
-/// Only for the RDMA core to call, once, for a query of [`Client::find_path`].
+/// Only for the RDMA core to call, for a query of [`Client::find_path`].
 unsafe extern "C" fn paths_found<T: Asker>(
     status: c_int,
     first: *mut bindings::sa_path_rec,
     count: c_uint,
     context: *mut c_void,
 ) {
-    // SAFETY: `Query::start` left this reference for us.
-    let asker = unsafe { Arc::<T>::from_raw(context.cast()) };
     // SAFETY: The core passes filled records, and `PathRec` is transparent.
-    asker.paths_found(unsafe { records(status, first.cast(), count) });
+    T::paths_found(context.addr(), unsafe { records(status, first.cast(), count) });
 }
 
 /// # Safety
 ///
-/// Only for the RDMA core to call, once, for a query of [`Client::find_service`].
+/// Only for the RDMA core to call, for a query of [`Client::find_service`].
 unsafe extern "C" fn services_found<T: Asker>(
     status: c_int,
     first: *mut bindings::sa_service_rec,
     count: c_uint,
     context: *mut c_void,
 ) {
-    // SAFETY: `Query::start` left this reference for us.
-    let asker = unsafe { Arc::<T>::from_raw(context.cast()) };
     // SAFETY: The core passes filled records, and `ServiceRec` is transparent.
-    asker.services_found(unsafe { records(status, first.cast(), count) });
+    T::services_found(context.addr(), unsafe { records(status, first.cast(), count) });
 }

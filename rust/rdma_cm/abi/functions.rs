@@ -22,7 +22,8 @@ use super::{
 use crate::{
     event::Terms,
     id::Id,
-    manager::Manager, //
+    manager::Manager,
+    multicast::GroupName, //
 };
 use core::{
     mem::{
@@ -94,6 +95,14 @@ unsafe fn terms<'a>(param: *const rdma_conn_param, ece: *const rdma_ucm_ece) -> 
     let param = unsafe { param.as_ref() }?;
     // SAFETY: The contract above.
     Some(unsafe { event::terms(param, &ece) })
+}
+
+unsafe fn group_name(raw: *const sockaddr) -> GroupName {
+    GroupName {
+        // SAFETY: The contract above.
+        address: unsafe { read_address(raw) },
+        kept_at: raw.addr(),
+    }
 }
 
 /// For the calls that the consumer makes under the handler mutex.
@@ -342,16 +351,16 @@ rdma::c_functions! {
         context: *mut c_void,
     ) -> c_int {
         // SAFETY: The contract above.
-        let group = unsafe { read_address(group) };
+        let group = unsafe { group_name(group) };
         // SAFETY: The contract above.
-        unsafe { with_id(id, |id| id.join(&group, join_state, Cookie(context))) }
+        unsafe { with_id(id, |id| id.join(group, join_state, Cookie(context))) }
     }
 
     /// Context: may sleep.
     unsafe fn rdma_leave_multicast(id: *mut rdma_cm_id, group: *mut sockaddr) {
         // SAFETY: The contract above.
-        let group = unsafe { read_address(group) };
+        let group = unsafe { group_name(group) };
         // SAFETY: The contract above.
-        unsafe { Handle::id(id) }.leave(&group)
+        unsafe { Handle::id(id) }.leave(group)
     }
 }

@@ -3,7 +3,7 @@
 KDIR ?=
 T ?=
 
-.PHONY: modules demo test format clean help
+.PHONY: modules demo test soak format clean help
 
 ifeq ($(KDIR),)
 modules:
@@ -25,6 +25,9 @@ demo:
 test:
 	@selftests/run $(T)
 
+soak:
+	@SOAK=1 selftests/run $(T)
+
 format:
 	@selftests/suites/lint.sh --format
 
@@ -38,5 +41,6 @@ help:
 	@echo 'make test         run lint, the host tests and the guest tests'
 	@echo 'make test T=NAME  run one suite, of:'
 	@selftests/run --list | fmt -w 60 | sed 's/^/                    /'
+	@echo 'make soak         as make test, with the long counts; takes T too'
 	@echo 'make format       format the Rust and Python sources'
 	@echo 'make clean        remove .build; the cache of roots and kernels stays'

@@ -10,13 +10,22 @@ exported() {
 }
 
 test_default_target() {
-	expect 0 'ib_cm.ko .*rust_rdma.ko' make --no-print-directory
+	expect 0 'ib_cm.ko .*ib_ucm.ko .*iw_cm.ko .*rdma_cm.ko .*rust_rdma.ko' make --no-print-directory
 }
 
+# Our additions are the GPL-only ones, and each is in a header of ours.
 test_exports_are_the_stock_ones() {
-	exported .build/release/Module.symvers ib_cm >"$SCRATCH/ours"
-	exported "$CACHE/$KERNEL/build/Module.symvers" ib_cm | diff - "$SCRATCH/ours"
-	[ "$(wc -l <"$SCRATCH/ours")" = 16 ]
+	local module name
+
+	for module in ib_cm:16 iw_cm:9 rdma_cm:36; do
+		exported .build/release/Module.symvers "${module%:*}" >"$SCRATCH/ours"
+		exported "$CACHE/$KERNEL/build/Module.symvers" "${module%:*}" >"$SCRATCH/stock"
+		[ "$(wc -l <"$SCRATCH/stock")" = "${module#*:}" ]
+		grep -v '_GPL$' "$SCRATCH/ours" | diff "$SCRATCH/stock" -
+		awk '/_GPL$/ { print $1 }' "$SCRATCH/ours" | while read -r name; do
+			grep -q "^ \* $name() - " "include/rdma/${module%:*}_ext.h"
+		done
+	done
 }
 
 test_kdir() {
@@ -30,7 +39,7 @@ test_kdir_says_what_it_lacks() {
 	expect 2 'not a configured kernel' make "KDIR=$kdir"
 	printf 'kernelversion:\n\t@echo 7.30.1\n' >"$kdir/Makefile"
 	echo CONFIG_INFINIBAND=y >"$kdir/.config"
-	for lack in 'Linux 7.3: this is version 7.30.1' CONFIG_RUST=y 'built-in ib_cm' core_priv.h; do
+	for lack in 'Linux 7.3: this is version 7.30.1' CONFIG_RUST=y 'built-in ib_cm' ADDR_TRANS core_priv.h; do
 		expect 2 "^  - .*$lack" make "KDIR=$kdir"
 	done
 	printf '%s\n' CONFIG_RUST=y CONFIG_INFINIBAND=m >"$kdir/.config"
@@ -40,7 +49,7 @@ test_kdir_says_what_it_lacks() {
 }
 
 test_help() {
-	for target in demo test format clean; do
+	for target in demo test soak format clean; do
 		expect 0 "^make $target " make help
 	done
 	expect 2 "no suite 'nonsense'" make test T=nonsense

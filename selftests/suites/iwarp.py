@@ -2,7 +2,9 @@
 """iw_cm between a scripted consumer and either a scripted provider or siw; its port mapper client."""
 
 import os
+import signal
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from errno import EADDRINUSE, ECONNREFUSED, ECONNRESET, EINVAL, EIO, ENOMEM, EPERM, ETIMEDOUT
@@ -203,8 +205,12 @@ def test_bad_calls_change_nothing(consumer, provider):
 
 def test_failed_call_has_no_events(consumer, provider):
     passive, active = requested(consumer, provider), consumer.create()
-    for failing, command, event in (passive, "accept", Event.ESTABLISHED), (active, "connect", Event.REPLY):
-        provider.run("prepare", status=-EIO, number=event)
+    for failing, command, event, status in (
+        (passive, "accept", Event.ESTABLISHED, -EIO),
+        (active, "connect", Event.REPLY, -EIO),
+        (active, "connect", 0, 1),
+    ):
+        provider.run("prepare", status=status, number=event)
         equal(errno_of(failing.run, command, number=1), EIO)
         provider.take(Call[command.upper()])
     passive.run("destroy")
@@ -460,6 +466,10 @@ def test_silence_holds_nothing_up_for_ever(consumer, provider):
             call = background.submit(listen, consumer, provider)
             daemon.serve_registration()
             late = daemon.expect(Op.ADD)
+            signal.signal(signal.SIGUSR1, lambda *_: None)
+            for thread in threading.enumerate():
+                signal.pthread_kill(thread.ident, signal.SIGUSR1)
+            assert not wait([call, destroy], 0.2).done, "a signal has ended a wait"
             has(call.result(PATIENCE)[1], local=HERE)
             equal(daemon.attempt(Op.ADD, attributes(u32(late.sequence), HERE, MAPPED_HERE, u16(0))), EINVAL)
         destroy.result(PATIENCE)

@@ -24,6 +24,14 @@ use rdma::{
     },
 };
 
+/// Anything but zero is a failure, after which no event must be waited for.
+fn outcome(returned: c_int) -> Result {
+    match returned {
+        1.. => Err(EIO),
+        _ => to_result(returned),
+    }
+}
+
 /// A consumer's parameters. They go to the provider as they are, and it may change them.
 pub(crate) struct Params<'a>(pub(super) &'a mut bindings::iw_cm_conn_param);
 
@@ -92,25 +100,25 @@ impl Provider {
     /// Context: may sleep.
     pub(crate) fn listen(&self, id: &Handle, backlog: i32) -> Result {
         // SAFETY: The id is valid, and `self` keeps its device registered.
-        to_result(unsafe { bindings::iw_create_listen(id.as_raw(), backlog) })
+        outcome(unsafe { bindings::iw_create_listen(id.as_raw(), backlog) })
     }
 
     /// Context: may sleep.
     pub(crate) fn stop_listening(&self, id: &Handle) -> Result {
         // SAFETY: As in `listen`.
-        to_result(unsafe { bindings::iw_destroy_listen(id.as_raw()) })
+        outcome(unsafe { bindings::iw_destroy_listen(id.as_raw()) })
     }
 
     /// Context: may sleep.
     pub(crate) fn connect(&self, id: &Handle, params: Params<'_>) -> Result {
         // SAFETY: As in `listen`; the consumer vouches for the parameters.
-        to_result(unsafe { bindings::iw_connect(id.as_raw(), params.0) })
+        outcome(unsafe { bindings::iw_connect(id.as_raw(), params.0) })
     }
 
     /// Context: may sleep.
     pub(crate) fn accept(&self, id: &Handle, params: Params<'_>) -> Result {
         // SAFETY: As in `connect`.
-        to_result(unsafe { bindings::iw_accept(id.as_raw(), params.0) })
+        outcome(unsafe { bindings::iw_accept(id.as_raw(), params.0) })
     }
 
     /// Context: may sleep.
@@ -120,7 +128,7 @@ impl Provider {
             _ => (private_data.as_ptr(), private_data.len().try_into()?),
         };
         // SAFETY: As in `listen`; the data is readable for its length.
-        to_result(unsafe { bindings::iw_reject(id.as_raw(), data.cast(), length) })
+        outcome(unsafe { bindings::iw_reject(id.as_raw(), data.cast(), length) })
     }
 }
 

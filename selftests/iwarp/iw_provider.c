@@ -82,8 +82,9 @@ static enum hrtimer_restart fire(struct hrtimer *timer)
 
 static int use_endpoint_from_interrupt(struct message *command)
 {
-	enum hrtimer_mode mode = command->option == HARDIRQ ? HRTIMER_MODE_REL_HARD :
-							      HRTIMER_MODE_REL_SOFT;
+	/* Without _HARD it is still a hard irq, but one that lockdep knows PREEMPT_RT to thread. */
+	enum hrtimer_mode mode = HRTIMER_MODE_REL |
+				 (command->option == SOFTIRQ ? HRTIMER_MODE_SOFT : 0);
 	struct interrupt irq = { .command = command };
 
 	init_completion(&irq.done);

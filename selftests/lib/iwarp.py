@@ -7,14 +7,13 @@ import select
 import socket
 import struct
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import IntEnum, IntFlag
-from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
-from .system import PATIENCE, failing_allocations, sh
+from .system import PATIENCE
 
 type Address = tuple[str, int] | None
 
@@ -22,7 +21,7 @@ Event = IntEnum("Event", "REQUEST REPLY ESTABLISHED DISCONNECT CLOSE")
 Call = IntEnum("Call", "LISTEN UNLISTEN CONNECT ACCEPT REJECT MODIFY_QP", start=0)
 Context = IntEnum("Context", "TASK SOFTIRQ HARDIRQ", start=0)
 Behaviour = IntFlag("Behaviour", "HOLD FAIL ACCEPT_AT_ONCE DISCONNECT_AT_ONCE")
-RdmaEvent = IntEnum("RdmaEvent", {"REQUEST": 4, "REJECTED": 8, "ESTABLISHED": 9, "DISCONNECTED": 10})
+RdmaEvent = IntEnum("RdmaEvent", {"REQUEST": 4, "CONNECT_ERROR": 6, "ESTABLISHED": 9, "DISCONNECTED": 10})
 QP_INIT, QP_RTR, QP_RTS, QP_SQD, QP_ERR = 1, 2, 3, 4, 6
 
 _LAYOUT = struct.Struct("IIiIIBBBB128s128s256s")
@@ -170,17 +169,42 @@ def errno_of(call: Callable[..., object], *args: Any, **fields: Any) -> int | No
     return 0
 
 
-@cache
-def _text_of_the_stack(_load_address: str) -> list[int]:
-    symbols = sh(r"grep -iE ' t .*\[(rust_rdma|iw_cm|rdma_cm)\]' /proc/kallsyms")
-    return [int(line[:16], 16) for line in symbols.splitlines()]
+@contextmanager
+def without_memory() -> Iterator[Callable[[], int]]:
+    """Fails every slab allocation under rust_rdma, iw_cm, rdma_cm and what was loaded among them.
+
+    Yields a function that returns how many have failed.
+    """
+    modules = [Path("/sys/module", name) for name in ("rust_rdma", "iw_cm", "rdma_cm")]
+    text = [(int((it / "sections/.text").read_text(), 16), int((it / "coresize").read_text())) for it in modules]
+    budget = 1_000_000
+    failslab = Path("/sys/kernel/debug/failslab")
+    for name, value in {
+        "require-start": hex(min(start for start, _ in text)),
+        "require-end": hex(max(start + size for start, size in text)),
+        "stacktrace-depth": 32,
+        "ignore-gfp-wait": "N",
+        "verbose": 0,
+        "times": budget,
+        "probability": 100,
+    }.items():
+        (failslab / name).write_text(str(value))
+    try:
+        yield lambda: budget - int((failslab / "times").read_text())
+    finally:
+        (failslab / "probability").write_text("0")
 
 
 @contextmanager
-def without_memory() -> Iterator[Callable[[], int]]:
-    """Like failing_allocations, for rust_rdma, iw_cm, rdma_cm and what was loaded between them."""
-    text = _text_of_the_stack(Path("/sys/module/iw_cm/sections/.text").read_text())
-    with failing_allocations("iw_cm") as failures:
-        Path("/sys/kernel/debug/failslab/require-start").write_text(hex(min(text)))
-        Path("/sys/kernel/debug/failslab/require-end").write_text(hex(max(text) + 1))
-        yield failures
+def kernel_log() -> Iterator[list[str]]:
+    """Yields a list that, after the block, has the lines logged during it."""
+    lines: list[str] = []
+    fd = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        os.lseek(fd, 0, os.SEEK_END)
+        yield lines
+        with suppress(BlockingIOError):
+            while True:
+                lines.append(os.read(fd, 8192).decode().partition(";")[2].strip())
+    finally:
+        os.close(fd)

@@ -26,6 +26,7 @@ from lib.iwarp import (
     Provider,
     RdmaEvent,
     errno_of,
+    kernel_log,
     pack_address,
     sysctl,
     without_memory,
@@ -322,8 +323,7 @@ def test_64_connects_against_a_backlog_of_1(consumer, provider):
     """The handler is let go after every 16th, so 2 in 16 get through."""
     listener, listening = listen(consumer, provider, backlog=1, rdma_cm=True)
     granted, connections = [], []
-    logged = sh("dmesg").count("the backlog is full")
-    with counting("refused_backlog_full", 56):
+    with counting("refused_backlog_full", 56), kernel_log() as log:
         for number in range(64):
             listener.behave(Behaviour.HOLD)
             errno = errno_of(request, provider, listening, number, data=b"%d" % number)
@@ -343,8 +343,7 @@ def test_64_connects_against_a_backlog_of_1(consumer, provider):
         provider.event(endpoint, Event.CLOSE)
         passive.expect(RdmaEvent.ESTABLISHED)
         passive.expect(RdmaEvent.DISCONNECTED)
-    assert sh("dmesg").count("the backlog is full") - logged < 56, "the log is not limited"
-    assert "refused a request to 10.1.0.1:7000: the backlog is full" in sh("dmesg")
+    assert 0 < log.count("iw_cm: refused a request to 10.1.0.1:7000: the backlog is full") < 56
 
 
 def test_events_need_no_memory(consumer, provider):
@@ -406,15 +405,26 @@ def siw_accept(passive, stream):
     equal(mpa.receive(stream), b"welcome")
 
 
+def siw_called(consumer, sockets, port):
+    server = sockets.enter_context(socket.create_server((SIW_HOST, port)))
+    active = consumer.create("siw0", rdma_cm=True)
+    ends = {"local": (SIW_HOST, 0), "remote": (SIW_HOST, port)}
+    active.run("connect", number=active.run("create_qp"), ord=1, ird=1, data=b"hello", **ends)
+    stream = sockets.enter_context(server.accept()[0])
+    equal(mpa.receive(stream), b"hello")
+    return active, stream
+
+
+def test_siw_reply_with_too_much_data(consumer, _provider):
+    with ExitStack() as sockets:
+        active, stream = siw_called(consumer, sockets, 7008)
+        stream.sendall(mpa.reply(bytes(600)))
+        has(active.expect(RdmaEvent.CONNECT_ERROR), status=-EINVAL, data=b"")
+
+
 def test_siw_events_need_no_memory(consumer, _provider):
     with ExitStack() as sockets:
-        server = sockets.enter_context(socket.create_server((SIW_HOST, 7001)))
-        active = consumer.create("siw0", rdma_cm=True)
-        ends = {"local": (SIW_HOST, 0), "remote": (SIW_HOST, 7001)}
-        active.run("connect", number=active.run("create_qp"), ord=1, ird=1, data=b"hello", **ends)
-        called = sockets.enter_context(server.accept()[0])
-        equal(mpa.receive(called), b"hello")
-
+        active, called = siw_called(consumer, sockets, 7001)
         listener = siw_listener(consumer, 7002, backlog=8)
         caller = siw_call(sockets, 7002, mpa.request(b"", speaks_first=True))
         passive, _ = listener.next_request()
@@ -762,6 +772,7 @@ def both_sides():
 
 
 if __name__ == "__main__":
+    # The providers first, which keeps them out of the addresses that without_memory covers.
     sh(f"""modprobe -a siw iw_provider
         modprobe -a {USERS}
         ip link add iwt up type dummy

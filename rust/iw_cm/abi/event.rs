@@ -10,7 +10,10 @@ use core::{
     ptr,
     slice, //
 };
-use kernel::prelude::*;
+use kernel::{
+    page::PAGE_SIZE,
+    prelude::*, //
+};
 use rdma::{
     bindings::{
         self,
@@ -35,7 +38,7 @@ pub(crate) struct Raised<'a> {
 impl<'a> Raised<'a> {
     /// # Safety
     ///
-    /// The event's private data must be null, or readable for its length and for `'a`.
+    /// The event's private data must be as [`private_data`] requires.
     pub(super) unsafe fn new(raw: &'a iw_cm_event) -> Self {
         // SAFETY: The caller's promise.
         let private_data = unsafe { private_data(raw.private_data, raw.private_data_len) };
@@ -81,9 +84,10 @@ impl<'a> Raised<'a> {
 ///
 /// # Safety
 ///
-/// `data` must be null, or readable for `length` bytes and for `'a`.
+/// `data` must be in the null page, or readable for `length` bytes and for `'a`.
 pub(super) unsafe fn private_data<'a>(data: *const c_void, length: u8) -> &'a [u8] {
-    if data.is_null() {
+    // When siw could not store a reply's data, it still steps over the header of what is not there.
+    if data.addr() < PAGE_SIZE {
         return &[];
     }
     // SAFETY: The caller's promise.

@@ -10,16 +10,13 @@ _ENHANCED_REVISION_2 = 0x1002
 _REJECTED = 0x2000
 _PEER_TO_PEER = _READY_BY_WRITE = 0x8000
 
-# An empty RDMA write, with a CRC that nobody has asked to check.
-READY_TO_RECEIVE = struct.pack("!HH", 14, 0xC140) + bytes(16)
-
 
 def _frame(key: bytes, data: bytes, ird: int = 1, ord: int = 1) -> bytes:
     return _HEADER.pack(key, _ENHANCED_REVISION_2, 4 + len(data)) + struct.pack("!HH", ird, ord) + data
 
 
 def request(data: bytes, *, speaks_first: bool = False) -> bytes:
-    """With `speaks_first`, the connection stands only once we have sent READY_TO_RECEIVE."""
+    """With `speaks_first`, the connection stands only once we have sent a first message."""
     return _frame(_REQUEST, data, 1 | _PEER_TO_PEER, 1 | _READY_BY_WRITE) if speaks_first else _frame(_REQUEST, data)
 
 

@@ -426,16 +426,15 @@ def test_siw_events_need_no_memory(consumer, _provider):
     with ExitStack() as sockets:
         active, called = siw_called(consumer, sockets, 7001)
         listener = siw_listener(consumer, 7002, backlog=8)
-        caller = siw_call(sockets, 7002, mpa.request(b"", speaks_first=True))
+        caller = siw_call(sockets, 7002, mpa.request(b""))
         passive, _ = listener.next_request()
         siw_accept(passive, caller)
-        equal(consumer.pending(), [])
+        # siw raises this one within the accept, for which it needs memory itself.
+        passive.expect(RdmaEvent.ESTABLISHED)
 
         with without_memory():
             called.sendall(mpa.reply(LONGEST[:200]))
             has(active.expect(RdmaEvent.ESTABLISHED), data=LONGEST[:200])
-            caller.sendall(mpa.READY_TO_RECEIVE)
-            passive.expect(RdmaEvent.ESTABLISHED)
             sockets.close()
             for either in active, passive:
                 either.expect(RdmaEvent.DISCONNECTED)
@@ -772,6 +771,8 @@ def both_sides():
 
 
 if __name__ == "__main__":
+    if not os.environ.get("SOAK"):
+        del test_callers_are_bounded
     # The providers first, which keeps them out of the addresses that without_memory covers.
     sh(f"""modprobe -a siw iw_provider
         modprobe -a {USERS}

@@ -150,7 +150,11 @@ impl Port {
 
         let device = self.hardware.device();
         let adapter = primary.port.adapter(device.guid());
-        let routes = Routes { primary, alternate, proposed: None };
+        let routes = Routes {
+            primary,
+            alternate,
+            proposed: None,
+        };
         let machine = |local_id| Machine::for_req(local_id, adapter, packet.tid, req, transport);
         Ok(Candidate {
             listener,

@@ -77,7 +77,11 @@ pub(crate) fn errno(refusal: Refusal) -> Error {
     match refusal {
         Refusal::AlreadyEstablished => EISCONN,
         Refusal::NoRoom => EBUSY,
-        Refusal::WrongState | Refusal::Invalid | Refusal::Duplicate | Refusal::Stray | Refusal::Path(_) => EINVAL,
+        Refusal::WrongState
+        | Refusal::Invalid
+        | Refusal::Duplicate
+        | Refusal::Stray
+        | Refusal::Path(_) => EINVAL,
     }
 }
 

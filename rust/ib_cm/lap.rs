@@ -50,7 +50,12 @@ impl Id {
         };
         let input = Input::Command(Command::Load(&load));
         // A call that is wrong in itself says so, whatever its path is.
-        let _allowed = self.inner.lock().machine.plan(input, self.manager.now()).map_err(errno)?;
+        let _allowed = self
+            .inner
+            .lock()
+            .machine
+            .plan(input, self.manager.now())
+            .map_err(errno)?;
         let mut cargo = Cargo {
             proposed: Some(self.resolve_alternate(&mut path)?),
             ..Cargo::default()
@@ -71,7 +76,10 @@ impl Id {
     pub(crate) fn migrate(self: &Arc<Self>) -> Result {
         let mut inner = self.inner.lock();
         let input = Input::Command(Command::Migrate);
-        let step = inner.machine.plan(input, self.manager.now()).map_err(errno)?;
+        let step = inner
+            .machine
+            .plan(input, self.manager.now())
+            .map_err(errno)?;
         let routes = inner.routes.as_mut().ok_or(EINVAL)?;
         routes.primary = routes.alternate.take().ok_or(EINVAL)?;
         inner.machine.commit(&step, &mut None);
@@ -82,9 +90,12 @@ impl Id {
     /// A new LAP that comes along the alternate path shows that the QPs have migrated. Not every
     /// consumer says so, and the APR must not take the dead path.
     fn follow_sender(self: &Arc<Self>, port: &Arc<Port>, packet: &Packet, mad: &RecvMad) {
-        let came_by = |route: &Route| Arc::ptr_eq(&route.port, port) && route.to.dlid() == mad.slid();
+        let came_by =
+            |route: &Route| Arc::ptr_eq(&route.port, port) && route.to.dlid() == mad.slid();
         let inner = self.inner.lock();
-        let step = inner.machine.plan(Input::Received(packet), self.manager.now());
+        let step = inner
+            .machine
+            .plan(Input::Received(packet), self.manager.now());
         let moved = step.is_ok_and(|step| step.next().lap_state() == LapState::Rcvd)
             && inner.routes.as_ref().is_some_and(|routes| {
                 !came_by(&routes.primary) && routes.alternate.as_deref().is_some_and(came_by)
@@ -112,7 +123,11 @@ impl Id {
             return Ok(Err(AprStatus::INVALID_LID));
         }
         let inner = self.inner.lock();
-        if inner.routes.as_ref().is_some_and(|routes| routes.primary.to.is_same_way(&route.to)) {
+        if inner
+            .routes
+            .as_ref()
+            .is_some_and(|routes| routes.primary.to.is_same_way(&route.to))
+        {
             return Ok(Err(AprStatus::IS_CURRENT));
         }
         Ok(Ok(route))

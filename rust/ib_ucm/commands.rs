@@ -4,6 +4,7 @@
 
 use crate::{
     abi::{
+        self,
         CmId,
         Route, //
     },
@@ -22,6 +23,7 @@ use kernel::{
     },
 };
 use rdma::{
+    gid::GidRef,
     path::PathRec,
     proto::{
         ib::{
@@ -45,6 +47,8 @@ struct Live {
     id: CmId<Sink>,
     /// Zero until the handle is used.
     service_mask: u64,
+    /// The C `ib_cm` warns of a second REQ after one that it failed to send.
+    spent: bool,
 }
 
 /// A handle's id, from its creation until it is destroyed.
@@ -59,7 +63,11 @@ pub(crate) struct Vacancy<'a>(MutexGuard<'a, Option<Live>>);
 
 impl Vacancy<'_> {
     pub(crate) fn fill(&mut self, id: CmId<Sink>, service_mask: u64) {
-        *self.0 = Some(Live { id, service_mask });
+        *self.0 = Some(Live {
+            id,
+            service_mask,
+            spent: false,
+        });
     }
 }
 
@@ -123,8 +131,17 @@ impl Handle {
             Action::AnswerResolve(params) => id.answer_resolve(params),
             Action::Establish => id.establish(),
             Action::Migrate => id.migrate(),
-            Action::AskForTime { .. } | Action::ProposePath(..) | Action::AnswerPath { .. } => {
-                Err(EOPNOTSUPP)
+            Action::Delay(params) => id.delay(params),
+            Action::Load(params) => {
+                file.table.lock().check_room_for_lap(number)?;
+                id.load(
+                    live.alternate(&params.path, ServiceId(0))?,
+                    &params.private_data.0,
+                )
+            }
+            Action::AnswerLoad(params) => {
+                file.table.lock().check_room_for_lap(number)?;
+                id.answer_load(params)
             }
         }
     }
@@ -132,7 +149,7 @@ impl Handle {
 
 impl Live {
     /// Starts something on an idle id. Only its own commands end that state, so it stays idle.
-    fn open(&mut self, service_mask: u64, start: impl FnOnce(&Self) -> Result) -> Result {
+    fn open(&mut self, service_mask: u64, start: impl FnOnce(&mut Self) -> Result) -> Result {
         // The C module replaces an id's address before it looks at the state.
         if !self.id.is_idle() {
             return Err(EINVAL);
@@ -145,26 +162,42 @@ impl Live {
     }
 
     #[inline(never)]
-    fn connect(&self, params: &Connect) -> Result {
-        let alternate = params.alternate.as_ref().map(|path| {
-            let net = &self.id.handler().file.net;
-            let source = self.id.device().own_address(path.sgid, net);
-            // On RoCE no QP can have an alternate path, and `ib_cm` could not be told its source.
-            source
-                .filter(|source| source.path_kind() == PathKind::Ib)
-                .map(|_| PathRec::new(path, params.service_id, [0; 6]))
-                .ok_or(EINVAL)
-        });
-        let alternate = alternate.transpose()?;
+    fn connect(&mut self, params: &Connect) -> Result {
+        let alternate = params.alternate.as_ref();
+        let alternate = alternate
+            .map(|path| self.alternate(path, params.service_id))
+            .transpose()?;
         let primary = self.route(&params.primary, params.service_id)?;
-        self.id.connect(params, primary, alternate)
+        if self.spent {
+            return Err(EINVAL);
+        }
+        let sent = self.id.connect(params, primary, alternate);
+        self.spent = sent.is_err() && !abi::is_extended();
+        sent
+    }
+
+    fn alternate(&self, path: &Path, service_id: ServiceId) -> Result<PathRec> {
+        // On RoCE no QP can have an alternate path, and `ib_cm` could not be told its source.
+        if self.source(path)?.path_kind() != PathKind::Ib {
+            return Err(EINVAL);
+        }
+        Ok(PathRec::new(path, service_id, [0; 6]))
+    }
+
+    /// Finds where `path` starts, if the file may use that port in that partition.
+    fn source(&self, path: &Path) -> Result<GidRef> {
+        let net = &self.id.handler().file.net;
+        let source = self.id.device().own_address(path.sgid, net);
+        // Checked here, since `ib_cm` would say `ENOENT`, which stands for an unknown handle.
+        source
+            .filter(|it| it.port().find_pkey(path.pkey).is_ok())
+            .ok_or(EINVAL)
     }
 
     /// Checks that the file may reach `service_id` along `path`, and finds what the record omits.
     #[inline(never)]
     fn route(&self, path: &Path, service_id: ServiceId) -> Result<Route> {
-        let (device, net) = (self.id.device(), &self.id.handler().file.net);
-        let source = device.own_address(path.sgid, net).ok_or(EINVAL)?;
+        let (device, source) = (self.id.device(), self.source(path)?);
         if policy::is_reserved(Services::only(service_id)) && !device.caller_may_forge() {
             return Err(EPERM);
         }

@@ -37,7 +37,10 @@ use rdma::{
     proto::ucm::{
         abi::ioctl::{
             FEATURE_LISTEN_MASK,
-            FEATURE_PATH_MIG, //
+            FEATURE_PATH_MIG,
+            FEATURE_SEND_APR,
+            FEATURE_SEND_LAP,
+            FEATURE_SEND_MRA, //
         },
         Call,
         Outcome,
@@ -124,7 +127,11 @@ impl File {
         self.table.lock().device()?;
         let outcome = Outcome::Query {
             features: if abi::is_extended() {
-                FEATURE_LISTEN_MASK | FEATURE_PATH_MIG
+                FEATURE_LISTEN_MASK
+                    | FEATURE_PATH_MIG
+                    | FEATURE_SEND_MRA
+                    | FEATURE_SEND_LAP
+                    | FEATURE_SEND_APR
             } else {
                 0
             },

@@ -34,6 +34,9 @@ use rdma::{
 /// Room for the five events of a connection, and for three that the last one still had under way.
 const EVENTS_PER_HANDLE: usize = 8;
 
+/// An MRA, the APR and the peer's next LAP; then a DREQ, a DREP and the end of timewait.
+const EVENTS_FROM_A_LAP_ON: usize = 6;
+
 const _: () = assert!(size_of::<[Queued; EVENTS_PER_HANDLE]>() <= 2048);
 
 /// An event's place in the file's order.
@@ -214,6 +217,12 @@ impl Table {
         let slot = self.open(id)?;
         slot.cookie.ok_or(EINVAL)?;
         slot.events.is_empty().then_some(()).ok_or(EBUSY)
+    }
+
+    /// Says whether the handle can take the events of another LAP, and then of the disconnect.
+    pub(crate) fn check_room_for_lap(&mut self, id: u32) -> Result {
+        let room = EVENTS_PER_HANDLE.saturating_sub(self.open(id)?.events.len());
+        (room >= EVENTS_FROM_A_LAP_ON).then_some(()).ok_or(EBUSY)
     }
 
     /// Queues an event, unless its handle is gone.

@@ -197,7 +197,13 @@ impl AhAttr {
         let way = |it: &Self| {
             // SAFETY: The structure is initialised by the invariant.
             let path_bits = unsafe { bindings::rdma_ah_get_path_bits(&it.raw) };
-            (it.port.device().key(), it.port.number(), path_bits, it.raw.sl, it.peer())
+            (
+                it.port.device().key(),
+                it.port.number(),
+                path_bits,
+                it.raw.sl,
+                it.peer(),
+            )
         };
         way(self) == way(other)
     }

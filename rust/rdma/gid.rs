@@ -126,6 +126,13 @@ impl GidRef {
         })
     }
 
+    /// Returns the port whose table has the entry.
+    ///
+    /// Context: any.
+    pub fn port(&self) -> &Port {
+        &self.port
+    }
+
     /// Returns the first entry of the port's table.
     ///
     /// Context: any.

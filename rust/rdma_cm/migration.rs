@@ -49,11 +49,18 @@ impl Id {
         if !seat.hardware().is_infiniband() {
             return Err(EOPNOTSUPP);
         }
-        let (primary, wanted) = (self.handle.paths().ok_or(EINVAL)?.primary.path(), path.path());
+        let (primary, wanted) = (
+            self.handle.paths().ok_or(EINVAL)?.primary.path(),
+            path.path(),
+        );
         // A connection has one partition and one MTU, and its QP one device.
         if self.handle.qp_type() == QpType::UD
             || (wanted.pkey, wanted.mtu) != (primary.pkey, primary.mtu)
-            || seat.hardware().device().port_with_gid(wanted.sgid, wanted.kind).is_none()
+            || seat
+                .hardware()
+                .device()
+                .port_with_gid(wanted.sgid, wanted.kind)
+                .is_none()
         {
             return Err(EINVAL);
         }
@@ -85,7 +92,9 @@ impl Id {
                 Ok(()) => loaded,
                 Err(error) => Event::failure(Kind::AltPathError, error),
             },
-            PathEvent::Answered(status) => Event::new(Kind::AltPathError, status.0.into(), Detail::None),
+            PathEvent::Answered(status) => {
+                Event::new(Kind::AltPathError, status.0.into(), Detail::None)
+            }
             PathEvent::TimedOut => Event::failure(Kind::AltPathError, ETIMEDOUT),
         };
         knows.then_some(event)

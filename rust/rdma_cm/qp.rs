@@ -166,7 +166,8 @@ impl Id {
     /// Gives the QP the alternate path that the lower manager has now.
     pub(crate) fn rearm_qp(&self, lower: &Lower) -> Result {
         self.change_qp(|qp, progress| {
-            qp.modify(QpStage::Rts, |attrs| attrs.fill_from(lower)).map(|()| progress)
+            qp.modify(QpStage::Rts, |attrs| attrs.fill_from(lower))
+                .map(|()| progress)
         })
     }
 

@@ -100,7 +100,8 @@ impl Id {
                     local: &addressing.ends.local,
                     tos: self.options().tos.unwrap_or(0),
                 };
-                return self.ask(|sa, token| sa.find_path::<Self>(port, &question, timeout_ms, token));
+                return self
+                    .ask(|sa, token| sa.find_path::<Self>(port, &question, timeout_ms, token));
             }
             if port.is_roce() {
                 let room = Room::new()?;
@@ -156,7 +157,10 @@ impl Id {
         })
     }
 
-    fn ask(self: &Arc<Self>, start: impl FnOnce(&sa::Client, usize) -> Result<sa::Query>) -> Result {
+    fn ask(
+        self: &Arc<Self>,
+        start: impl FnOnce(&sa::Client, usize) -> Result<sa::Query>,
+    ) -> Result {
         let (room, token) = (Room::new()?, self.manager.next_serial() as usize);
         let sa = self.manager.sa.borrow().ok_or(ENODEV)?;
         {
@@ -216,13 +220,17 @@ impl Asker for Id {
     fn paths_found(token: usize, paths: Result<&[PathRec]>) {
         if let Some(id) = Self::answered(token) {
             let paths = paths.and_then(Paths::from_answer);
-            id.conclude(Outcome::Route(paths.and_then(|it| id.handle.set_paths(&it))));
+            id.conclude(Outcome::Route(
+                paths.and_then(|it| id.handle.set_paths(&it)),
+            ));
         }
     }
 
     fn services_found(token: usize, services: Result<&[ServiceRec]>) {
         if let Some(id) = Self::answered(token) {
-            id.conclude(Outcome::Service(services.and_then(|it| id.adopt_services(it))));
+            id.conclude(Outcome::Service(
+                services.and_then(|it| id.adopt_services(it)),
+            ));
         }
     }
 }

@@ -2,7 +2,7 @@
 """What each command does. Every test runs over both interfaces, from 64 and from 32 bits."""
 
 import select
-from errno import EAGAIN, EBUSY, EINVAL, EISCONN, ENOENT, EOPNOTSUPP
+from errno import EAGAIN, EBUSY, EINVAL, EISCONN, ENOENT
 
 from lib.ktap import equal, includes
 from lib.network import A, B, gid
@@ -239,12 +239,18 @@ def test_destroy_tells_the_peer(file, peer):
     equal(file.poll(), 0)
 
 
-def test_mra_lap_and_apr_are_only_checked(file, peer):
-    handle = file.create()
-    for command, fields, limit in (
-        ("SEND_MRA", {"service_timeout": 20}, 222),
-        ("SEND_LAP", {"path": A_TO_B}, 168),
-        ("SEND_APR", {"status": 13, "info": full(72)}, 148),
-    ):
-        equal(file.errno(command, id=handle, **fields, data=full(limit)), EOPNOTSUPP)
-        equal(file.errno(command, id=handle, **fields, data=full(limit + 1)), EINVAL)
+def test_mra(file, peer):
+    passive, req = req_rcvd(file, peer)
+    equal(file.errno("SEND_MRA", id=passive, service_timeout=25, data=full(223)), EINVAL)
+    file.call("SEND_MRA", id=passive, service_timeout=25, data=full(222))
+    includes(peer.expect("mra"), subject=0, service_timeout=25, data=full(222))
+    peer.resend(req)
+    includes(peer.expect("mra"), subject=0, service_timeout=25, data=full(222))
+    equal(file.errno("SEND_MRA", id=passive, service_timeout=25), EINVAL)
+
+
+def test_no_alternate_path_on_roce(file, peer):
+    active, _ = connected(file, peer)
+    equal(file.errno("SEND_LAP", id=active, path=A_TO_B), EINVAL)
+    equal(file.errno("SEND_APR", id=active), EINVAL)
+    peer.expect_nothing()

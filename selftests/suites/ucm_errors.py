@@ -2,7 +2,7 @@
 """Malformed calls, from 64 and from 32 bits. The numbered tests are the checks of write(), in their order."""
 
 import os
-from errno import E2BIG, EACCES, EAGAIN, EFAULT, EINVAL, ENOENT, ENOMEM, ENOSPC, ENOTTY, EOPNOTSUPP
+from errno import E2BIG, EACCES, EAGAIN, EFAULT, EINVAL, ENOENT, ENOMEM, ENOSPC, ENOTTY
 
 from lib.caller import NOWHERE, Caller32
 from lib.ktap import equal, includes
@@ -103,14 +103,12 @@ def test_9_handle_of_another_file(caller, peer):
 
 
 def test_10_wrong_state(caller, peer):
-    unsupported = ("SEND_MRA", "SEND_LAP", "SEND_APR")
     for interface in (Write, Ioctl):
         with interface(caller) as file:
             listener = file.listen(0x99)
             for command, fields in ON_A_HANDLE.items():
                 if command not in ("DESTROY_ID", "ATTR_ID"):
-                    wanted = EOPNOTSUPP if command in unsupported else EINVAL
-                    equal((command, file.errno(command, id=listener, **fields)), (command, wanted))
+                    equal((command, file.errno(command, id=listener, **fields)), (command, EINVAL))
             includes(file.call("ATTR_ID", id=listener), service_id=0x99)
     peer.expect_nothing()
 
@@ -140,7 +138,7 @@ def test_destroy_works_without_its_response(caller, peer):
 
 def test_query(caller, peer):
     with Ioctl(caller) as file:
-        equal(file.call("QUERY"), dict(abi_version=1, features=3, max_handles=131072, max_requests=4096))
+        equal(file.call("QUERY"), dict(abi_version=1, features=31, max_handles=131072, max_requests=4096))
         for number in (0x1B3F, 0x1B53, 0x1A52, 0xC0201B52):
             equal(errno_of(caller.call, "ioctl", file.fd, number, caller.place(file.encode("QUERY"))), ENOTTY)
 
@@ -180,7 +178,7 @@ def test_older_and_newer_callers(caller, peer):
     with Ioctl(caller) as file:
         older = caller.place(file.encode("QUERY", size=24)[:24] + DIRT * 8)
         file.raw("QUERY", older)
-        equal(unpack("ib_ucm_ioctl_query", caller.peek(older, 24)), dict(size=24, abi_version=1, features=3))
+        equal(unpack("ib_ucm_ioctl_query", caller.peek(older, 24)), dict(size=24, abi_version=1, features=31))
         equal(caller.peek(older + 24, 8), DIRT * 8)
         newer = caller.place(file.encode("QUERY", size=48) + bytes(16))
         file.raw("QUERY", newer)

@@ -96,6 +96,7 @@ def test_missing_and_unusable_paths(file, peer):
     ):
         got = file.errno("SEND_REQ", id=handle, **REQ | {"primary_path": path(source, destination)})
         equal((source, destination, got), (source, destination, errno))
+    equal(file.errno("SEND_REQ", id=handle, **REQ | {"primary_path": A_TO_B | {"pkey": 0x8001}}), EINVAL)
     for differing in ({}, {"mtu": 2}, {"pkey": 0x7FFF}):
         equal(file.errno("SEND_REQ", id=handle, **REQ, alternate_path=A_TO_B | differing), EINVAL)
     equal(list(file.call("ATTR_ID", id=handle)), ["local_id"])

@@ -335,6 +335,8 @@ def test_on_the_c_ib_cm(caller, peer):
             ucm_commands.test_passive_side(file, peer)
             active, _ = connected(file, peer)
             equal(file.errno("NOTIFY", id=active, event=6), EOPNOTSUPP)
+            equal(file.errno("SEND_APR", id=active), EOPNOTSUPP)
+            equal(file.errno("SEND_REJ", id=req_sent(file, peer)[0]), EOPNOTSUPP)
             # This module passes on a length that is beyond the field.
             peer.answer(req_sent(file, peer)[1], "rej", info_len=127, info=b"i" * 72, data=b"d" * 148)
             includes(file.expect(Event.REJ), info=b"i" * 72, data=b"d" * 148)

@@ -356,7 +356,7 @@ static void wait_for_calls(pid_t child, unsigned long calls)
 static void check_totals(void)
 {
 	static const int needed[] = { ENOENT, EINTR, E2BIG, EAGAIN, EFAULT, EBUSY, ENODEV, EINVAL,
-				      ENOSPC, EOPNOTSUPP };
+				      ENOSPC };
 	static const int possible[] = { EPERM, ENOMEM, ENETUNREACH, EISCONN, EHOSTUNREACH };
 	static const int events[] = { EVENT(REQ_RECEIVED), EVENT(REP_RECEIVED), EVENT(REJ_RECEIVED),
 				      EVENT(DREQ_RECEIVED), EVENT(DREP_RECEIVED),
@@ -374,7 +374,8 @@ static void check_totals(void)
 		if (!totals->events[events[i]])
 			errx(1, "event %d never came", events[i]);
 	for (int cmd = 0; cmd < KINDS; cmd++)
-		if ((cmd < CMD(SEND_MRA) || cmd > CMD(SEND_APR)) &&
+		/* There are no alternate paths on RoCE. */
+		if (cmd != CMD(SEND_LAP) && cmd != CMD(SEND_APR) &&
 		    !(totals->done[0][cmd] + totals->done[1][cmd]))
 			errx(1, "command %d never worked", cmd);
 }

@@ -80,7 +80,9 @@ impl Handle {
     }
 
     fn propose(&self, lap: &mut Lap, connection: &Connection, route: &Route) -> Option<Verdict> {
-        let path = connection.proposed_path(lap, route.port.hardware.is_opa()).ok()?;
+        let path = connection
+            .proposed_path(lap, route.port.hardware.is_opa())
+            .ok()?;
         let mut rec = PathRec::new(&path, connection.service_id(), [0; 6]);
         let data = pointer(&mut lap.private_data);
         self.call(&event(bindings::IB_CM_LAP_RECEIVED, data, |param| {

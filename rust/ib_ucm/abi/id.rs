@@ -127,6 +127,17 @@ impl<H: Handler> CmId<H> {
         load!(self.as_raw(), state) == bindings::IB_CM_IDLE
     }
 
+    /// Returns whether the id's REQ or REP is unanswered.
+    pub(super) fn awaits_answer(&self) -> bool {
+        matches!(
+            load!(self.as_raw(), state),
+            bindings::IB_CM_REQ_SENT
+                | bindings::IB_CM_MRA_REQ_RCVD
+                | bindings::IB_CM_REP_SENT
+                | bindings::IB_CM_MRA_REP_RCVD
+        )
+    }
+
     pub(crate) fn attributes(&self, service_mask: u64) -> AttrIdResp {
         AttrIdResp {
             service_id: Be(u64::from_be(load!(self.as_raw(), service_id))),

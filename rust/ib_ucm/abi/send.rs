@@ -126,7 +126,41 @@ impl<H: Handler> CmId<H> {
         to_result(unsafe { send(self.as_raw(), data, len) })
     }
 
+    pub(crate) fn delay(&self, params: &Delay) -> Result {
+        let send = extensions::ib_send_cm_mra().ok_or(EOPNOTSUPP)?;
+        let flag = u8::from(params.on_repeat_only) * bindings::IB_CM_MRA_FLAG_DELAY as u8;
+        let (data, len) = parts(&params.private_data.0);
+        // SAFETY: See above.
+        to_result(unsafe {
+            send(
+                self.as_raw(),
+                params.service_timeout.get() | flag,
+                data,
+                len,
+            )
+        })
+    }
+
+    pub(crate) fn load(&self, mut path: PathRec, data: &[u8]) -> Result {
+        let send = extensions::ib_send_cm_lap().ok_or(EOPNOTSUPP)?;
+        let (data, len) = parts(data);
+        // SAFETY: See above.
+        to_result(unsafe { send(self.as_raw(), path.as_raw(), data, len) })
+    }
+
+    pub(crate) fn answer_load(&self, params: &LoadOutcome) -> Result {
+        let send = extensions::ib_send_cm_apr().ok_or(EOPNOTSUPP)?;
+        let (info, info_len) = parts(params.info.as_slice());
+        let (status, (data, len)) = (params.status.0.into(), parts(&params.private_data.0));
+        // SAFETY: See above. The information is only read.
+        to_result(unsafe { send(self.as_raw(), status, info.cast_mut(), info_len, data, len) })
+    }
+
     pub(crate) fn reject(&self, params: &Reject) -> Result {
+        // The C module would go on resending, and its destroy would wait for the last try.
+        if self.awaits_answer() && !extensions::is_extended() {
+            return Err(EOPNOTSUPP);
+        }
         let (info, info_len) = parts(params.info.as_slice());
         let (data, len) = parts(&params.private_data.0);
         let reason = params.reason.0.into();

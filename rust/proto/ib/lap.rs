@@ -96,7 +96,11 @@ impl Connection {
     pub fn proposed_path(&self, lap: &Lap, on_opa: bool) -> Result<Path, AprStatus> {
         let block = lap.path();
         let extended = on_opa && block.local_gid.opa_lid().is_some();
-        let kind = if extended { PathKind::Opa } else { PathKind::Ib };
+        let kind = if extended {
+            PathKind::Opa
+        } else {
+            PathKind::Ib
+        };
         let path = block.reversed(kind, self.pkey, self.mtu);
         if path.has_unicast_lids() {
             Ok(path)
@@ -107,7 +111,10 @@ impl Connection {
 
     /// Returns the ACK timeout of the path that a QP should have as its alternate.
     pub(super) fn offered_ack_timeout(&self) -> Option<TimeCode> {
-        let proposed = self.lap_state.is_under_way().then_some(self.laps.ack_timeout);
+        let proposed = self
+            .lap_state
+            .is_under_way()
+            .then_some(self.laps.ack_timeout);
         proposed.or(self.alternate_ack_timeout)
     }
 
@@ -165,7 +172,9 @@ impl Connection {
         if !self.lap_state.awaits_apr() || tid != self.lap_tid() {
             return Err(Refusal::Duplicate);
         }
-        Ok(self.decided(apr.status == AprStatus::SUCCESS).reporting(Report::Message))
+        Ok(self
+            .decided(apr.status == AprStatus::SUCCESS)
+            .reporting(Report::Message))
     }
 
     pub(super) fn on_mra_of_lap(&self, tid: Tid) -> Result<Self, Refusal> {
@@ -180,7 +189,8 @@ impl Connection {
     }
 
     pub(super) fn on_lap_timeout(&self) -> Step {
-        self.decided(false).reporting(Report::Notice(Notice::LapTimedOut))
+        self.decided(false)
+            .reporting(Report::Notice(Notice::LapTimedOut))
     }
 
     fn decided(&self, accepted: bool) -> Step {
@@ -221,7 +231,9 @@ impl<M> Machine<M> {
         let is_repeat = (tid, lids) == (it.tid, it.laps.lids);
 
         if it.lap_state.owes_apr() {
-            let mra = self.echo(Kind::Mra).filter(|_| is_repeat && it.lap_state == LapState::MraSent);
+            let mra = self
+                .echo(Kind::Mra)
+                .filter(|_| is_repeat && it.lap_state == LapState::MraSent);
             return mra.ok_or(Refusal::Duplicate);
         }
         if let Some(status) = it.laps.answer.filter(|_| is_repeat) {

@@ -92,8 +92,14 @@ impl Path {
     }
 
     pub(super) fn has_unicast_lids(&self) -> bool {
-        let end = if self.kind == PathKind::Opa { 0xf000_0000 } else { EXTENDED_LID_BASE };
-        [self.slid, self.dlid].iter().all(|lid| (1..end).contains(lid))
+        let end = if self.kind == PathKind::Opa {
+            0xf000_0000
+        } else {
+            EXTENDED_LID_BASE
+        };
+        [self.slid, self.dlid]
+            .iter()
+            .all(|lid| (1..end).contains(lid))
     }
 
     /// Describes the path for a LAP, which does not travel along it and so cannot show its LIDs.

@@ -88,7 +88,9 @@ impl Connection {
     /// Returns the ACK timeout of the path to arm, once the paths are no longer those of the REQ.
     pub fn rearm_ack_timeout(&self) -> Result<TimeCode, Refusal> {
         let changed = self.state == State::Established && self.lap_state != LapState::Uninit;
-        self.offered_ack_timeout().filter(|_| changed).ok_or(Refusal::WrongState)
+        self.offered_ack_timeout()
+            .filter(|_| changed)
+            .ok_or(Refusal::WrongState)
     }
 
     /// Returns the attributes for RTS, known once the peer's QP is and until the paths change.

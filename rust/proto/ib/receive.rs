@@ -65,7 +65,12 @@ fn reported(next: Connection) -> Plan {
 }
 
 impl<M> Machine<M> {
-    pub(super) fn plan_received(&self, packet: &Packet, usable: Result<(), AprStatus>, now: Instant) -> Plan {
+    pub(super) fn plan_received(
+        &self,
+        packet: &Packet,
+        usable: Result<(), AprStatus>,
+        now: Instant,
+    ) -> Plan {
         let connection = &self.connection;
         if !connection.is_addressed_by(&packet.message) {
             return Err(Refusal::Stray);

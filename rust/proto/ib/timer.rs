@@ -24,12 +24,15 @@ impl Connection {
             return Err(Refusal::WrongState);
         }
         if let Wait::Answer(schedule) = self.wait {
+            let waiting = |schedule| {
+                let wait = Wait::Answer(schedule);
+                Step::to(Self { wait, ..*self })
+            };
+            if let Some(schedule) = schedule.aged(now) {
+                return Ok(waiting(schedule));
+            }
             if let Some(schedule) = schedule.expired(now) {
-                let next = Self {
-                    wait: Wait::Answer(schedule),
-                    ..*self
-                };
-                return Ok(Step::to(next).sending_mad(*last_sent, Purpose::Resend));
+                return Ok(waiting(schedule).sending_mad(*last_sent, Purpose::Resend));
             }
         }
         if self.lap_state.awaits_apr() {

@@ -16,12 +16,15 @@ pub struct Timing {
     pub retries: u8,
 }
 
+/// The longest that a message counts against its peer's window, however patient its sender is.
+const MAX_FRESH: Millis = Millis(5000);
+
 /// When to resend a message, and when to give up on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Schedule {
     left: Timing,
     due: Instant,
-    fresh: bool,
+    fresh_until: Option<Instant>,
 }
 
 impl Schedule {
@@ -30,21 +33,29 @@ impl Schedule {
         Self {
             left: timing,
             due: now + timing.interval,
-            fresh: true,
+            fresh_until: Some(now + timing.interval.min(MAX_FRESH)),
         }
     }
 
-    /// Returns when [`Schedule::expired`] is to be called.
+    /// Returns when [`Schedule::aged`] or else [`Schedule::expired`] applies.
     pub fn due(&self) -> Instant {
-        self.due
+        self.fresh_until.unwrap_or(self.due)
     }
 
-    /// Returns whether the message has neither timed out once nor been acknowledged by an MRA.
+    /// Returns the schedule of a message that is no longer fresh, unless it is time to resend it.
+    pub fn aged(self, now: Instant) -> Option<Self> {
+        (now < self.due).then_some(Self {
+            fresh_until: None,
+            ..self
+        })
+    }
+
+    /// Returns whether the message is recent, and has had neither a timeout nor an MRA.
     ///
     /// Only such a message can still be sitting in the peer's receive queue, so only it counts
     /// against the peer's window.
     pub fn is_fresh(&self) -> bool {
-        self.fresh
+        self.fresh_until.is_some()
     }
 
     /// Returns the schedule after a resend at `now`, or `None` to give up.
@@ -72,7 +83,7 @@ impl Schedule {
 
     fn restart(left: Timing, now: Instant) -> Self {
         Self {
-            fresh: false,
+            fresh_until: None,
             ..Self::start(left, now)
         }
     }

@@ -74,12 +74,22 @@ fn ports_conflict_by_address_family_and_option() {
     use Conflict::*;
     for (one, other, plain, family_only) in [
         ("10.0.0.1:1", "10.0.0.2:1", None, None),
-        ("10.0.0.1:1", "10.0.0.1:1", Some(SameAddress), Some(SameAddress)),
+        (
+            "10.0.0.1:1",
+            "10.0.0.1:1",
+            Some(SameAddress),
+            Some(SameAddress),
+        ),
         ("10.0.0.1:1", "0.0.0.0:1", Some(Wildcard), Some(Wildcard)),
         ("10.0.0.1:1", "127.0.0.9:1", Some(Wildcard), Some(Wildcard)),
         ("10.0.0.1:1", "[::]:1", Some(Wildcard), None),
         ("[fe80::1%2]:1", "[fe80::1%3]:1", None, None),
-        ("[fd00::1%2]:1", "[fd00::1%3]:1", Some(SameAddress), Some(SameAddress)),
+        (
+            "[fd00::1%2]:1",
+            "[fd00::1%3]:1",
+            Some(SameAddress),
+            Some(SameAddress),
+        ),
     ] {
         let (mut one, mut other) = (claim(one), claim(other));
         (one.reusable, one.family_only) = (true, true);
@@ -109,7 +119,10 @@ fn an_ephemeral_port_is_shared_by_distinct_connections() {
 #[test]
 fn a_native_address_can_name_its_port_space() {
     let (tcp, udp) = (native(0x0106_1234, u64::MAX), native(0x0111_0000, !0xffff));
-    assert_eq!(PortSpace::IB.for_address(&native(0, 0)), Some(PortSpace::IB));
+    assert_eq!(
+        PortSpace::IB.for_address(&native(0, 0)),
+        Some(PortSpace::IB)
+    );
     assert_eq!(PortSpace::IB.for_address(&udp), Some(PortSpace::UDP));
     assert_eq!(PortSpace::TCP.for_address(&tcp), Some(PortSpace::TCP));
     assert_eq!(PortSpace::TCP.for_address(&udp), None);
@@ -119,7 +132,10 @@ fn a_native_address_can_name_its_port_space() {
     let mut bound = udp;
     PortSpace::UDP.set_port(&mut bound, 9);
     assert_eq!(PortSpace::UDP.service_id(&bound), ServiceId(0x0111_0009));
-    assert_eq!(PortSpace::of_service(ServiceId(0x0111_0009)), (PortSpace::UDP, 9));
+    assert_eq!(
+        PortSpace::of_service(ServiceId(0x0111_0009)),
+        (PortSpace::UDP, 9)
+    );
 }
 
 #[test]
@@ -131,9 +147,15 @@ fn the_header_carries_both_addresses() {
     expected[32..].copy_from_slice(&[5, 6, 7, 8, b'h', b'i']);
     assert_eq!(v4.bytes(), expected);
 
-    for (client, server) in [("1.2.3.4:258", "5.6.7.8:9"), ("[fd00::1]:258", "[fd00::2]:9")] {
+    for (client, server) in [
+        ("1.2.3.4:258", "5.6.7.8:9"),
+        ("[fd00::1]:258", "[fd00::2]:9"),
+    ] {
         let data = RequestData::new(&ends(client, server), &[]).unwrap();
-        assert_eq!(Target::parse(data.bytes(), 9), Some(Target::Ip(ends(server, client))));
+        assert_eq!(
+            Target::parse(data.bytes(), 9),
+            Some(Target::Ip(ends(server, client)))
+        );
         assert_eq!(Target::parse(&data.bytes()[..35], 9), None);
     }
     assert!(RequestData::new(&ends("1.2.3.4:1", "5.6.7.8:9"), &[0; 220]).is_none());
@@ -175,7 +197,10 @@ fn agreed_depths_never_overrun_either_end() {
         let server = given.answering(request.swapped(), server_limit);
         let client = request.after_reply(server.swapped(), client_limit);
         assert_eq!(client, server.swapped());
-        assert_eq!((client.within(client_limit), server.within(server_limit)), (client, server));
+        assert_eq!(
+            (client.within(client_limit), server.within(server_limit)),
+            (client, server)
+        );
 
         // A server that does not negotiate has its reads served, and is not sent too many.
         let client = request.after_reply(given.swapped(), client_limit);
@@ -185,7 +210,10 @@ fn agreed_depths_never_overrun_either_end() {
 
 #[test]
 fn a_roce_path_follows_the_link() {
-    assert_eq!([351, 352, 1500, 4191, 9000].map(roce_mtu), [None, Some(1), Some(3), Some(4), Some(5)]);
+    assert_eq!(
+        [351, 352, 1500, 4191, 9000].map(roce_mtu),
+        [None, Some(1), Some(3), Some(4), Some(5)]
+    );
     let mut route = RoceRoute {
         preferred: PathKind::RoceV1,
         labels_flows: true,
@@ -196,8 +224,14 @@ fn a_roce_path_follows_the_link() {
     };
     let (ends, mut link) = (ends("10.0.0.1:2", "10.0.0.2:3"), Link::default());
     let path = route.path(&ends, &link).unwrap();
-    assert_eq!((path.kind, path.flow_label, path.packet_life.get()), (PathKind::RoceV1, 65, 16));
-    assert_eq!((path.dgid, path.traffic_class, path.sl), (gid("::ffff:10.0.0.2"), 8, 3));
+    assert_eq!(
+        (path.kind, path.flow_label, path.packet_life.get()),
+        (PathKind::RoceV1, 65, 16)
+    );
+    assert_eq!(
+        (path.dgid, path.traffic_class, path.sl),
+        (gid("::ffff:10.0.0.2"), 8, 3)
+    );
     (link.network, route.ack_timeout) = (Network::Ipv4, Some(14));
     let path = route.path(&ends, &link).unwrap();
     assert_eq!((path.kind, path.packet_life.get()), (PathKind::RoceV2, 13));
@@ -237,7 +271,10 @@ fn no_error_follows_the_end_of_a_connection() {
         let mut machine = connecting();
         assert!(machine.admit(Happening::PeerMoved) && machine.admit(end));
         assert!(!machine.admit(Happening::PeerMoved));
-        assert_eq!(machine.admit(Happening::TimewaitExit), end == Happening::Disconnected);
+        assert_eq!(
+            machine.admit(Happening::TimewaitExit),
+            end == Happening::Disconnected
+        );
     }
 }
 

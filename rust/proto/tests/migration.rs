@@ -46,7 +46,13 @@ fn answer(world: &mut World, end: usize, status: AprStatus) -> Result<(), Refusa
 
 /// Returns the packet life of the path that each end would arm its QP with.
 fn armed(world: &World) -> [Option<u8>; 2] {
-    [CLIENT, SERVER].map(|end| world.connection(end).rearm_ack_timeout().ok().map(|it| it.get() - 1))
+    [CLIENT, SERVER].map(|end| {
+        world
+            .connection(end)
+            .rearm_ack_timeout()
+            .ok()
+            .map(|it| it.get() - 1)
+    })
 }
 
 fn laps(world: &World) -> [LapState; 2] {
@@ -71,7 +77,10 @@ fn a_path_is_loaded_once_whichever_message_is_lost() {
     for lost in [Kind::Lap, Kind::Apr, Kind::Drep] {
         let mut world = connected(losing(lost, 1));
         exchange(&mut world, 10, AprStatus::SUCCESS, INTERVAL + MOMENT);
-        assert_eq!((armed(&world), laps(&world)), ([Some(10); 2], [LapState::Idle; 2]));
+        assert_eq!(
+            (armed(&world), laps(&world)),
+            ([Some(10); 2], [LapState::Idle; 2])
+        );
         assert_eq!(world.ends[CLIENT].seen, [Got(Kind::Apr)]);
         assert_eq!(world.ends[SERVER].seen, [Got(Kind::Lap)]);
     }
@@ -96,7 +105,10 @@ fn a_lap_that_times_out_leaves_the_id_usable() {
     world.run(AGES);
     assert_eq!(times_sent(&world, Kind::Lap).len(), 16);
     assert_eq!(world.ends[CLIENT].seen, [Told(LapTimedOut)]);
-    assert_eq!((armed(&world)[CLIENT], laps(&world)[CLIENT]), (None, LapState::Idle));
+    assert_eq!(
+        (armed(&world)[CLIENT], laps(&world)[CLIENT]),
+        (None, LapState::Idle)
+    );
     exchange(&mut world, 12, AprStatus::SUCCESS, MOMENT);
     assert_eq!(armed(&world), [Some(12); 2]);
 }
@@ -117,7 +129,9 @@ fn migration_uses_up_the_path_and_sets_timewait() {
     assert!(world.call(CLIENT, Command::Migrate).is_err());
     world.call(CLIENT, DREQ).unwrap();
     world.run(MOMENT);
-    world.call(SERVER, Command::ConfirmDisconnect(&Bytes::default())).unwrap();
+    world
+        .call(SERVER, Command::ConfirmDisconnect(&Bytes::default()))
+        .unwrap();
     world.run(TimeCode::new(21).millis());
     assert_eq!(world.state(CLIENT), State::Timewait);
     world.run(MOMENT);
@@ -152,7 +166,10 @@ fn an_mra_buys_time_for_a_lap() {
         assert!(world.call(SERVER, Command::Delay(&delay)).is_err());
         world.run(Millis(200_000));
         assert_eq!(laps(&world), [LapState::MraRcvd, LapState::MraSent]);
-        assert_eq!(times_sent(&world, Kind::Lap).len(), 1 + usize::from(on_repeat_only));
+        assert_eq!(
+            times_sent(&world, Kind::Lap).len(),
+            1 + usize::from(on_repeat_only)
+        );
         answer(&mut world, SERVER, AprStatus::SUCCESS).unwrap();
         world.run(MOMENT);
         assert_eq!(world.ends[CLIENT].seen, [Got(Kind::Mra), Got(Kind::Apr)]);
@@ -176,7 +193,10 @@ fn a_lap_right_after_a_lost_rtu_does_not_strand_the_server() {
     let mut world = until_rtu(losing(Kind::Rtu, 1), MOMENT);
     propose(&mut world, CLIENT, 10).unwrap();
     world.run(INTERVAL + MOMENT);
-    assert_eq!(world.ends[SERVER].seen, [Got(Kind::Req), Got(Kind::Rtu), Got(Kind::Lap)]);
+    assert_eq!(
+        world.ends[SERVER].seen,
+        [Got(Kind::Req), Got(Kind::Rtu), Got(Kind::Lap)]
+    );
 }
 
 /// Messages are lost and doubled, but keep their order, as they do on one path.
@@ -186,7 +206,11 @@ fn the_ends_agree_whatever_is_lost_or_crosses() {
     for seed in 0..500 {
         let (mut rng, mut weather) = (Rng(seed), Rng(!seed));
         let mut world = connected(World::new(Box::new(move |kind| {
-            let copies = if matches!(kind, Kind::Lap | Kind::Apr) { weather.below(4).min(2) } else { 1 };
+            let copies = if matches!(kind, Kind::Lap | Kind::Apr) {
+                weather.below(4).min(2)
+            } else {
+                1
+            };
             vec![Millis(1); copies as usize]
         })));
         for _ in 0..30 {
@@ -205,7 +229,11 @@ fn the_ends_agree_whatever_is_lost_or_crosses() {
             world.run(INTERVAL);
         }
         // One that gave up cannot know what the other went on to answer.
-        if world.ends.iter().all(|end| !end.seen.contains(&Told(LapTimedOut))) {
+        if world
+            .ends
+            .iter()
+            .all(|end| !end.seen.contains(&Told(LapTimedOut)))
+        {
             let [client, server] = armed(&world);
             assert_eq!(client, server, "seed {seed}");
             loaded += usize::from(client.is_some());

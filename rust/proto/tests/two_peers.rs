@@ -21,7 +21,8 @@ use rdma_proto::{
     },
     time::{
         Instant,
-        Millis, //
+        Millis,
+        TimeCode, //
     },
     wire::{
         Bytes,
@@ -222,6 +223,23 @@ fn a_held_request_starts_its_clock_when_it_is_sent() {
     let sent = machine.plan(Input::Slot, Instant(500)).unwrap();
     assert_eq!(sent.outgoing().unwrap().mad, step.outgoing().unwrap().mad);
     assert_eq!(sent.next().deadline(), Some(Instant(600)));
+}
+
+#[test]
+fn a_patient_request_gives_up_its_slot_without_a_resend() {
+    let mut world = losing(Kind::Req, 1);
+    let params = Connect {
+        remote_response_timeout: TimeCode::new(31),
+        ..Connect::default()
+    };
+    world
+        .call(CLIENT, Command::Connect(&params, Adapter::default()))
+        .unwrap();
+    world.run(INTERVAL);
+    assert!(world.connection(CLIENT).needs_slot());
+    world.run(INTERVAL);
+    assert!(!world.connection(CLIENT).needs_slot());
+    assert_eq!((world.state(CLIENT), world.sent.len()), (State::ReqSent, 1));
 }
 
 #[test]

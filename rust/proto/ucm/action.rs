@@ -57,25 +57,11 @@ pub enum Action {
     /// Send a REJ.
     Reject(Reject),
     /// Send an MRA.
-    AskForTime {
-        /// How much.
-        service_timeout: TimeCode,
-        /// Whether to wait for the peer to repeat itself.
-        delay: bool,
-        /// The consumer's data.
-        private_data: Bytes<222>,
-    },
+    Delay(Delay),
     /// Send a LAP.
-    ProposePath(Path, Bytes<168>),
+    Load(Load),
     /// Send an APR.
-    AnswerPath {
-        /// The verdict.
-        status: u8,
-        /// Detail that depends on the status.
-        info: Info,
-        /// The consumer's data.
-        private_data: Bytes<148>,
-    },
+    AnswerLoad(LoadOutcome),
     /// Send a SIDR_REQ.
     Resolve(Resolve, Path),
     /// Send a SIDR_REP.
@@ -206,25 +192,27 @@ pub(super) fn rej(command: &ioctl::Info) -> Checked {
 }
 
 pub(super) fn mra(command: &ioctl::Mra) -> Checked {
-    Ok(Action::AskForTime {
+    Ok(Action::Delay(Delay {
         service_timeout: exponent(command.service_timeout)?,
-        delay: command.flags & ioctl::MRA_DELAY != 0,
+        on_repeat_only: command.flags & ioctl::MRA_DELAY != 0,
         private_data: data(&command.data, command.data_len)?,
-    })
+    }))
 }
 
 pub(super) fn lap(command: &ioctl::Lap) -> Checked {
-    let path = command.path.for_connection()?;
-    data(&command.data, command.data_len).map(|data| Action::ProposePath(path, data))
+    Ok(Action::Load(Load {
+        path: command.path.for_connection()?,
+        private_data: data(&command.data, command.data_len)?,
+    }))
 }
 
 pub(super) fn apr(command: &ioctl::Info) -> Checked {
     require(command.status <= LAST_APR_STATUS)?;
-    Ok(Action::AnswerPath {
-        status: command.status as u8,
+    Ok(Action::AnswerLoad(LoadOutcome {
+        status: AprStatus(command.status as u8),
         info: info(&command.info, command.info_len)?,
         private_data: data(&command.data, command.data_len)?,
-    })
+    }))
 }
 
 pub(super) fn sidr_req(command: &ioctl::SidrReq) -> Checked {

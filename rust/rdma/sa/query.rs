@@ -217,7 +217,9 @@ unsafe extern "C" fn paths_found<T: Asker>(
     context: *mut c_void,
 ) {
     // SAFETY: The core passes filled records, and `PathRec` is transparent.
-    T::paths_found(context.addr(), unsafe { records(status, first.cast(), count) });
+    T::paths_found(context.addr(), unsafe {
+        records(status, first.cast(), count)
+    });
 }
 
 /// # Safety
@@ -230,5 +232,7 @@ unsafe extern "C" fn services_found<T: Asker>(
     context: *mut c_void,
 ) {
     // SAFETY: The core passes filled records, and `ServiceRec` is transparent.
-    T::services_found(context.addr(), unsafe { records(status, first.cast(), count) });
+    T::services_found(context.addr(), unsafe {
+        records(status, first.cast(), count)
+    });
 }

@@ -244,7 +244,16 @@ impl IbId {
     pub(crate) fn answer_proposal(&self, status: AprStatus) -> Result {
         let send = ib_send_cm_apr().ok_or(EOPNOTSUPP)?;
         // SAFETY: The id is valid.
-        to_result(unsafe { send(self.raw, status.0.into(), ptr::null_mut(), 0, ptr::null(), 0) })
+        to_result(unsafe {
+            send(
+                self.raw,
+                status.0.into(),
+                ptr::null_mut(),
+                0,
+                ptr::null(),
+                0,
+            )
+        })
     }
 
     /// Starts a disconnection, or completes the peer's. In any other state nothing is left to do.

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The verbs that post work requests, and the address handles that datagrams name.
+
+use super::{
+    bindings::*,
+    qp::dlid,
+    with_fabric,
+    Buffer,
+    QpHandle, //
+};
+use crate::{
+    qp::{
+        Kind,
+        Qp,
+        ReceiveRequest,
+        SendRequest, //
+    },
+    ud::Destination,
+};
+use kernel::prelude::*;
+
+/// What `ib_core` allocates for an address handle.
+#[repr(C)]
+pub(super) struct Ah {
+    core: ib_ah,
+    address: rdma_ah_attr,
+}
+
+/// # Safety
+///
+/// `ah` is an [`Ah`], and `init` is valid.
+pub(super) unsafe extern "C" fn create_ah(
+    ah: *mut ib_ah,
+    init: *mut rdma_ah_init_attr,
+    _: *mut ib_udata,
+) -> c_int {
+    // SAFETY: The caller promises it.
+    unsafe { (*ah.cast::<Ah>()).address = *(*init).ah_attr };
+    0
+}
+
+/// # Safety
+///
+/// `ah` is an [`Ah`], and `address` is valid.
+pub(super) unsafe extern "C" fn query_ah(ah: *mut ib_ah, address: *mut rdma_ah_attr) -> c_int {
+    // SAFETY: The caller promises it. The reference to the source GID is not ours to hand out.
+    unsafe {
+        *address = (*ah.cast::<Ah>()).address;
+        (*address).grh.sgid_attr = core::ptr::null();
+    }
+    0
+}
+
+pub(super) extern "C" fn destroy_ah(_: *mut ib_ah, _: u32) -> c_int {
+    0
+}
+
+/// # Safety
+///
+/// `wr` is a valid request for a datagram.
+unsafe fn destination(qp: &Qp, wr: *const ib_ud_wr) -> Result<Destination> {
+    // SAFETY: The caller promises it, and our address handles are `Ah`s.
+    let (wr, address) = unsafe { (&*wr, &(*(*wr).ah.cast::<Ah>()).address) };
+    // SAFETY: Every member of the union is plain integers.
+    let dgid = unsafe { address.grh.dgid.raw };
+    Ok(Destination {
+        dlid: dlid(address, qp.attributes.path.port)?,
+        sl: address.sl,
+        dgid: (u32::from(address.ah_flags) & IB_AH_GRH != 0).then_some(dgid),
+        qpn: wr.remote_qpn,
+        qkey: wr.remote_qkey,
+        pkey_index: wr.pkey_index,
+    })
+}
+
+/// Returns the next request.
+///
+/// # Safety
+///
+/// `raw` is a valid request for `qp`.
+unsafe fn queue_send(qp: &mut Qp, raw: *const ib_send_wr) -> Result<*const ib_send_wr> {
+    // SAFETY: The caller promises it.
+    let wr = unsafe { &*raw };
+    // SAFETY: The memory is the adapter's until the request is retired, which drops the buffer.
+    let buffer = unsafe { Buffer::new(wr.sg_list, wr.num_sge) }?;
+    if wr.opcode != IB_WR_SEND || !buffer.fits_in_a_packet() {
+        return Err(EINVAL);
+    }
+    qp.post_send(SendRequest {
+        // SAFETY: The other member of the union is a pointer, which is only handed back.
+        wr_id: unsafe { wr.__bindgen_anon_1.wr_id },
+        buffer,
+        signaled: wr.send_flags & IB_SEND_SIGNALED as c_int != 0,
+        destination: match qp.shape.kind {
+            Kind::Rc => None,
+            // SAFETY: On these QPs a request is the start of an `ib_ud_wr`.
+            Kind::Gsi | Kind::Ud => Some(unsafe { destination(qp, raw.cast()) }?),
+        },
+    })?;
+    Ok(wr.next)
+}
+
+/// Returns the next request.
+///
+/// # Safety
+///
+/// `raw` is a valid request.
+unsafe fn queue_receive(qp: &mut Qp, raw: *const ib_recv_wr) -> Result<*const ib_recv_wr> {
+    // SAFETY: The caller promises it.
+    let wr = unsafe { &*raw };
+    qp.post_receive(ReceiveRequest {
+        // SAFETY: The other member of the union is a pointer, which is only handed back.
+        wr_id: unsafe { wr.__bindgen_anon_1.wr_id },
+        // SAFETY: The memory is the adapter's until the request is retired, which drops the buffer.
+        buffer: unsafe { Buffer::new(wr.sg_list, wr.num_sge) }?,
+    })?;
+    Ok(wr.next)
+}
+
+/// # Safety
+///
+/// Each request in the chain is one that `queue` may be given, and `bad` is valid.
+unsafe fn post_chain<W>(
+    qp: *mut ib_qp,
+    mut wr: *const W,
+    bad: *mut *const W,
+    queue: unsafe fn(&mut Qp, *const W) -> Result<*const W>,
+) -> c_int {
+    while !wr.is_null() {
+        // SAFETY: The caller promises it.
+        match with_fabric(|fabric| unsafe { queue(fabric.qp(QpHandle(qp))?.0, wr) }) {
+            Ok(next) => wr = next,
+            Err(error) => {
+                // SAFETY: The caller promises it.
+                unsafe { bad.write(wr) };
+                return error.to_errno();
+            }
+        }
+    }
+    0
+}
+
+/// # Safety
+///
+/// `wr` is a valid chain of requests for `qp`, and `bad` is valid.
+pub(super) unsafe extern "C" fn send(
+    qp: *mut ib_qp,
+    wr: *const ib_send_wr,
+    bad: *mut *const ib_send_wr,
+) -> c_int {
+    // SAFETY: The caller promises it.
+    unsafe { post_chain(qp, wr, bad, queue_send) }
+}
+
+/// # Safety
+///
+/// `wr` is a valid chain of requests, and `bad` is valid.
+pub(super) unsafe extern "C" fn receive(
+    qp: *mut ib_qp,
+    wr: *const ib_recv_wr,
+    bad: *mut *const ib_recv_wr,
+) -> c_int {
+    // SAFETY: The caller promises it.
+    unsafe { post_chain(qp, wr, bad, queue_receive) }
+}

@@ -28,8 +28,9 @@ BODIES = {
     "sidr_req": "local_id:32 pkey:16 _:16 service:64 data:1728",
     "sidr_rep": """remote_id:32 status:8 info_len:8 vendor_high:16 qpn:24 vendor_low:8 service:64 qkey:32
         info:576 data:1088""",
-    "lap": f"{IDS} data:1792",
-    "apr": f"{IDS} info_len:8 status:8 data:1776",
+    "lap": f"""{IDS} _:32 qpn:24 remote_timeout:5 _:35 slid:16 dlid:16 sgid:128 dgid:128 flow_label:20 _:4
+        traffic_class:8 hop_limit:8 _:2 rate:6 sl:4 subnet_local:1 _:3 ack_timeout:5 _:3 data:1344""",
+    "apr": f"{IDS} info_len:8 status:8 _:16 info:576 data:1184",
 }
 
 

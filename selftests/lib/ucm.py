@@ -151,6 +151,7 @@ class Write(File):
         Event.REP: ("rep", {}),
         Event.REJ: ("rej", {"reason": "status"}),
         Event.MRA: ("mra", {"timeout": "service_timeout"}),
+        Event.LAP: ("lap", {"path": "alternate_path"}),
         Event.SIDR_REQ: ("sidr_req", {}),
         Event.SIDR_REP: ("sidr_rep", {"qkey": "remote_qkey", "qpn": "remote_qpn"}),
     }

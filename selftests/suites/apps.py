@@ -1,27 +1,27 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Unmodified programs and kernel ULPs, through the stock rdma_cm."""
+"""Unmodified programs and kernel ULPs."""
 
 import re
 
 from lib import ktap, network, storage
 from lib.ktap import equal
-from lib.network import A, B
-from lib.system import finish, running, sh
+from lib.network import A, B, W
+from lib.system import MANAGERS, PATIENCE, SOAK, finish, loaded_managers, running, sh, stock, wait_until
 
-CONNECTIONS = 1000
+CONNECTIONS = 1000 if SOAK else 200
 
 
-def serve_and_call(server, client):
-    """Runs the server on B and the client on A; both must succeed."""
-    with running(B.command(server)) as process:
-        B.wait_for_listener()
+def serve_and_call(server, client, host=B):
+    """Runs the server on the host and the client on A; both must succeed."""
+    with running(host.command(server)) as process:
+        host.wait_for_listener()
         output = sh(client)
         finish(process)
     return output
 
 
-def rping(address):
-    output = serve_and_call(f"rping -s -a {address} -C 10 -V", f"rping -c -a {address} -C 10 -V -v")
+def rping(address, host=B):
+    output = serve_and_call(f"rping -s -a {address} -C 10 -V", f"rping -c -a {address} -C 10 -V -v", host)
     equal(output.count("ping data"), 10)
 
 
@@ -33,6 +33,14 @@ def test_rping_over_ipv6():
     rping(B.ip6)
 
 
+def test_rping_on_siw():
+    rping(W.ip, W)
+
+
+def test_ucmatose_on_siw():
+    assert "return status 0" in serve_and_call(f"ucmatose -c 8 -b {W.ip}", f"ucmatose -c 8 -s {W.ip}", W)
+
+
 def test_ucmatose():
     assert "return status 0" in serve_and_call("ucmatose -c 8", f"ucmatose -c 8 -s {B.ip}")
 
@@ -40,6 +48,36 @@ def test_ucmatose():
 def test_udaddy():
     with B.counting("tx_msgs/sidr_rep", 4):
         assert "return status 0" in serve_and_call("udaddy -c 4", f"udaddy -c 4 -s {B.ip}")
+
+
+def test_mckey():
+    """The sender does not wait for its datagrams to leave, so it sends far more than the ten that are needed."""
+    with running(B.command(f"mckey -m 239.1.2.3 -b {B.ip}")) as receiver:
+        wait_until(lambda: "239.1.2.3" in B.sh("ip maddress"), "the receiver to join")
+        outputs = sh(f"chrt --idle 0 mckey -m 239.1.2.3 -b {A.ip} -s -C 2000"), finish(receiver, PATIENCE)
+    for output in outputs:
+        assert "data transfers complete" in output and "return status 0" in output, output
+
+
+def test_rstream():
+    options = "-C 10 -S 4096 -I 2 -T v"
+    assert re.search(r"^custom +4k +10 +2 ", serve_and_call(f"rstream {options}", f"rstream {options} -s {B.ip}"), re.M)
+
+
+def test_rdma_client_and_server():
+    assert "rdma_client: end 0" in serve_and_call("rdma_server", f"rdma_client -s {B.ip}")
+
+
+def test_ib_send_bw():
+    program = "ib_send_bw -R -F -n 20 -s 1024"
+    assert re.search(
+        r"^ 1024 +20 ", serve_and_call(f"{program} -d {B.device}", f"{program} -d {A.device} {B.ip}"), re.M
+    )
+
+
+def test_read_burst_through_librdmacm():
+    """The client asks for a depth of 1, the server accepts with 16, and each reads from the other."""
+    equal(sh("env -C /src/selftests python3 -m suites.apps_read_burst"), "client 16 16\nserver 16 16\n")
 
 
 def test_cmtime_with_and_without_qps():
@@ -73,6 +111,21 @@ def test_nvme():
         storage.write_and_read_back(disk, 2 << 20)
 
 
+def test_nvme_on_siw():
+    with storage.nvme_disk(W) as disk:
+        storage.write_and_read_back(disk, 2 << 20)
+
+
+def test_each_of_ours_among_the_c_twins():
+    sh("modprobe -ra nvme_rdma nvmet_rdma ib_iser ib_isert")
+    for ours, hosts in (("ib_cm", [B]), ("iw_cm", [W]), ("rdma_cm", [B, W])):
+        twins = [module for module in MANAGERS if module != ours]
+        with stock(*twins, users=f"rdma_ucm {ours}"):
+            equal(loaded_managers(), dict.fromkeys(twins, "c") | {ours: "rust"})
+            for host in hosts:
+                rping(host.ip, host)
+
+
 if __name__ == "__main__":
-    network.set_up(modules="rdma_ucm")
+    network.set_up(modules="rdma_ucm", devices=(A, B, W))
     ktap.main(globals())

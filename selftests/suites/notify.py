@@ -1,18 +1,27 @@
 # SPDX-License-Identifier: GPL-2.0
-"""ib_cm_notify in hard irq, raced against an arriving RTU; selftests/probe/race.c has the race."""
+"""ib_cm_notify and rdma_establish in hard irq, raced against an arriving RTU.
 
+The races themselves are in probe/race.c and rdma_probe/establish.c.
+"""
+
+import struct
 from collections import Counter
 from contextlib import contextmanager, nullcontext
-from errno import ENOMEM
+from errno import EISCONN, ENOMEM
 from pathlib import Path
 
-from lib import ktap, network
+from lib import ktap, mad, network
 from lib.ktap import equal
 from lib.network import A
+from lib.peer import HEADERS, Peer
+from lib.peer import PORT as ROCE_PORT
 from lib.probe import Probe, path
-from lib.system import failing_allocations
+from lib.rdma import MADE_UP_QPN, PORT, PS_TCP, Event, RdmaProbe, address, mask
+from lib.rdma_scenes import header
+from lib.system import PATIENCE, SOAK, failing_allocations
 
 BATCH = 500
+RACES = 10_000 if SOAK else 1_000
 
 
 def race(races, during):
@@ -43,13 +52,51 @@ def starved(probe):
 
 
 def test_race():
-    race(10_000, nullcontext)
+    race(RACES, nullcontext)
 
 
 def test_race_with_every_allocation_failing():
-    race(1_000, starved)
+    race(1_000 if SOAK else BATCH, starved)
+
+
+def reply_to(peer, local_id):
+    """Returns the id that a REP comes from. Decoding each message in full would take most of the time."""
+    peer.socket.settimeout(PATIENCE)
+    while True:
+        attribute, theirs, ours = struct.unpack_from("!16xH6xII", peer.socket.recv(512), len(HEADERS))
+        if (attribute, ours) == (mad.ATTRIBUTES["rep"], local_id):
+            return theirs
+
+
+def establish_races(peer, count):
+    """Yields who won on which CPU. A DREQ follows each race at once, and its handler destroys the id."""
+    with RdmaProbe() as probe:
+        listener = probe.listen(A, terse=1, proceed_as=MADE_UP_QPN, destroy_on=mask(Event.DISCONNECTED))
+        way = dict(socket=peer.socket.fileno(), to=address(A.ip, ROCE_PORT))
+        hello = header()
+        for number in range(count):
+            local_id = peer.request(PS_TCP << 16 | PORT, data=hello, ack_timeout=1)["local_id"]
+            ids = dict(tid=local_id, local_id=local_id, remote_id=reply_to(peer, local_id))
+            rtu, dreq = peer.packet(mad.encode("rtu", **ids)), peer.packet(mad.encode("dreq", qpn=MADE_UP_QPN, **ids))
+            end = listener.next_request()
+            result = probe.attempt("race", id=end.index, cpu=number % 2, rival=rtu, then=dreq, **way)
+            assert result["in_hardirq"] and result["ret"] in (0, -EISCONN), result
+            end.expect(Event.ESTABLISHED)
+            end.expect(Event.DISCONNECTED)
+            yield f"{'rtu' if result['ret'] else 'establish'}_cpu{result['cpu']}"
+        listener.pending()
+        equal([events for events in probe.events.values() if events], [])
+
+
+def test_establish_race():
+    races, batch = (10_000 if SOAK else 500), 250
+    with Peer() as peer:
+        outcomes = Counter(outcome for _ in range(races // batch) for outcome in establish_races(peer, batch))
+    print("#", ", ".join(f"{name}: {count}" for name, count in sorted(outcomes.items())))
+    equal(outcomes.total(), races)
+    assert len(outcomes) == 4, "each side must win on each CPU"
 
 
 if __name__ == "__main__":
-    network.set_up(modules="cm_probe", devices=(A,))
+    network.set_up(modules="cm_probe rdma_probe", devices=(A,))
     ktap.main(globals())

@@ -72,7 +72,7 @@ impl Id {
         let result = match (intake, &mut inner.backlog) {
             (Intake::Taken, _) => Ok(()),
             (Intake::Backlog, Some(backlog)) => backlog.push(|| raised.keep_as(Upcall::Request)),
-            (Intake::Backlog | Intake::Refused, _) => Err(ECONNREFUSED),
+            (Intake::Backlog, None) => Err(ECONNREFUSED),
             (Intake::Unexpected, _) => Err(EINVAL),
         };
         self.settle(&inner);

@@ -19,20 +19,12 @@ use kernel::{
         },
         Arc,
     },
-    time::{
-        delay::fsleep,
-        Delta,
-        Instant,
-        Monotonic, //
-    },
+    time::delay::fsleep,
 };
 use rdma::os::{
     netlink,
     workqueue::WorkQueue, //
 };
-
-/// How long unloading waits for providers to let go of destroyed ids.
-const UNLOAD_PATIENCE: Delta = Delta::from_secs(30);
 
 static LEASES: Atomic<usize> = Atomic::new(0);
 
@@ -123,11 +115,10 @@ impl Instance {
 impl Drop for Instance {
     fn drop(&mut self) {
         *abi::MANAGER.lock() = None;
-        let start = Instant::<Monotonic>::now();
-        while LEASES.load(Acquire) != 0 && start.elapsed() < UNLOAD_PATIENCE {
+        // However long it takes: a provider that still holds an id will call into this module.
+        while LEASES.load(Acquire) != 0 {
             fsleep(wait::POLL);
         }
         self.0.events.drain();
-        kernel::warn_on!(LEASES.load(Acquire) != 0);
     }
 }

@@ -292,10 +292,10 @@ def test_destroyed_listener_refuses_its_backlog(consumer, provider):
     listener.next_request()
     destroy = blocks(listener.run, "destroy")
     provider.take(Call.UNLISTEN)
-    equal(errno_of(request, provider, endpoint, 4), ECONNREFUSED)
+    request(provider, endpoint, 4)
     listener.behave(0)
     destroy.result(PATIENCE)
-    equal([(call.what, call.cookie) for call in provider.pending()], [(Call.REJECT, 2), (Call.REJECT, 3)])
+    equal([(call.what, call.cookie) for call in provider.pending()], [(Call.REJECT, n) for n in (2, 3, 4)])
     equal(consumer.pending(), [])
 
 

@@ -9,11 +9,9 @@ use super::Handle;
 use core::ptr::NonNull;
 use kernel::{
     error::to_result,
+    interrupt::local_interrupt_disable,
     prelude::*,
-    sync::{
-        aref::ARef,
-        rcu, //
-    },
+    sync::aref::ARef, //
 };
 use rdma::{
     bindings,
@@ -90,10 +88,11 @@ impl Provider {
     /// Context: any.
     pub(crate) fn find_qp(&self, number: u32) -> Result<Qp> {
         // The lookup takes no reference, so leave as little as can be between it and ours.
-        let _no_sleep = rcu::read_lock();
+        let _uninterrupted = local_interrupt_disable();
         // SAFETY: The device has the operation by the invariant.
         let raw = unsafe { bindings::iw_get_qp(self.as_raw(), number as c_int) };
-        // SAFETY: A consumer keeps the QP that it names for the length of its call.
+        // SAFETY: A kernel consumer keeps the QP that it names for the length of its call. User
+        // space need not, and the providers' interface leaves no way to close that gap.
         Ok(unsafe { Qp::new(self, NonNull::new(raw).ok_or(EINVAL)?) })
     }
 

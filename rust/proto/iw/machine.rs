@@ -66,8 +66,6 @@ pub enum Intake {
     Taken,
     /// It is a request, and belongs in the listener's backlog.
     Backlog,
-    /// It is a request that came too late, so the provider must refuse it.
-    Refused,
     /// It does not fit the state, and changed nothing.
     Unexpected,
 }
@@ -179,7 +177,8 @@ impl<E> Machine<E> {
         use State::*;
 
         let (next, reported) = match (upcall, self.state) {
-            (Upcall::Request, _) if self.abandoned => return Intake::Refused,
+            // Some providers keep a request until it is answered, whatever the upcall returns.
+            (Upcall::Request, _) if self.abandoned => return Intake::Backlog,
             (Upcall::Request, Listening) => return Intake::Backlog,
             (Upcall::Granted, Connecting) | (Upcall::Established, Accepting) => {
                 (Established, Some(upcall))
@@ -188,7 +187,8 @@ impl<E> Machine<E> {
             (Upcall::Failed | Upcall::Close, Connecting) => (Closed, Some(Upcall::Failed)),
             (Upcall::Close, Accepting | Established | Closing) => (Closed, Some(upcall)),
             (Upcall::Disconnect, Established) => (Closing, None),
-            (Upcall::Disconnect, _) => return Intake::Taken,
+            // An establishment can cross the abort of an accept that took too long.
+            (Upcall::Disconnect, _) | (Upcall::Established, Closing) => return Intake::Taken,
             _ if self.abandoned => return Intake::Taken,
             _ => return Intake::Unexpected,
         };

@@ -96,7 +96,7 @@ class Channel:
     def run(self, command: str, **fields: Any) -> int:
         """Raises OSError if the command fails."""
         message = Message(self.commands.index(command), **fields)
-        return fcntl.ioctl(self.fd, _IOCTL, bytearray(message.pack()), True)
+        return int(fcntl.ioctl(self.fd, _IOCTL, bytearray(message.pack())))
 
     def read(self, timeout: float) -> bool:
         if not select.select([self.fd], [], [], timeout)[0]:

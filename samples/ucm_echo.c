@@ -3,7 +3,7 @@
  * Connects two RC QPs through /dev/infiniband/ucmN over RoCE, echoes one message
  * and disconnects.
  *
- *	cc -Iinclude/uapi -o ucm_echo samples/ucm_echo.c -libverbs
+ *	cc -Iinclude/uapi -o ucm_echo samples/ucm_*.c -libverbs
  *	server$ ./ucm_echo rxe0
  *	client$ ./ucm_echo rxe0 10.0.0.1 10.0.0.2 hello
  *
@@ -20,6 +20,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include <infiniband/verbs.h>
 #include <rdma/ib_user_cm_ioctl.h>
@@ -148,9 +149,8 @@ static void complete(struct ibv_cq *cq)
 	struct ibv_wc wc;
 	int count;
 
-	do {
-		count = ibv_poll_cq(cq, 1, &wc);
-	} while (!count);
+	while (!(count = ibv_poll_cq(cq, 1, &wc)))
+		usleep(1000);
 	if (count < 0 || wc.status)
 		errx(1, "transfer failed: %s", count < 0 ? "poll" : ibv_wc_status_str(wc.status));
 }

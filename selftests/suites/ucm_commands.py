@@ -130,6 +130,8 @@ def test_reject(file, peer):
     includes(req := peer.expect("req"), transport=1, hop_limit=64)
     peer.answer(req, "rej", reason=8)
     equal(file.expect(Event.REJ), {"id": active, "status": 8, "data": bytes(148)})
+    file.call("SEND_REQ", id=active, **REQ | {"qp_type": 9})
+    includes(peer.expect("req"), transport=3, extended_transport=1)
 
     passive, _ = req_rcvd(file, peer)
     file.call("SEND_REJ", id=passive, status=0xFFFF, info=full(72), data=full(148))

@@ -9,8 +9,6 @@
 
 _Static_assert(sizeof(void *) == 4, "build with -m32");
 
-void _start(void);
-
 /* A sixth argument, which only mmap2 has, is zero. */
 static long enter(const long *call)
 {

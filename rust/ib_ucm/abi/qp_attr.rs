@@ -70,7 +70,7 @@ impl<H: Handler> CmId<H> {
 /// The GID entry that `from` points to is not held, and is not looked at.
 fn address(from: &bindings::rdma_ah_attr) -> AhAttr {
     let is_global = u32::from(from.ah_flags) & bindings::IB_AH_GRH != 0;
-    let grh = is_global.then(|| GlobalRoute {
+    let grh = GlobalRoute {
         // SAFETY: Every member of the union is the same 16 bytes.
         dgid: unsafe { from.grh.dgid.raw },
         flow_label: from.grh.flow_label,
@@ -78,11 +78,11 @@ fn address(from: &bindings::rdma_ah_attr) -> AhAttr {
         hop_limit: from.grh.hop_limit,
         traffic_class: from.grh.traffic_class,
         reserved: Plain::ZERO,
-    });
+    };
     // SAFETY: `from` is a reference.
     let dlid = unsafe { bindings::rdma_ah_get_dlid(from) };
     AhAttr {
-        grh: grh.unwrap_or(Plain::ZERO),
+        grh: if is_global { grh } else { Plain::ZERO },
         dlid: dlid.try_into().unwrap_or(0),
         sl: from.sl,
         // SAFETY: `from` is a reference.

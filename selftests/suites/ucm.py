@@ -76,8 +76,6 @@ def test_nothing_leaked():
 
 
 if __name__ == "__main__":
-    # A scan takes long, and only the last test needs one.
-    sh("echo scan=off >/sys/kernel/debug/kmemleak || true")
     network.set_up(modules="ib_ucm ib_uverbs", devices=(A,))
     sh(f"ip link add {SPARE.link} type dummy; ip link set {SPARE.link} arp on")
     SPARE.bring_up()

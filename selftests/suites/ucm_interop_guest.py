@@ -12,6 +12,7 @@ from lib.ucm import Event, Ioctl, Write, path
 from .interop_guest import SERVICE, Guest
 
 INTERFACES = (Ioctl, Write)
+REQ = dict(service_id=SERVICE, qp_type=2, local_cm_response_timeout=22, max_cm_retries=15)
 
 
 def client(guest):
@@ -21,7 +22,7 @@ def client(guest):
         with interface(Caller(), guest.me) as file:
             active = file.create()
             way = path(guest.me.ip, guest.other.ip)
-            file.call("SEND_REQ", id=active, service_id=SERVICE, qpn=qpn, qp_type=2, primary_path=way, data=b"hello")
+            file.call("SEND_REQ", id=active, **REQ, qpn=qpn, primary_path=way, data=b"hello")
             includes(file.expect(Event.REP), remote_qpn=qpn + 10, data=b"welcome".ljust(196, b"\0"))
             file.call("SEND_RTU", id=active, data=b"ready")
             guest.meet()

@@ -59,6 +59,9 @@ extern const struct command attr_commands[];
 struct sa_path_rec *parse_path(const struct call *call, const char *key, struct sa_path_rec *path);
 void put_path(struct seq_buf *line, const char *key, struct sa_path_rec *path);
 
+/* datagram.c */
+extern const struct command datagram_commands[];
+
 /* flow.c */
 extern const struct command flow_commands[];
 struct ib_qp *flow_qp(const struct endpoint *end);

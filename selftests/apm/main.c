@@ -93,7 +93,8 @@ static bool applies(const struct command *command, const struct endpoint *end)
 static int run(const char *name, const struct probe_args *args, struct seq_buf *result)
 {
 	static const struct command *const tables[] = {
-		own_commands, attr_commands, flow_commands, ib_commands, rdma_commands,
+		own_commands, attr_commands, datagram_commands, flow_commands, ib_commands,
+		rdma_commands,
 	};
 	struct call *call __free(kfree) = kzalloc_obj(*call, GFP_KERNEL | __GFP_NOFAIL);
 

@@ -13,7 +13,7 @@ from .channel import Channel, Fields, Handle
 from .hca import A1, A2, B1, B2, Port, Switch, path
 from .ktap import equal, includes
 from .probe import QP_INIT, QP_RTR, QP_RTS, Event
-from .system import wait_until
+from .system import SOAK, wait_until
 from .ucm_abi import pack, unpack
 
 RdmaEvent = IntEnum(  # type: ignore[misc]
@@ -28,6 +28,7 @@ SERVICE = rdma.PS_IB << 16 | rdma.PORT
 PRIMARY, ALTERNATE = path(A1, B1), path(A2, B2)
 # A message is given up after about four seconds.
 IMPATIENT = {"cm_timeout": 17, "cm_retries": 7}
+ROUNDS = 1000 if SOAK else 100
 PATHS = ("path", "alternate")
 
 

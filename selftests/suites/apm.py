@@ -2,15 +2,13 @@
 """Failover and failback on the software InfiniBand adapters, and what else needs those."""
 
 from lib import ktap
-from lib.apm import PRIMARY, RETRY_EXC_ERR, IbEnd, IbPair, Migration, RdmaPair, stage
-from lib.hca import A1, A2, B1, B2
+from lib.apm import PRIMARY, RETRY_EXC_ERR, ROUNDS, IbEnd, IbPair, Migration, RdmaPair, stage
+from lib.hca import A1, A2, B1, B2, path
 from lib.ktap import equal, includes
 from lib.probe import Event
-from lib.system import SOAK, sh, stock
+from lib.system import sh, stock
 
 from . import apm_common, apm_lap, apm_rdma, apm_ucm
-
-ROUNDS = 1000 if SOAK else 100
 
 
 def survive_rounds(pair, switch):
@@ -63,6 +61,18 @@ def test_one_rearmed_end_is_not_enough(probe, switch):
     includes(pair.active.call("await", migrations=1), status=RETRY_EXC_ERR, migrations=0)
 
 
+def test_silent_end_follows_a_migration(probe, switch):
+    """With a hop limit, the messages have a global route header, and each path holds on to a GID."""
+    pair = IbPair(probe, qps=True, path=path(A1, B1, hop_limit=1), alternate=path(A2, B2, hop_limit=1))
+    pair.passive.call("receive")
+    pair.active.call("send")
+    pair.passive.flow(more=3)
+    B1.pull()
+    includes(pair.passive.flow(migrations=1, more=3), migrations=1, sent=0)
+    pair.stop()
+    pair.disconnect()
+
+
 def test_destroy_returns_though_a_send_never_completes(probe, switch):
     """Each completion comes only after its id is gone, when KASAN would see a buffer that went with it."""
 
@@ -111,6 +121,7 @@ def on_the_stock_ib_cm():
 
 
 def unload():
+    """ib_core warns if a GID of the devices is still held."""
     sh("rmmod soft_hca apm_probe")
 
 

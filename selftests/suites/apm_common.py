@@ -37,6 +37,11 @@ def test_adapter_checks_transitions(probe, switch):
     equal([end.errno("qp_attr", state=QP_RTS, apply=1), end.errno("send")], [EINVAL] * 2)
 
 
+def test_adapter_carries_datagrams(probe, switch):
+    got = probe.call("datagram", dev=A1.device, dlid=A2.lid, info=b"wrong key", data=b"hello")
+    includes(got, status=0, data=b"hello", byte_len=40 + 5, slid=A1.lid, from_sender=1)
+
+
 def test_request_carries_both_paths(probe, switch):
     pair = IbPair(probe, alternate=path(A2, B2, packet_life_time=14, sl=3))
     equal(pair.request["path"], path(B1, A1))
@@ -53,21 +58,8 @@ def test_one_failover(probe, switch):
     pair.await_armed()
     pair.fail_over()
     assert pair.stop()
-    switch.take()
     pair.disconnect()
-    equal(switch.expect("dreq").route, (A2.lid, B2.lid))
-
-
-def test_silent_end_follows_a_migration(probe, switch):
-    """With a hop limit, the CM's messages have a global route header."""
-    pair = IbPair(probe, qps=True, path=path(A1, B1, hop_limit=1), alternate=path(A2, B2, hop_limit=1))
-    pair.passive.call("receive")
-    pair.active.call("send")
-    pair.passive.flow(more=3)
-    B1.pull()
-    includes(pair.passive.flow(migrations=1, more=3), migrations=1, sent=0)
-    pair.stop()
-    pair.disconnect()
+    equal(switch.expect("dreq", local_id=switch.expect("req").fields["local_id"]).route, (A2.lid, B2.lid))
 
 
 def test_one_path_does_not_survive(probe, switch):

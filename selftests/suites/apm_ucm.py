@@ -7,18 +7,18 @@ The adapter has no user verbs, so these connections have no QPs, and the test sa
 from contextlib import contextmanager
 from errno import EINVAL
 
-from lib.apm import ALTERNATE, MASK_ALT_PATH, MASK_PATH_MIG_STATE, PRIMARY, SERVICE, Migration
+from lib.apm import ALTERNATE, MASK_ALT_PATH, MASK_PATH_MIG_STATE, PRIMARY, ROUNDS, Migration
 from lib.caller import Caller
 from lib.hca import A1, A2, B1, B2, PACKET_LIFE, path
 from lib.ktap import equal, includes
 from lib.network import Host
 from lib.probe import PATH_MIG, QP_RC, QP_RTR, QP_RTS
-from lib.system import SOAK, sh
+from lib.system import sh
 from lib.ucm import Event, Ioctl, Write
 
 from .apm_lap import REJECT
 
-ROUNDS = 1000 if SOAK else 100
+SERVICE = 0x1234
 
 
 class End:

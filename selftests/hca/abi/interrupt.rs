@@ -43,7 +43,7 @@ fn timer() -> *mut bindings::hrtimer {
 fn tick_if_needed(shared: &mut Shared) {
     if !shared.ticking && shared.fabric.is_busy() {
         shared.ticking = true;
-        let mode = bindings::hrtimer_mode_HRTIMER_MODE_REL_HARD;
+        let mode = bindings::hrtimer_mode_HRTIMER_MODE_REL;
         // SAFETY: The timer was set up together with the lock.
         unsafe { bindings::hrtimer_start_range_ns(timer(), TICK_NS as i64, 0, mode) };
     }
@@ -91,7 +91,7 @@ impl Interrupt {
     /// Context: once, when the module loads.
     pub(crate) fn new() -> Self {
         let clock = bindings::CLOCK_MONOTONIC as bindings::clockid_t;
-        let mode = bindings::hrtimer_mode_HRTIMER_MODE_REL_HARD;
+        let mode = bindings::hrtimer_mode_HRTIMER_MODE_REL;
         // SAFETY: The module is initialised only once, and nothing has used these yet.
         unsafe {
             SHARED.init();

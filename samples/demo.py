@@ -3,10 +3,11 @@
 
 import os
 
-from lib import network, storage
+from lib import apm, network, storage
+from lib.hca import Port
 from lib.network import A, B
 from lib.probe import Event, Probe, State, path
-from lib.system import loaded_cm
+from lib.system import loaded_managers, sh
 
 MEBIBYTES = 4
 SERVICE = 0x1234
@@ -46,14 +47,39 @@ def lost_rtu() -> None:
         say(f"   it got exactly one event, USER_ESTABLISHED: server {server.state.name}")
 
 
+def failover() -> None:
+    def name(port: Port) -> str:
+        return f"{port.device} port {port.number}"
+
+    def lose_cable() -> Port:
+        pulled = pair.fail_over()
+        say(f"   pulled the cable of {name(pulled)}: PATH_MIG, and the messages now leave by {name(pair.ports[0])}")
+        return pulled
+
+    say("3. A connection that loses each of its two paths, on software InfiniBand adapters")
+    sh("modprobe -a soft_hca apm_probe")
+    with apm.stage() as (probe, _):
+        pair = apm.RdmaPair(probe).start()
+        pair.await_armed()
+        say(f"   rdma_cm connected {name(pair.ports[0])} to {name(pair.ports[1])}; numbered messages flow both ways")
+        lose_cable().plug()
+        pair.rearm()
+        say("   plugged it back and called rdma_set_alt_path(): LAP, APR, and both QPs are armed again")
+        lose_cable()
+        say(f"   all {pair.stop()} messages arrived, once each and in order")
+        pair.disconnect()
+
+
 def main() -> None:
-    network.set_up(modules="cm_probe")
-    assert loaded_cm() == "rust"
-    say(f"\nLinux {os.uname().release} is up, with the Rust ib_cm under the stock rdma_cm.\n")
+    network.set_up(modules="cm_probe rdma_cm")
+    assert set(loaded_managers().values()) == {"rust"}
+    say(f"\nLinux {os.uname().release} is up, with the Rust connection managers in place of the C ones.\n")
     iser()
     say()
     lost_rtu()
-    say("\nBoth worked.")
+    say()
+    failover()
+    say("\nAll three worked.")
 
 
 if __name__ == "__main__":

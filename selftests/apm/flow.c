@@ -6,12 +6,19 @@
 #define WINDOW		4
 #define PATIENCE	(60 * HZ)
 
+/* The C ib_cm takes a lock that is not irq-safe under the one that ib_cm_notify() takes. */
+static bool defer_notify;
+module_param(defer_notify, bool, 0644);
+MODULE_PARM_DESC(defer_notify, "Pass a QP's events on from a work item, not from hard irq");
+
 struct flow {
 	struct endpoint *end;
 	struct ib_pd *pd;
 	struct ib_cq *cq;
 	struct ib_qp *qp;
 	wait_queue_head_t changed;
+	enum ib_event_type event;
+	struct work_struct work;
 
 	spinlock_t lock; /* For all that follows. */
 	bool sending;
@@ -77,17 +84,33 @@ static void completed(struct ib_cq *cq, void *context)
 	wake_up(&flow->changed);
 }
 
+static void pass_on(struct flow *flow)
+{
+	int ret = endpoint_notify(flow->end, flow->event);
+
+	guard(spinlock_irqsave)(&flow->lock);
+	flow->migrations += flow->event == IB_EVENT_PATH_MIG;
+	flow->comm_ests += flow->event == IB_EVENT_COMM_EST;
+	flow->notify_errno = -ret;
+	wake_up(&flow->changed);
+}
+
+static void pass_on_later(struct work_struct *work)
+{
+	pass_on(container_of(work, struct flow, work));
+}
+
 static void qp_event(struct ib_event *event, void *context)
 {
 	struct flow *flow = context;
-	int ret = endpoint_notify(flow->end, event->event);
 
-	guard(spinlock_irqsave)(&flow->lock);
-	flow->calls_outside_hardirq += !in_hardirq();
-	flow->migrations += event->event == IB_EVENT_PATH_MIG;
-	flow->comm_ests += event->event == IB_EVENT_COMM_EST;
-	flow->notify_errno = -ret;
-	wake_up(&flow->changed);
+	scoped_guard(spinlock_irqsave, &flow->lock)
+		flow->calls_outside_hardirq += !in_hardirq();
+	flow->event = event->event;
+	if (defer_notify)
+		WARN_ON(!schedule_work(&flow->work));
+	else
+		pass_on(flow);
 }
 
 void flow_free(struct endpoint *end)
@@ -103,6 +126,7 @@ void flow_free(struct endpoint *end)
 		rdma_destroy_qp(end->rdma);
 	else if (!IS_ERR_OR_NULL(flow->qp))
 		ib_destroy_qp(flow->qp);
+	cancel_work_sync(&flow->work);
 	if (!IS_ERR_OR_NULL(flow->cq))
 		ib_destroy_cq(flow->cq);
 	if (!IS_ERR(flow->pd))
@@ -155,6 +179,7 @@ static int create_qp(struct call *call)
 	flow = kzalloc_obj(*flow, GFP_KERNEL | __GFP_NOFAIL);
 	flow->end = end;
 	init_waitqueue_head(&flow->changed);
+	INIT_WORK(&flow->work, pass_on_later);
 	spin_lock_init(&flow->lock);
 	end->flow = flow;
 	ret = make_qp(flow, device, ARG("managed", 0) ? end->rdma : NULL);

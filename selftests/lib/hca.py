@@ -11,7 +11,7 @@ from . import mad
 from .channel import Fields
 from .system import wait_until
 
-DEBUGFS = Path("/sys/kernel/debug/soft_hca")
+DEBUGFS = "/sys/kernel/debug/soft_hca"
 RECORD = struct.Struct(f"HHH{mad.SIZE}s")
 SM_LID = 0x100
 CM_CLASS = 7
@@ -22,7 +22,8 @@ ALWAYS = 0xFFFF
 
 
 def _command(*words: object) -> None:
-    (DEBUGFS / "control").write_text(" ".join(map(str, words)))
+    with open(f"{DEBUGFS}/control", "wb", buffering=0) as control:
+        control.write(" ".join(map(str, words)).encode())
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Switch:
     """Sees every MAD. Leaving the block undoes all interference."""
 
     def __init__(self) -> None:
-        self.fd = os.open(DEBUGFS / "mads", os.O_RDWR)
+        self.fd = os.open(f"{DEBUGFS}/mads", os.O_RDWR)
         self.rules: set[tuple[str, str]] = set()
         self.unclaimed: list[Sighting] = []
         self.take()

@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """Failover and failback on the software InfiniBand adapters, and what else needs those."""
 
+from contextlib import contextmanager
+from pathlib import Path
+
 from lib import ktap
 from lib.apm import PRIMARY, RETRY_EXC_ERR, ROUNDS, IbEnd, IbPair, Migration, RdmaPair, stage
 from lib.hca import A1, A2, B1, B2, path
@@ -107,16 +110,23 @@ def tests_of(names):
     return {name: staged(test) for name, test in names.items() if name.startswith("test_")}
 
 
+@contextmanager
+def stock_under_probe(*managers, users):
+    with stock(*managers, users=users):
+        Path("/sys/module/apm_probe/parameters/defer_notify").write_text("Y")
+        yield
+
+
 def on_the_stock_managers():
     """The same tests pass on the C modules, so the adapter does not favour ours."""
-    with stock("ib_cm", "rdma_cm", users="apm_probe"):
+    with stock_under_probe("ib_cm", "rdma_cm", users="apm_probe"):
         for name, test in tests_of(vars(apm_common)).items():
             print(f"# {name}", flush=True)
             test()
 
 
 def on_the_stock_ib_cm():
-    with stock("ib_cm", users="apm_probe rdma_cm"):
+    with stock_under_probe("ib_cm", users="apm_probe rdma_cm"):
         staged(apm_rdma.over_the_stock_ib_cm)()
 
 

@@ -178,9 +178,9 @@ unsafe extern "C" fn query_device(
             max_ah: 1 << 16,
             max_qp_wr: MAX_DEPTH.into(),
             max_cqe: MAX_DEPTH.into(),
-            max_send_sge: MAX_SGE as _,
-            max_recv_sge: MAX_SGE as _,
-            max_pkeys: PKEYS as _,
+            max_send_sge: MAX_SGE as u32,
+            max_recv_sge: MAX_SGE as u32,
+            max_pkeys: PKEYS as u16,
             ..ib_device_attr::default()
         })
     };

@@ -56,7 +56,8 @@ int ib_send_cm_mra(struct ib_cm_id *cm_id, u8 service_timeout, const void *priva
 /**
  * ib_send_cm_lap() - Propose a new alternate path.
  * @cm_id: An established id with no LAP under way.
- * @alternate_path: The path. Its source GID picks a port of the id's device.
+ * @alternate_path: A path with the connection's P_Key and at least its MTU. Its
+ *	source GID picks a port of the id's device.
  * @private_data: For the peer's consumer, or NULL.
  * @private_data_len: At most IB_CM_LAP_PRIVATE_DATA_SIZE.
  *
@@ -82,7 +83,7 @@ int ib_send_cm_lap(struct ib_cm_id *cm_id, struct sa_path_rec *alternate_path,
  * A repeat of the LAP gets the same answer, and raises no event.
  *
  * Context: Process context, also under a spinlock.
- * Return: 0; -EINVAL; -ENOMEM, after which the answer is still owed.
+ * Return: 0 or -EINVAL. An APR that cannot be sent counts as lost on the way.
  */
 int ib_send_cm_apr(struct ib_cm_id *cm_id, enum ib_cm_apr_status status, void *info,
 		   u8 info_length, const void *private_data, u8 private_data_len);

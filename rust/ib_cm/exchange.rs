@@ -175,6 +175,7 @@ impl Id {
         inner.machine.commit(&step, &mut cargo.received);
         if cargo.routes.is_some() {
             inner.routes = cargo.routes.take();
+            inner.migrated_unasked = false;
         }
         if let Some(routes) = &mut inner.routes {
             let proposed = cargo.proposed.take().or(routes.proposed.take());

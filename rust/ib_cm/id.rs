@@ -82,6 +82,8 @@ pub(crate) struct Inner {
     pub(crate) listener: Listener,
     /// Whether the device has left, or never had a port that we serve.
     pub(crate) device_gone: bool,
+    /// Whether a LAP has shown a migration that the consumer may yet report.
+    pub(crate) migrated_unasked: bool,
     /// Whether the id is counted among the manager's orphans.
     pub(crate) orphan: bool,
     /// Whether the id is in the tables.
@@ -145,6 +147,7 @@ impl Id {
             armed: None,
             listener: Listener::default(),
             device_gone: false,
+            migrated_unasked: false,
             orphan: false,
             published: true,
         };

@@ -9,7 +9,10 @@ use crate::{
         Cargo,
         Failure, //
     },
-    id::Id,
+    id::{
+        Id,
+        Inner, //
+    },
     port::Port,
     route::Route, //
 };
@@ -27,6 +30,7 @@ use rdma::{
             Input,
             LapState,
             Load,
+            LoadOutcome,
             Purpose,
             Refusal, //
         },
@@ -63,6 +67,19 @@ impl Id {
         Ok(self.feed(input, &mut cargo)?)
     }
 
+    /// Sends an APR. One that cannot be sent counts as lost, and the repeated LAP gets it.
+    ///
+    /// Context: atomic.
+    pub(crate) fn answer_load(self: &Arc<Self>, outcome: &LoadOutcome) -> Result {
+        match self.feed(
+            Input::Command(Command::AnswerLoad(outcome)),
+            &mut Cargo::default(),
+        ) {
+            Ok(()) | Err(Failure::Unsent(_)) => Ok(()),
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
     /// A QP cannot migrate to another device.
     fn resolve_alternate(&self, path: &mut PathRec) -> Result<Arc<Route>> {
         let route = Route::resolve(&self.manager, path, None, None)?;
@@ -75,6 +92,13 @@ impl Id {
     /// Context: any. Nothing is allocated.
     pub(crate) fn migrate(self: &Arc<Self>) -> Result {
         let mut inner = self.inner.lock();
+        if core::mem::take(&mut inner.migrated_unasked) {
+            return Ok(());
+        }
+        self.switch_paths(&mut inner)
+    }
+
+    fn switch_paths(self: &Arc<Self>, inner: &mut Inner) -> Result {
         let input = Input::Command(Command::Migrate);
         let step = inner
             .machine
@@ -83,7 +107,7 @@ impl Id {
         let routes = inner.routes.as_mut().ok_or(EINVAL)?;
         routes.primary = routes.alternate.take().ok_or(EINVAL)?;
         inner.machine.commit(&step, &mut None);
-        self.settle(&mut inner);
+        self.settle(inner);
         Ok(())
     }
 
@@ -92,7 +116,7 @@ impl Id {
     fn follow_sender(self: &Arc<Self>, port: &Arc<Port>, packet: &Packet, mad: &RecvMad) {
         let came_by =
             |route: &Route| Arc::ptr_eq(&route.port, port) && route.to.dlid() == mad.slid();
-        let inner = self.inner.lock();
+        let mut inner = self.inner.lock();
         let step = inner
             .machine
             .plan(Input::Received(packet), self.manager.now());
@@ -100,9 +124,8 @@ impl Id {
             && inner.routes.as_ref().is_some_and(|routes| {
                 !came_by(&routes.primary) && routes.alternate.as_deref().is_some_and(came_by)
             });
-        drop(inner);
-        if moved {
-            let _consumer_came_first = self.migrate();
+        if moved && self.switch_paths(&mut inner).is_ok() {
+            inner.migrated_unasked = true;
         }
     }
 

@@ -2,7 +2,7 @@
 """The part of the apm suite that is about LAP and APR, when something goes wrong."""
 
 import time
-from errno import EINVAL, ENOENT, EOPNOTSUPP
+from errno import EINVAL, EOPNOTSUPP
 
 from lib import network, rdma, scenes
 from lib.apm import (
@@ -71,7 +71,7 @@ def test_bad_calls_change_nothing(probe, switch):
     equal(IbEnd.on(probe, A1).errno("lap", alternate=NEW), EINVAL)
     equal(pair.active.errno("lap", alternate=NEW, data=bytes(169)), EINVAL)
     equal(pair.active.errno("lap", alternate=path(B2, A2)), EINVAL)
-    equal(pair.active.errno("lap", alternate=NEW | {"pkey": 0x8123}), ENOENT)
+    equal(pair.active.errno("lap", alternate=NEW | {"pkey": 0x8123}), EINVAL)
     equal([pair.active.errno(call) for call in ("lap", "apr", "mra")], [EINVAL] * 3)
     equal((pair.active.lap_state, switch.take("lap")), (LapState.UNINIT, []))
 
@@ -124,6 +124,9 @@ def test_lap_along_the_alternate_path_is_a_migration(probe, switch):
     pair.active.call("lap", alternate=PRIMARY)
     accept(pair)
     equal(switch.expect("apr").route, (B2.lid, A2.lid))
+    assert_alternate(pair, A1, B1)
+    # The consumer's own word of it comes late.
+    pair.passive.call("notify")
     assert_alternate(pair, A1, B1)
 
 

@@ -214,13 +214,13 @@ rdma::c_functions! {
         len: u8,
     ) -> c_int {
         let send = |id: &Arc<Id>| {
-            id.command(Command::AnswerLoad(&LoadOutcome {
+            id.answer_load(&LoadOutcome {
                 status: AprStatus(status.try_into()?),
                 // SAFETY: The contract above.
                 info: unsafe { params::info(info, info_len) }?,
                 // SAFETY: The contract above.
                 private_data: unsafe { params::private_data(data, len) }?,
-            }))
+            })
         };
         // SAFETY: The contract above.
         unsafe { with_id(id, send) }

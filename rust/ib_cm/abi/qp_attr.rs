@@ -83,6 +83,16 @@ fn alternate_for_qp(routes: &Routes) -> Option<&Route> {
         .filter(|route| route.to.dlid() != 0)
 }
 
+/// The consumer uses this after the id is unlocked, when a migration or a LAP may have dropped the
+/// route. So it borrows no GID entry, except on RoCE, where an index alone could name another one.
+fn address_vector(route: &Route) -> rdma_ah_attr {
+    let mut raw = route.to.to_raw();
+    if raw.type_ != RDMA_AH_ATTR_TYPE_ROCE {
+        raw.grh.sgid_attr = core::ptr::null();
+    }
+    raw
+}
+
 impl Attrs {
     fn init(&mut self, init: InitAttrs, id: &Id, route: &Route) {
         let mut access = IB_ACCESS_REMOTE_WRITE;
@@ -98,7 +108,7 @@ impl Attrs {
     }
 
     fn rtr(&mut self, rtr: RtrAttrs, routes: &Routes) {
-        let mut to = routes.primary.to.to_raw();
+        let mut to = address_vector(&routes.primary);
         // Zero and the permissive LID both mean "unknown".
         if let Some(lid @ 1..=0xfffe) = routes.primary.data_lid {
             if to.type_ == RDMA_AH_ATTR_TYPE_IB {
@@ -122,7 +132,7 @@ impl Attrs {
         set!(
             self,
             IB_QP_ALT_PATH,
-            alt_ah_attr = route.to.to_raw(),
+            alt_ah_attr = address_vector(route),
             alt_port_num = route.port.hardware.number(),
             alt_pkey_index = route.pkey_index,
             alt_timeout = timeout.get()

@@ -87,6 +87,8 @@ pub(super) struct Laps {
     lids: (u16, u16),
     /// Our answer to that.
     answer: Option<AprStatus>,
+    /// The transaction of the one before, of which a late copy must not count as new.
+    previous: Option<Tid>,
 }
 
 type Plan = Result<Step, Refusal>;
@@ -129,6 +131,10 @@ impl Connection {
 
     pub(super) fn load(&self, params: &Load, now: Instant) -> Plan {
         self.require_lap_state(|state| !state.is_under_way())?;
+        // A LAP names neither, so the peer takes those of the connection.
+        if params.path.pkey != self.pkey || params.path.mtu < self.mtu {
+            return Err(Refusal::Invalid);
+        }
         let mut next = *self;
         next.lap_state = LapState::Sent;
         next.laps.sent = self.laps.sent.wrapping_add(1);
@@ -162,9 +168,7 @@ impl Connection {
         };
         let mut step = self.decided(params.status == AprStatus::SUCCESS);
         step.next.laps.answer = Some(params.status);
-        Ok(step
-            .sending(&Packet::new(self.tid, apr), Purpose::First)
-            .or_else(IfUnsent::Cancel))
+        Ok(step.sending(&Packet::new(self.tid, apr), Purpose::First))
     }
 
     pub(super) fn on_apr(&self, tid: Tid, apr: &Apr) -> Plan {
@@ -239,6 +243,9 @@ impl<M> Machine<M> {
         if let Some(status) = it.laps.answer.filter(|_| is_repeat) {
             return Ok(self.echo(Kind::Apr).unwrap_or_else(|| answer(status)));
         }
+        if tid != it.tid && Some(tid) == it.laps.previous {
+            return Err(Refusal::Duplicate);
+        }
         // Of two that cross, that of the end that connected wins. The other end cannot just give
         // way, since its own may have been accepted already: it waits for that answer first.
         if it.lap_state.awaits_apr() {
@@ -259,6 +266,7 @@ impl<M> Machine<M> {
                 ack_timeout: lap.path().round_trip(),
                 lids,
                 answer: None,
+                previous: Some(it.tid),
                 ..it.laps
             },
             ..*it

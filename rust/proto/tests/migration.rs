@@ -114,6 +114,36 @@ fn a_lap_that_times_out_leaves_the_id_usable() {
 }
 
 #[test]
+fn a_late_copy_of_the_lap_before_is_dropped() {
+    let mut first = true;
+    let mut world = connected(World::new(Box::new(move |kind| {
+        match kind == Kind::Lap && core::mem::take(&mut first) {
+            true => vec![Millis(1), INTERVAL],
+            false => vec![Millis(1)],
+        }
+    })));
+    exchange(&mut world, 10, AprStatus::SUCCESS, MOMENT);
+    exchange(&mut world, 12, AprStatus::SUCCESS, MOMENT);
+    world.run(INTERVAL);
+    assert_eq!(
+        (armed(&world), laps(&world)),
+        ([Some(12); 2], [LapState::Idle; 2])
+    );
+}
+
+#[test]
+fn an_apr_that_cannot_be_sent_answers_the_repeated_lap() {
+    let mut world = connected(perfect());
+    propose(&mut world, CLIENT, 10).unwrap();
+    world.run(MOMENT);
+    world.sends_fail = true;
+    answer(&mut world, SERVER, AprStatus::SUCCESS).unwrap();
+    world.sends_fail = false;
+    world.run(INTERVAL);
+    assert_eq!(world.ends[CLIENT].seen, [Got(Kind::Apr)]);
+}
+
+#[test]
 fn migration_uses_up_the_path_and_sets_timewait() {
     let mut world = connected(perfect());
     assert!(world.call(CLIENT, Command::Migrate).is_err());

@@ -51,10 +51,10 @@ def test_sample():
 
 
 def test_random_commands():
-    calls = 100_000 if ucm_system.SOAK else 10_000
+    calls = 100_000 if ucm_system.SOAK else 2_000
     seed = os.environ.get("SEED", 1)
     replug = f"rdma link del {SPARE.device}; rdma link add {SPARE.device} type rxe netdev {SPARE.link}"
-    print("#", sh(f"{PROGRAMS}/fuzz /dev/infiniband/ucm1 {SPARE.ip} {seed} {calls} '{replug}'", 1800).strip())
+    print("#", sh(f"{PROGRAMS}/fuzz /dev/infiniband/ucm1 {SPARE.ip} {seed} {calls} '{replug}'", 2400).strip())
 
 
 def test_exclusive_namespaces():

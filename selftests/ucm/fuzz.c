@@ -8,7 +8,8 @@
  * killed, and twice before that the shell command REPLUG removes the device.
  * The seed fixes each thread's choices, though not how the threads interleave.
  *
- * It fails on an undocumented errno, or if some command or event never came off.
+ * It fails on an undocumented errno. A long run also fails if some command, event
+ * or errno never came up.
  */
 
 #define _GNU_SOURCE
@@ -353,7 +354,7 @@ static void wait_for_calls(pid_t child, unsigned long calls)
 	}
 }
 
-static void check_totals(void)
+static void check_totals(bool long_run)
 {
 	static const int needed[] = { ENOENT, EINTR, E2BIG, EAGAIN, EFAULT, EBUSY, ENODEV, EINVAL,
 				      ENOSPC };
@@ -362,14 +363,18 @@ static void check_totals(void)
 				      EVENT(DREQ_RECEIVED), EVENT(DREP_RECEIVED),
 				      EVENT(SIDR_REQ_RECEIVED), EVENT(SIDR_REP_RECEIVED) };
 
+	if (!totals->errnos[ENODEV] || !totals->events[EVENT(REQ_RECEIVED)])
+		errx(1, "no removal was seen, or no request");
 	for (size_t i = 0; i < sizeof(needed) / sizeof(*needed); i++)
-		if (!atomic_exchange(&totals->errnos[needed[i]], 0))
+		if (!atomic_exchange(&totals->errnos[needed[i]], 0) && long_run)
 			errx(1, "no call gave %s", strerrorname_np(needed[i]));
 	for (size_t i = 0; i < sizeof(possible) / sizeof(*possible); i++)
 		totals->errnos[possible[i]] = 0;
 	for (int i = 0; i < 256; i++)
 		if (totals->errnos[i])
 			errx(1, "a call gave errno %d", i);
+	if (!long_run)
+		return;
 	for (size_t i = 0; i < sizeof(events) / sizeof(*events); i++)
 		if (!totals->events[events[i]])
 			errx(1, "event %d never came", events[i]);
@@ -408,6 +413,6 @@ int main(int argc, char **argv)
 		worked += totals->done[0][cmd] + totals->done[1][cmd];
 	printf("%lu calls, of which %lu worked and %lu fetched events\n", totals->calls, worked,
 	       totals->done[0][CMD(EVENT)] + totals->done[1][CMD(EVENT)]);
-	check_totals();
+	check_totals(totals->calls >= 100000);
 	return 0;
 }

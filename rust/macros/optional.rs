@@ -11,7 +11,7 @@ macro_rules! optional_function {
     ($visibility:vis $name:ident: $prototype:ty) => {
         $visibility fn $name() -> Option<$prototype> {
             const _: $prototype = $crate::bindings::$name;
-            let name = ::kernel::c_str!(stringify!($name)).as_ptr().cast();
+            let name = ::kernel::str::CStrExt::as_char_ptr(::kernel::c_str!(stringify!($name)));
             // SAFETY: The name is a string.
             let address = unsafe { $crate::bindings::__symbol_get(name) };
             if !address.is_null() {

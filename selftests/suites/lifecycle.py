@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Devices and the module itself come and go. At unload, the module warns of any id that is left."""
+"""Devices and the modules themselves come and go. At unload, a module warns of any id that is left."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -7,12 +7,16 @@ from errno import EINVAL
 
 from lib import ktap, network
 from lib.ktap import equal
-from lib.network import A, B, Host
+from lib.network import A, B, Host, W
 from lib.probe import Event, Probe, path
+from lib.rdma import PORT, UD, RdmaProbe, address, mask
+from lib.rdma import Event as RdmaEvent
+from lib.rdma_scenes import LIFE, connection, querying
 from lib.scenes import A_TO_B, SERVICE, WINDOW
-from lib.system import leaks, loaded_cm, running, sh, wait_until
+from lib.system import MANAGERS, SOAK, leaks, loaded_managers, running, sh, wait_until
 
 SILENT = path(A.ip, "10.0.0.99")
+UNLOAD = f"rmmod cm_probe rdma_probe rdma_ucm {' '.join(MANAGERS)} rust_rdma"
 
 
 def populate(probe, stages, silent):
@@ -37,20 +41,34 @@ def populate(probe, stages, silent):
         probe.create(A).call("req", remote_timeout=21, **SILENT)
 
 
+def populate_rdma(probe, stages):
+    """Leaves ids that go with their device: connections in these stages, and some of other kinds."""
+    doomed = dict(destroy_on=mask(RdmaEvent.DEVICE_REMOVAL))
+    for port, until in enumerate(stages, PORT):
+        connection(probe, until, port=port, qps=until == "established", **doomed)
+    connection(probe, "established", host=W, qps=True, **doomed)
+    connection(probe, "requested", **UD | doomed)
+    querying(probe).call("behave", **doomed)
+    probe.bound(A, address(A.ip), **UD | doomed).call("join", addr=address("239.1.2.3"))
+
+
 def test_remove_devices_under_load():
-    with Probe() as probe, ExitStack() as programs:
+    with Probe() as probe, RdmaProbe() as rdma_probe, ExitStack() as programs:
         populate(probe, stages=(0, 1, 3, 4), silent=WINDOW + 4)
+        populate_rdma(rdma_probe, LIFE)
+        wildcard = rdma_probe.listen(B, address("0.0.0.0", 6000))
         programs.enter_context(running(B.command(f"cmtime -b {B.ip} -c 50 -q 100000")))
-        B.wait_for_listener()
+        wait_until(lambda: "cmtime" in B.sh("rdma resource show cm_id"), "cmtime to listen")
         wanted = B.counter("rx_msgs/rtu") + 5
         client = programs.enter_context(running(f"cmtime -s {B.ip} -c 50 -q 200000 -t 60000"))
         wait_until(lambda: B.counter("rx_msgs/rtu") >= wanted, "the storm of connections")
         assert client.poll() is None, "the load has ended already"
-        with ThreadPoolExecutor() as both:
-            list(both.map(Host.remove_device, (A, B)))
-    equal(sh("ls /sys/class/infiniband"), "")
-    A.add_device()
-    B.add_device()
+        with ThreadPoolExecutor() as together:
+            list(together.map(Host.remove_device, (A, B, W)))
+        equal(sh("ls /sys/class/infiniband"), "")
+        for host in (A, B, W):
+            host.add_device()
+        rdma_probe.routed(address(B.ip, 6000)).join(wildcard)
 
 
 def test_id_outlives_the_device_of_its_path():
@@ -64,24 +82,24 @@ def test_id_outlives_the_device_of_its_path():
         stranded.call("req", find_source=1, **SILENT)
 
 
-def test_twenty_loads_and_unloads():
-    sh("rmmod rdma_ucm rdma_cm")
-    for cycle in range(20):
-        with Probe() as probe, A.counting("tx_msgs/dreq"):
+def test_loads_and_unloads():
+    for cycle in range(20 if SOAK else 3):
+        with Probe() as probe, RdmaProbe() as rdma_probe, A.counting("tx_msgs/dreq"):
             populate(probe, stages=(cycle % 5,), silent=1)
-        sh("rmmod cm_probe ib_cm rust_rdma")
+            populate_rdma(rdma_probe, (LIFE[cycle % 5],))
+        sh(UNLOAD)
         equal(A.counters(), {})
-        sh("modprobe cm_probe")
-        equal(loaded_cm(), "rust")
+        sh("modprobe -a cm_probe rdma_probe rdma_ucm")
+        equal(loaded_managers(), dict.fromkeys(MANAGERS, "rust"))
 
 
 def test_nothing_leaked():
-    A.remove_device()
-    B.remove_device()
-    sh("rmmod cm_probe ib_cm rust_rdma")
+    for host in (A, B, W):
+        host.remove_device()
+    sh(UNLOAD)
     equal(leaks(), "")
 
 
 if __name__ == "__main__":
-    network.set_up(modules="cm_probe rdma_ucm")
+    network.set_up(modules="cm_probe rdma_probe rdma_ucm", devices=(A, B, W))
     ktap.main(globals())

@@ -13,7 +13,7 @@ from typing import Any
 
 from . import ktap
 from .channel import Fields
-from .rdma import Event, RdmaProbe, port_of, port_offset
+from .rdma import AF_IB, Event, RdmaProbe, port_of, port_offset
 from .system import stock
 
 EPHEMERAL = 32768
@@ -33,6 +33,8 @@ class Play(RdmaProbe):
         self.steps: list[Step] = []
         self.told: defaultdict[int, list[Fields]] = defaultdict(list)
         self.aliases: dict[tuple[str, int], str] = {}
+        # The ids whose routes are not there when the call returns.
+        self.slow_routes: set[int] = set()
         self.psns: dict[int, str] = {}
 
     def attempt(self, command: str, **args: Any) -> Fields:
@@ -40,7 +42,9 @@ class Play(RdmaProbe):
         self.steps.append((f"{command} on id {args.get('id')}", result))
         if command == "create_qp" and not result["ret"]:
             self.aliases["qp", result["qp_num"]] = "a real QP"
-        if command in ("resolve_route", "set_ib_path") and not result["ret"]:
+        if command == "resolve_addr" and args["dst"][0] == AF_IB:
+            self.slow_routes.add(args["id"])
+        if command in ("resolve_route", "set_ib_path") and not result["ret"] and args["id"] not in self.slow_routes:
             self.attempt("show", id=args["id"])
         return result
 

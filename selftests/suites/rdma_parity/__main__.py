@@ -3,8 +3,9 @@
 
 from lib import network, play
 from lib.network import A, B, W
+from lib.system import sh
 
-from . import addresses, connections, devices, states
+from . import addresses, connections, devices, infiniband, states
 
 network.set_up(modules="rdma_probe", devices=(A, B, W))
 # A neighbour that changes state on its own would raise events.
@@ -14,4 +15,5 @@ for here, there, link_local, other_link_local in ((A, B, "fe80::1", "fe80::2"), 
     here.ip_batch("\n".join([f"addr add {link_local}/64 dev {here.link} nodad", *lines]))
 addresses.set_up()
 devices.set_up()
-play.main(vars(addresses) | vars(states) | vars(connections) | vars(devices))
+sh("modprobe soft_hca")
+play.main(vars(addresses) | vars(states) | vars(connections) | vars(devices) | vars(infiniband))

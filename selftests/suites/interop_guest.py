@@ -4,11 +4,12 @@
 import socket
 import struct
 import sys
+from dataclasses import replace
 
 from lib.ktap import equal, includes
 from lib.network import Host
 from lib.probe import QP_RC, QP_UC, QP_XRC_INI, Event, Probe, State, path
-from lib.system import PATIENCE, finish, loaded_cm, running, sh, wait_until
+from lib.system import MANAGERS, PATIENCE, finish, loaded_managers, running, sh, wait_until
 
 from .parity import ECE, OFFER, PATH
 
@@ -21,8 +22,8 @@ class Guest:
     def __init__(self, cm):
         self.me = HOSTS[cm]
         self.other = HOSTS["c" if cm == "rust" else "rust"]
-        sh("modprobe -a rdma_rxe rdma_ucm cm_probe")
-        equal(loaded_cm(), cm)
+        sh("modprobe -a rdma_rxe siw rdma_ucm cm_probe")
+        equal(loaded_managers(), dict.fromkeys(MANAGERS, cm))
         self.me.bring_up()
         self.me.add_device()
         self.line = socket.create_server(("", 9000)).accept()[0] if cm == "rust" else wait_until(self.dial, "the peer")
@@ -162,6 +163,11 @@ def main(cm):
     guest.meet()
     if cm == "rust":
         save(tap, "/mnt/share/cm.pcap")
+    for part in (rping_client, rping_server)[::order]:
+        part(guest)
+    guest.meet()
+    guest.me.remove_device()
+    replace(guest.me, device="siw0", driver="siw").add_device()
     for part in (rping_client, rping_server)[::order]:
         part(guest)
     guest.meet()

@@ -90,9 +90,12 @@ def establish_races(peer, count):
 
 def test_establish_race():
     races, batch = (10_000 if SOAK else 500), 250
+    outcomes = Counter()
     with Peer() as peer:
-        outcomes = Counter(outcome for _ in range(races // batch) for outcome in establish_races(peer, batch))
-    print("#", ", ".join(f"{name}: {count}" for name, count in sorted(outcomes.items())))
+        for done in range(batch, races + 1, batch):
+            outcomes.update(establish_races(peer, batch))
+            if done % 1000 == 0 or done == races:
+                print(f"# after {done}:", ", ".join(f"{name}: {n}" for name, n in sorted(outcomes.items())), flush=True)
     equal(outcomes.total(), races)
     assert len(outcomes) == 4, "each side must win on each CPU"
 

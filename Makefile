@@ -37,7 +37,7 @@ clean:
 help:
 	@echo "make              build the modules for Debian's Linux 7.3, in .build/release"
 	@echo 'make KDIR=DIR     build them for the kernel built in DIR, in .build/kdir'
-	@echo 'make demo         run iSER, and a connection that loses its RTU, under QEMU'
+	@echo 'make demo         run iSER, a lost RTU and a path failover, under QEMU'
 	@echo 'make test         run lint, the host tests and the guest tests'
 	@echo 'make test T=NAME  run one suite, of:'
 	@selftests/run --list | fmt -w 60 | sed 's/^/                    /'

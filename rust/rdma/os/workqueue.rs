@@ -52,13 +52,6 @@ impl WorkQueue {
         Self::new(name, flags, 0)
     }
 
-    /// Creates a queue whose items run side by side on any CPU.
-    ///
-    /// Context: may sleep.
-    pub fn unbound(name: &CStr) -> Result<Self> {
-        Self::new(name, bindings::wq_flags_WQ_UNBOUND, 0)
-    }
-
     fn new(name: &CStr, flags: u32, max_active: u16) -> Result<Self> {
         // SAFETY: The name is a string, and is copied.
         let queue = unsafe {

@@ -54,6 +54,7 @@ impl Id {
     }
 
     fn start_listening(self: &Arc<Self>, backlog: c_int) -> Result {
+        self.handle.mark_as_listener();
         self.stop_sharing_port()?;
         self.inner.lock().options.backlog = backlog;
         match self.seat() {
@@ -158,6 +159,7 @@ impl Id {
             blueprint,
             Some(self.clone()),
         )?;
+        deputy.handle.mark_as_listener();
         let mut addressing = Addressing::default();
         addressing.ends.local = local;
         deputy.set_addressing(&addressing);

@@ -49,7 +49,13 @@ static int create(struct call *call)
 
 static int destroy(struct call *call)
 {
+	bool configuring = ARG("configuring", 0);
+
+	if (configuring)
+		mutex_lock(&configuration);
 	endpoint_destroy(call->end);
+	if (configuring)
+		mutex_unlock(&configuration);
 	return 0;
 }
 

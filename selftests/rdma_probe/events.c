@@ -4,6 +4,8 @@
 #include "rdma_probe.h"
 
 static DECLARE_WAIT_QUEUE_HEAD(held_handlers);
+/* As in nvmet: established connections need it, and it is held to destroy their listener. */
+DEFINE_MUTEX(configuration);
 
 void set_behaviour(struct endpoint *end, const struct call *call)
 {
@@ -59,7 +61,8 @@ static int proceed(struct rdma_cm_id *cm, enum rdma_cm_event_type event, u32 qp_
 
 int handle_event(struct rdma_cm_id *cm, struct rdma_cm_event *event)
 {
-	char *text __free(kfree) = kmalloc(PROBE_LINE_SIZE, GFP_KERNEL | __GFP_NOFAIL);
+	/* Not a slab object, whose record in kmemleak would count as an allocation by rdma_cm. */
+	char *text __free(free_page) = (char *)__get_free_page(GFP_KERNEL | __GFP_NOFAIL);
 	struct endpoint *end = cm->context;
 	u32 bit = BIT(event->event);
 	struct seq_buf line;
@@ -68,6 +71,10 @@ int handle_event(struct rdma_cm_id *cm, struct rdma_cm_event *event)
 	seq_buf_printf(&line, "event type=%d status=%d", event->event, event->status);
 	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
 		end = adopt(cm, &line);
+	if (event->event == RDMA_CM_EVENT_ESTABLISHED) {
+		mutex_lock(&configuration);
+		mutex_unlock(&configuration);
+	}
 	seq_buf_printf(&line, " id=%u", end->index);
 	if (!end->behaviour.terse)
 		show_event(&line, cm, event);

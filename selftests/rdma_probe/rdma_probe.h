@@ -63,6 +63,7 @@ extern const struct command establish_commands[];
 void pest_stop(struct endpoint *end);
 
 /* events.c */
+extern struct mutex configuration;
 int handle_event(struct rdma_cm_id *cm, struct rdma_cm_event *event);
 void set_behaviour(struct endpoint *end, const struct call *call);
 void release_handler(struct endpoint *end);

@@ -17,6 +17,7 @@ use core::{
 };
 use kernel::{
     prelude::*,
+    sync::atomic::Relaxed,
     types::NotThreadSafe, //
 };
 use rdma::{
@@ -45,20 +46,36 @@ unsafe impl Send for Cookie {}
 /// This task holds the mutex.
 pub(crate) struct HandlerLock<'a>(&'a Handle, NotThreadSafe);
 
+/// The subclasses of the handler mutex, for lockdep.
+enum Role {
+    Connection,
+    Request,
+    /// nvmet destroys its listener under a lock that the handlers of its connections take.
+    Listener,
+}
+
 /// Context: may sleep.
 impl Handle {
     pub(crate) fn lock_handler(&self) -> HandlerLock<'_> {
-        self.lock_handler_at(0)
+        self.lock_handler_as(match self.is_listener.load(Relaxed) {
+            true => Role::Listener,
+            false => Role::Connection,
+        })
+    }
+
+    /// Has lockdep take the id for a listener from now on.
+    pub(crate) fn mark_as_listener(&self) {
+        self.is_listener.store(true, Relaxed);
     }
 
     /// For a request's id, while the mutex of its listener is held.
     pub(crate) fn lock_handler_under_listener(&self) -> HandlerLock<'_> {
-        self.lock_handler_at(1)
+        self.lock_handler_as(Role::Request)
     }
 
-    fn lock_handler_at(&self, depth: c_uint) -> HandlerLock<'_> {
+    fn lock_handler_as(&self, role: Role) -> HandlerLock<'_> {
         // SAFETY: The mutex is initialised.
-        unsafe { bindings::rdma_id_lock_handler(self.as_private(), depth) };
+        unsafe { bindings::rdma_id_lock_handler(self.as_private(), role as c_uint) };
         HandlerLock(self, NotThreadSafe)
     }
 

@@ -21,6 +21,7 @@ use kernel::{
     prelude::*,
     sync::{
         aref::ARef,
+        atomic::AtomicFlag,
         Arc,
         ArcBorrow,
         Mutex,
@@ -86,6 +87,7 @@ pub(crate) struct Handle {
     #[pin]
     raw: Opaque<rdma_id_private>,
     net: ARef<Net>,
+    pub(super) is_listener: AtomicFlag,
     paths: SetOnce<KBox<PathStore>>,
     services: SetOnce<KVec<ServiceRec>>,
     #[pin]
@@ -135,6 +137,7 @@ impl Handle {
                 unsafe { bindings::rdma_id_init_handler_mutex(raw) };
             }),
             net: net.into(),
+            is_listener: AtomicFlag::new(false),
             paths: SetOnce::new(),
             services: SetOnce::new(),
             tracking <- new_mutex!(Tracking::Nameless, "rdma_cm::tracking"),

@@ -9,7 +9,7 @@ from itertools import product
 from lib.ktap import equal, includes
 from lib.network import A, B, Host, W
 from lib.rdma import MADE_UP_QPN, PORT, UD, Event, address, ib_address
-from lib.rdma_scenes import connection, querying
+from lib.rdma_scenes import connection, hang_up, querying
 from lib.system import SOAK, failing_allocations, sh
 
 GROUP = address("239.1.2.3")
@@ -57,6 +57,16 @@ def test_misuse(probe):
     equal(active.errno("connect", bare=1), EINVAL)
     active.call("destroy_qp")
     active.join(listener)
+
+
+def test_listener_is_destroyed_under_a_lock_of_its_connections(probe):
+    """It is lockdep that would object."""
+    for ip in (B.ip, "0.0.0.0"):
+        listener, active = probe.listen(B, address(ip, PORT)), probe.routed()
+        passive = active.join(listener)
+        listener.call("destroy", configuring=1)
+        hang_up(active, passive)
+        passive.call("destroy")
 
 
 def test_no_error_after_the_end(probe):

@@ -289,7 +289,8 @@ def timeouts():
             waiting, _ = start()
             results += [waiting.next_event() | dict(id=0), waiting.state, len(peer.sync())]
         # The peer's REQ sets the patience for a DREQ too, and for a REP that must not run out.
-        passive, _ = scenes.req_rcvd(probe, peer, local_timeout=19, cm_retries=2, ack_timeout=10)
+        # In the C module, the end of a short timewait can overtake the DREQ's error.
+        passive, _ = scenes.req_rcvd(probe, peer, local_timeout=19, cm_retries=2, ack_timeout=19)
         passive.call("rep")
         passive.call("notify")
         # The C module drops this event if the DREQ comes first.

@@ -34,6 +34,21 @@ int ib_cm_listen_mask(struct ib_cm_id *cm_id, __be64 service_id, __be64 service_
  */
 void ib_cm_drop_request(struct ib_cm_id *cm_id);
 
+/**
+ * ib_cm_set_timeout() - Choose how long a silent peer is waited for.
+ * @cm_id: The id of a connection whose REQ or REP has been received.
+ * @response_timeout: The wait for each answer: 4.096 us times two to this power, which
+ *	is at most 31. The path's round trip is added.
+ * @retries: How many more such waits may follow; at most 15.
+ *
+ * This replaces what the REQ said, from the next REP, LAP or DREQ on. The peer is not
+ * told.
+ *
+ * Context: Any.
+ * Return: 0 or -EINVAL.
+ */
+int ib_cm_set_timeout(struct ib_cm_id *cm_id, u8 response_timeout, u8 retries);
+
 /* In the service timeout of ib_send_cm_mra(). */
 #define IB_CM_MRA_FLAG_DELAY 0x80
 

@@ -56,6 +56,21 @@ enum rdma_qp_init_time {
  */
 int rdma_set_qp_init_time(struct rdma_cm_id *id, enum rdma_qp_init_time time);
 
+/**
+ * rdma_set_cm_timeout() - Choose how long a silent peer is waited for.
+ * @id: An id in any state. A listener passes the choice on to its requests.
+ * @response_timeout: The wait for each answer: 4.096 us times two to this power, which
+ *	is at most 31.
+ * @retries: How many more such waits may follow; at most 15.
+ *
+ * This takes the place of the module's parameters, from the id's next message on. It
+ * does not bear on iWARP.
+ *
+ * Context: Any.
+ * Return: 0 or -EINVAL.
+ */
+int rdma_set_cm_timeout(struct rdma_cm_id *id, u8 response_timeout, u8 retries);
+
 /* Further values of enum rdma_cm_event_type, for ids that use rdma_set_alt_path(). */
 #define RDMA_CM_EVENT_ALT_PATH_LOADED	0x100
 #define RDMA_CM_EVENT_ALT_PATH_ERROR	0x101

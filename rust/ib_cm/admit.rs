@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Making an id for a new REQ or SIDR_REQ: the only time that the wire causes a lasting allocation.
+//! Making an id for a new REQ or SIDR_REQ: the only message that needs memory to take effect.
 
 use crate::{
+    backlog::LatestSender,
     counters::Dropped,
     id::Id,
-    listen::Request,
+    listen::{
+        Pending,
+        Request, //
+    },
     port::Port,
     route::{
         Route,
@@ -30,10 +34,12 @@ use rdma::{
         ib::{
             stray,
             Arrival,
+            Fingerprint,
             Machine,
             Path,
             PathKind,
             Peer,
+            Purpose,
             Reject,
             RequestPaths,
             Transport, //
@@ -58,6 +64,8 @@ enum Denial {
     Reject(Dropped, RejectReason, Option<Gid>),
     NoListener,
     Conflict(Conflict),
+    /// It is a copy of one that is over.
+    Remembered,
 }
 
 impl From<Dropped> for Denial {
@@ -83,7 +91,7 @@ fn no_way_back(error: Error) -> Denial {
 
 /// A request's id and paths, complete but for its claims and its place in the listener's queue.
 struct Candidate {
-    listener: Arc<Id>,
+    pending: Pending,
     id: Arc<Id>,
     primary: Option<PathRec>,
     alternate: Option<PathRec>,
@@ -93,15 +101,21 @@ impl Port {
     /// Passes a new request to its listener, or turns it away.
     ///
     /// Context: may sleep.
-    pub(crate) fn admit(self: &Arc<Self>, packet: &Packet, mad: RecvMad) {
+    pub(crate) fn admit(
+        self: &Arc<Self>,
+        packet: &Packet,
+        mad: RecvMad,
+        latest: &mut LatestSender,
+    ) {
+        let fingerprint = self.fingerprint(&mad);
         let candidate = match &packet.message {
-            Message::Req(req) => self.examine_req(packet, req, &mad),
-            Message::SidrReq(req) => self.examine_sidr_req(packet, req, &mad),
+            Message::Req(req) => self.examine_req(packet, req, &mad, fingerprint, latest),
+            Message::SidrReq(req) => self.examine_sidr_req(packet, req, &mad, fingerprint),
             _ => return,
         };
         match candidate {
             Ok(candidate) => {
-                if let Err(reason) = candidate.queue(mad) {
+                if let Err(reason) = candidate.queue(mad, fingerprint) {
                     self.counters.count_drop(reason);
                 }
             }
@@ -118,6 +132,12 @@ impl Port {
                 holder,
             })) => self.refuse_stale(packet, &mad, &holder),
             Err(Denial::Conflict(_)) => self.counters.duplicates.count(mad.bytes()),
+            Err(Denial::Remembered) => {
+                self.counters.duplicates.count(mad.bytes());
+                if let Some(answer) = self.recall(fingerprint).flatten() {
+                    self.answer(&mad, &answer, Purpose::Echo);
+                }
+            }
         }
     }
 
@@ -127,14 +147,16 @@ impl Port {
         packet: &Packet,
         req: &Req,
         mad: &RecvMad,
+        fingerprint: Fingerprint,
+        latest: &mut LatestSender,
     ) -> Result<Candidate, Denial> {
-        self.check_unclaimed(&Claim::on(Peer::requesting(req)))?;
-        let listener = self.find_listener(req.service_id)?;
+        self.check_new(&Claim::on(Peer::requesting(req)), fingerprint)?;
+        let pending = self.find_listener(req.service_id)?;
         let transport = Transport::requested_by(req)
             .map_err(|reason| Denial::Reject(Dropped::Malformed, reason, None))?;
 
-        let back = self.way_back(mad).map_err(no_way_back)?;
-        let paths = RequestPaths::new(req, &self.arrival(mad, &back));
+        let back = latest.way_back(self, mad).map_err(no_way_back)?;
+        let paths = RequestPaths::new(req, &self.arrival(mad, back));
         let follow = |path: &Path, source, data_lid, reason| {
             let mut rec = PathRec::new(path, req.service_id, back.dmac().unwrap_or_default());
             let route = Route::resolve(&self.manager, &mut rec, source, data_lid);
@@ -157,7 +179,7 @@ impl Port {
         };
         let machine = |local_id| Machine::for_req(local_id, adapter, packet.tid, req, transport);
         Ok(Candidate {
-            listener,
+            pending,
             id: Id::publish(&self.manager, device, Some(routes), machine).map_err(no_memory)?,
             primary: Some(primary_rec),
             alternate: alternate_rec,
@@ -169,10 +191,11 @@ impl Port {
         packet: &Packet,
         req: &SidrReq,
         mad: &RecvMad,
+        fingerprint: Fingerprint,
     ) -> Result<Candidate, Denial> {
-        let listener = self.find_listener(req.service_id)?;
         let to = self.way_back(mad).map_err(no_way_back)?;
-        self.check_unclaimed(&[Claim::Resolution(to.peer(), req.request_id)])?;
+        self.check_new(&[Claim::Resolution(to.peer(), req.request_id)], fingerprint)?;
+        let pending = self.find_listener(req.service_id)?;
 
         let route = Route {
             port: self.clone(),
@@ -188,24 +211,27 @@ impl Port {
         let machine = |local_id| Machine::for_sidr_req(local_id, packet.tid, req);
         let id = Id::publish(&self.manager, self.hardware.device(), Some(routes), machine);
         Ok(Candidate {
-            listener,
+            pending,
             id: id.map_err(no_memory)?,
             primary: None,
             alternate: None,
         })
     }
 
-    fn check_unclaimed(&self, wanted: &[Claim]) -> Result<(), Denial> {
+    /// An id is entered in the history before it lets go of its claims, so those are read first.
+    fn check_new(&self, wanted: &[Claim], request: Fingerprint) -> Result<(), Denial> {
         let conflict = self.manager.tables.lock().conflict(wanted);
+        // Its QP may be in a newer connection by now, which it must not make look stale.
+        if self.recall(request).is_some() {
+            return Err(Denial::Remembered);
+        }
         conflict.map_or(Ok(()), |conflict| Err(Denial::Conflict(conflict)))
     }
 
-    fn find_listener(&self, service_id: ServiceId) -> Result<Arc<Id>, Denial> {
+    fn find_listener(&self, service_id: ServiceId) -> Result<Pending, Denial> {
         let service = Claim::Service(self.hardware.device().key(), service_id);
         let listener = self.manager.tables.lock().holder(service);
-        let listener = listener.ok_or(Denial::NoListener)?;
-        listener.inner.lock().listener.check_room()?;
-        Ok(listener)
+        Ok(Pending::at(listener.ok_or(Denial::NoListener)?)?)
     }
 
     fn arrival(&self, mad: &RecvMad, back: &AhAttr) -> Arrival {
@@ -246,15 +272,18 @@ impl Port {
 
 impl Candidate {
     /// If another port or the listener's destroy has come in between, the request counts as lost.
-    fn queue(self, mad: RecvMad) -> Result<(), Dropped> {
+    fn queue(self, mad: RecvMad, fingerprint: Fingerprint) -> Result<(), Dropped> {
         let id = self.id.clone();
-        self.try_queue(mad).inspect_err(|_| id.discard())
+        self.try_queue(mad, fingerprint)
+            .inspect_err(|_| id.discard())
     }
 
-    fn try_queue(self, mad: RecvMad) -> Result<(), Dropped> {
+    fn try_queue(self, mad: RecvMad, fingerprint: Fingerprint) -> Result<(), Dropped> {
         let room = Room::new(GFP_KERNEL).map_err(|_| Dropped::NoMemory)?;
+        let listener = self.pending.listener().clone();
         {
             let mut inner = self.id.inner.lock();
+            (inner.request, inner.pending) = (Some(fingerprint), Some(self.pending));
             let connection = *inner.machine.connection();
             let claimed = self.id.claim(&mut inner, &connection);
             self.id.settle(&mut inner);
@@ -266,6 +295,6 @@ impl Candidate {
             primary: self.primary,
             alternate: self.alternate,
         };
-        self.listener.queue_request(room, request)
+        listener.queue_request(room, request)
     }
 }

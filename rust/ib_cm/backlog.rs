@@ -4,8 +4,12 @@
 
 use crate::{
     counters::Dropped,
-    port::Port, //
+    port::{
+        Port,
+        BACKLOG, //
+    },
 };
+use core::iter;
 use kernel::{
     prelude::*,
     sync::Arc,
@@ -13,7 +17,10 @@ use kernel::{
 };
 use rdma::{
     ah::AhAttr,
-    mad::RecvMad,
+    mad::{
+        Origin,
+        RecvMad, //
+    },
     os::{
         fifo::{
             Fifo,
@@ -33,6 +40,9 @@ use rdma::{
 /// How many datagrams may wait. Further ones are dropped, to be resent.
 const MAX_BACKLOG: usize = 4096;
 
+/// How many datagrams one run of the work takes, before the timers get their turn.
+const BATCH: usize = 64;
+
 /// For how long a sender is not looked for again after a search has timed out.
 ///
 /// A search takes a second, so one host that can send but not receive would otherwise keep the
@@ -47,19 +57,40 @@ pub(crate) struct Backlog {
     held_off: [Option<((Gid, Gid), Instant)>; 8],
 }
 
-impl WorkItem for Port {
+/// The way back to the sender of a batch's previous REQ.
+///
+/// On RoCE each search is a trip through another work queue. A batch has only datagrams that came
+/// before its first search, so no result is older than the datagram that it is used for.
+#[derive(Default)]
+pub(crate) struct LatestSender(Option<(Option<Origin>, AhAttr)>);
+
+impl LatestSender {
+    /// As [`Port::way_back`], but good only for its source, its MAC address and its hop limit.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn way_back(&mut self, port: &Port, mad: &RecvMad) -> Result<&AhAttr> {
+        let origin = mad.origin().filter(|_| port.hardware.is_roce());
+        let known = match self.0.take() {
+            Some(known) if origin.is_some() && known.0 == origin => known,
+            _ => (origin, port.way_back(mad)?),
+        };
+        Ok(&self.0.insert(known).1)
+    }
+}
+
+impl WorkItem<BACKLOG> for Port {
     type Pointer = Arc<Self>;
 
     fn run(port: Arc<Self>) {
-        let mut backlog = port.backlog.lock();
-        let Some(mad) = backlog.mads.pop() else {
-            return;
-        };
-        if !backlog.mads.is_empty() {
-            port.manager.wire.enqueue(&port);
+        let waiting = port.backlog.lock().mads.len();
+        let mut latest = LatestSender::default();
+        for mad in iter::from_fn(|| port.backlog.lock().mads.pop()).take(waiting.min(BATCH)) {
+            port.finish(mad, &mut latest);
         }
-        drop(backlog);
-        port.finish(mad);
+        let backlog = port.backlog.lock();
+        if !backlog.mads.is_empty() {
+            port.manager.wire.enqueue::<_, BACKLOG>(&port);
+        }
     }
 }
 
@@ -74,7 +105,7 @@ impl Port {
             return Err(Dropped::Overrun);
         }
         backlog.mads.push(room, mad);
-        self.manager.wire.enqueue(self);
+        self.manager.wire.enqueue::<_, BACKLOG>(self);
         Ok(())
     }
 
@@ -88,7 +119,7 @@ impl Port {
         };
         let discarded = core::mem::replace(&mut *self.backlog.lock(), closed);
         drop(discarded);
-        workqueue::flush(self);
+        workqueue::flush::<_, BACKLOG>(self);
     }
 
     /// Finds the way back to the sender of `mad`. Fails with `EHOSTDOWN` while that is held off.

@@ -104,44 +104,77 @@ struct Prepared {
     buffer: Result<Option<SendBuf>>,
 }
 
+/// What a send takes.
+#[derive(Default)]
+struct Means {
+    prepared: Option<Prepared>,
+    place: Option<Place>,
+}
+
+impl Means {
+    /// Returns `route` if the step needs a buffer for it. A request that has to queue for the peer's
+    /// window is held back instead.
+    fn lacks(&mut self, id: &Arc<Id>, step: &mut Step, route: &Arc<Route>) -> Option<Arc<Route>> {
+        if step.outgoing()?.purpose == Purpose::Request && self.place.is_none() {
+            self.place = Place::take(id, route, step.next().service_id());
+            if self.place.as_ref().is_some_and(Place::was_queued) {
+                step.hold();
+                return None;
+            }
+        }
+        let ready = (self.prepared.as_ref()).is_some_and(|it| Arc::ptr_eq(&it.route, route));
+        (!ready).then(|| route.clone())
+    }
+
+    /// Posts the step's datagram, if it has one that is not held back.
+    fn send(&mut self, step: &Step, routed: bool) -> Result {
+        let Some(outgoing) = step.outgoing().filter(|_| !step.next().awaits_slot()) else {
+            return Ok(());
+        };
+        let Prepared { route, buffer } = self.prepared.as_mut().filter(|_| routed).ok_or(EINVAL)?;
+        let buffer = buffer.as_mut().map_err(|error| *error)?;
+        route.port.post(buffer, &outgoing.mad, outgoing.purpose)
+    }
+}
+
 impl Id {
     /// Feeds one input to the machine.
     ///
-    /// Context: atomic; any, for an input that sends nothing. Such an input allocates nothing.
+    /// Context: atomic; any, for an input that sends nothing. Of those, only an answer or the end of
+    /// a request allocates, for the port's history, and it does without if that fails.
     pub(crate) fn feed(
         self: &Arc<Self>,
         input: Input<'_>,
         cargo: &mut Cargo,
     ) -> Result<(), Failure> {
         // Declared first, so that an unused buffer is freed after the lock is released.
-        let mut prepared: Option<Prepared> = None;
+        let mut means = Means::default();
         loop {
             let mut inner = self.inner.lock();
             let now = self.manager.now();
-            let step = inner.machine.plan(input, now).map_err(Failure::Refused)?;
+            // A step is large, so it stays where it is made.
+            let mut planned = inner.machine.plan(input, now);
+            let step = planned.as_mut().map_err(|it| Failure::Refused(*it))?;
 
-            if let Some(outgoing) = step.outgoing() {
-                if outgoing.purpose == Purpose::Echo {
-                    cargo.echo = Some(outgoing.mad);
-                    return Ok(());
-                }
-                let route = cargo.routes.as_ref().or(inner.routes.as_ref());
-                let route = route.map(|routes| &routes.primary);
-                let ready =
-                    route.map(Arc::as_ptr) == prepared.as_ref().map(|it| Arc::as_ptr(&it.route));
-                if !ready {
-                    // Address handles are not irq-safe, and this lock is. Whatever changes while
-                    // it is released is seen by planning again.
-                    let route = route.cloned();
-                    drop(inner);
-                    prepared = route.map(|route| Prepared {
-                        buffer: route.prepare(self.handle.remote_cm_qpn()).map(Some),
-                        route,
-                    });
+            if let Some(echo) = step.outgoing().filter(|it| it.purpose == Purpose::Echo) {
+                cargo.echo = Some(echo.mad);
+                return Ok(());
+            }
+            let routes = cargo.routes.as_ref().or(inner.routes.as_ref());
+            if let Some(route) = routes.and_then(|it| means.lacks(self, step, &it.primary)) {
+                // Address handles are not irq-safe, and this lock is.
+                let version = inner.version;
+                drop(inner);
+                means.prepared = Some(Prepared {
+                    buffer: route.prepare(self.handle.remote_cm_qpn()).map(Some),
+                    route,
+                });
+                inner = self.inner.lock();
+                if inner.version != version {
                     continue;
                 }
             }
-            let result = self.perform(&mut inner, step, prepared.as_mut(), cargo, now);
+            let result = self.perform(&mut inner, step, &mut means, cargo, now);
             self.settle(&mut inner);
             return result;
         }
@@ -160,19 +193,26 @@ impl Id {
     fn perform(
         self: &Arc<Self>,
         inner: &mut Inner,
-        mut step: Step,
-        prepared: Option<&mut Prepared>,
+        step: &mut Step,
+        means: &mut Means,
         cargo: &mut Cargo,
         now: Instant,
     ) -> Result<(), Failure> {
         if !holds_claims(inner.machine.connection()) {
             self.claim(inner, step.next()).map_err(Failure::Conflict)?;
         }
-        let sent = self.send(inner, &mut step, prepared);
-        if let Err(error) = sent {
-            step = step.unsent(now).ok_or(Failure::Unsent(error))?;
+        if means.place.is_some() {
+            inner.place = means.place.take();
         }
-        inner.machine.commit(&step, &mut cargo.received);
+        let routed = cargo.routes.is_some() || inner.routes.is_some();
+        let sent = means.send(step, routed);
+        if let Err(error) = sent {
+            *step = step.unsent(now).ok_or(Failure::Unsent(error))?;
+        }
+        if let Some(routes) = cargo.routes.as_ref().or(inner.routes.as_ref()) {
+            routes.primary.pace(step, now);
+        }
+        inner.machine.commit(step, &mut cargo.received);
         if cargo.routes.is_some() {
             inner.routes = cargo.routes.take();
             inner.migrated_unasked = false;
@@ -186,28 +226,6 @@ impl Id {
             }
         }
         sent.map_err(Failure::Unsent)
-    }
-
-    /// Posts the step's datagram if it has one, or holds a request back for the peer's window.
-    fn send(
-        self: &Arc<Self>,
-        inner: &mut Inner,
-        step: &mut Step,
-        prepared: Option<&mut Prepared>,
-    ) -> Result {
-        let Some(outgoing) = step.outgoing() else {
-            return Ok(());
-        };
-        let Prepared { route, buffer } = prepared.ok_or(EINVAL)?;
-        let buffer = buffer.as_mut().map_err(|error| *error)?;
-        if outgoing.purpose == Purpose::Request {
-            inner.place = Place::take(self, route);
-            if inner.place.as_ref().is_some_and(Place::was_queued) {
-                *step = step.held();
-                return Ok(());
-            }
-        }
-        route.port.post(buffer, &outgoing.mad, outgoing.purpose)
     }
 
     /// Takes what a connection in the state of `next` must hold in the tables, unless it listens.
@@ -236,12 +254,23 @@ impl Id {
     ///
     /// Context: any.
     pub(crate) fn settle(self: &Arc<Self>, inner: &mut Inner) {
-        let connection = *inner.machine.connection();
+        inner.version = inner.version.wrapping_add(1);
+        let connection = inner.machine.connection();
         let destroyed = inner.machine.mailbox.is_closed();
-        self.handle.mirror(&connection);
+        self.handle.mirror(connection);
 
+        if !connection.state().is_pending_request() {
+            inner.pending = None;
+        }
         // An orphan must not make the peer's next connection from the same QP look stale.
-        if inner.claims.any_held() && (destroyed || !holds_claims(&connection)) {
+        if inner.claims.any_held() && (destroyed || !holds_claims(connection)) {
+            // First, so that a copy of the request finds the claim or else the history.
+            if let Some((request, routes)) = inner.request.take().zip(inner.routes.as_ref()) {
+                routes
+                    .primary
+                    .port
+                    .remember(request, inner.machine.replay());
+            }
             self.manager.tables.lock().release(&mut inner.claims);
         }
         let finished = inner.machine.is_finished();
@@ -259,6 +288,10 @@ impl Id {
             match deadline {
                 Some(deadline) => self.arm(deadline),
                 None => workqueue::disarm(self),
+            }
+            // A slot that was handed over just now has had its wake-up cancelled with the timer.
+            if inner.has_its_turn() {
+                self.wake();
             }
         }
         if inner.machine.mailbox.is_ready() || inner.listener.has_requests() {
@@ -287,11 +320,23 @@ impl Id {
         workqueue::arm(self, self.manager.now().until(deadline).0);
     }
 
+    fn arm_again(self: &Arc<Self>, inner: &Inner) {
+        if let Some(deadline) = inner.armed {
+            self.arm(deadline);
+        }
+    }
+
     /// Makes the id look at its place in the window. It need not be locked.
     ///
     /// Context: any.
     pub(crate) fn wake(self: &Arc<Self>) {
         workqueue::arm(self, 0);
+    }
+}
+
+impl Inner {
+    fn has_its_turn(&self) -> bool {
+        self.machine.connection().awaits_slot() && self.place.as_ref().is_some_and(Place::has_slot)
     }
 }
 
@@ -312,22 +357,22 @@ impl WorkItem<TIMER> for Id {
     fn run(id: Arc<Self>) {
         let input = {
             let inner = id.inner.lock();
-            if inner.routes.is_none() {
-                return;
-            }
-            let held = inner.machine.connection().awaits_slot();
-            if held && inner.place.as_ref().is_some_and(Place::has_slot) {
+            let Some(routes) = &inner.routes else { return };
+            let (connection, now) = (inner.machine.connection(), id.manager.now());
+            let needless = |flight| !routes.primary.resends_early(flight, now);
+            if inner.has_its_turn() {
                 Input::Slot
+            } else if connection.deadline().is_none_or(|deadline| now < deadline) {
+                // Woken for a slot that is no longer needed, or a fraction of a tick early.
+                return id.arm_again(&inner);
+            } else if connection.early_resend(now).is_some_and(needless) {
+                Input::Postpone
             } else {
                 Input::Timer
             }
         };
         if let Err(Failure::Refused(_)) = id.feed(input, &mut Cargo::default()) {
-            // Woken for a slot that is no longer needed, or a fraction of a tick early.
-            let inner = id.inner.lock();
-            if let Some(deadline) = inner.armed {
-                id.arm(deadline);
-            }
+            id.arm_again(&id.inner.lock());
         }
     }
 }

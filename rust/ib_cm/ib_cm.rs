@@ -5,8 +5,8 @@
 //! The protocol itself is [`rdma::proto::ib`]; this driver gives it ports, tables, timers and
 //! consumers. Contexts are named as in the [`rdma`] crate.
 //!
-//! Lock order: an id, then the tables or a port's windows. No two ids are locked at once, and no
-//! consumer is called under a lock.
+//! Lock order: an id, then the tables, a port's windows or its history. No two ids are locked at
+//! once, and no consumer is called under a lock.
 
 #![deny(unsafe_code)]
 
@@ -18,6 +18,7 @@ mod commands;
 mod counters;
 mod dispatch;
 mod exchange;
+mod history;
 mod id;
 mod lap;
 mod listen;

@@ -7,7 +7,10 @@
 
 use crate::{
     abi::Handle,
-    listen::Listener,
+    listen::{
+        Listener,
+        Pending, //
+    },
     manager::Manager,
     port::Port,
     route::Routes,
@@ -21,7 +24,10 @@ use kernel::{
     new_condvar, new_spinlock_irq,
     prelude::*,
     sync::{
-        atomic::Relaxed,
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
         Arc,
         CondVar,
         SpinLockIrq, //
@@ -44,7 +50,9 @@ use rdma::{
     proto::{
         ib::{
             Command,
-            Machine, //
+            Fingerprint,
+            Machine,
+            State, //
         },
         time::Instant,
         wire::{
@@ -80,6 +88,11 @@ pub(crate) struct Inner {
     /// The deadline that the timer is set for.
     pub(crate) armed: Option<Instant>,
     pub(crate) listener: Listener,
+    /// The request that made the id, to be remembered once it is over.
+    pub(crate) request: Option<Fingerprint>,
+    pub(crate) pending: Option<Pending>,
+    /// Counts the changes, so that a step can tell whether it is still good.
+    pub(crate) version: u32,
     /// Whether the device has left, or never had a port that we serve.
     pub(crate) device_gone: bool,
     /// Whether a LAP has shown a migration that the consumer may yet report.
@@ -97,6 +110,8 @@ pub(crate) struct Id {
     pub(crate) local_id: CommId,
     pub(crate) device: DeviceFacts,
     pub(crate) manager: Arc<Manager>,
+    /// Of a listener; see [`Pending`].
+    pub(crate) pending_requests: Atomic<u32>,
     #[pin]
     pub(crate) inner: SpinLockIrq<Inner>,
     /// Signalled when a handler returns on a destroyed id.
@@ -139,21 +154,26 @@ impl Id {
     ) -> Result<Arc<Self>> {
         let (claims, node) = (Claims::new()?, IdNode::new(GFP_KERNEL)?);
         let local_id = manager.tables.lock().reserve_id(node);
-        let inner = Inner {
-            machine: machine(local_id),
+        let machine = machine(local_id);
+        let handle = Handle::new(device, machine.connection());
+        let inner = init!(Inner {
+            machine,
             routes,
             claims,
             place: None,
             armed: None,
             listener: Listener::default(),
+            request: None,
+            pending: None,
+            version: 0,
             device_gone: false,
             migrated_unasked: false,
             orphan: false,
             published: true,
-        };
+        });
         let id = Arc::pin_init(
             pin_init!(Self {
-                handle: Handle::new(device, inner.machine.connection()),
+                handle,
                 local_id,
                 device: DeviceFacts {
                     key: device.key(),
@@ -161,6 +181,7 @@ impl Id {
                     can_flush: device.can_flush(),
                 },
                 manager: manager.clone(),
+                pending_requests: Atomic::new(0),
                 inner <- new_spinlock_irq!(inner, "ib_cm::id"),
                 handler_returned <- new_condvar!("ib_cm::handler_returned"),
                 dispatch <- new_work!("ib_cm::dispatch"),
@@ -185,6 +206,12 @@ impl Id {
     pub(crate) fn destroy(self: &Arc<Self>, drop_request: bool) {
         if !self.give_up_share() {
             return;
+        }
+        if drop_request {
+            let mut inner = self.inner.lock();
+            if inner.machine.connection().state() == State::ReqRcvd {
+                inner.request = None;
+            }
         }
         // Only the farewell's send can fail, and the step is made without it.
         let _ = self.command(Command::Destroy {

@@ -3,7 +3,10 @@
 //! Listeners: their service ids, their shares, and the requests that they have yet to announce.
 
 use crate::{
-    abi::Consumer,
+    abi::{
+        parameters,
+        Consumer, //
+    },
     counters::Dropped,
     exchange::errno,
     id::Id,
@@ -15,7 +18,10 @@ use crate::{
 };
 use kernel::{
     prelude::*,
-    sync::Arc, //
+    sync::{
+        atomic::Relaxed,
+        Arc, //
+    },
 };
 use rdma::{
     device::Device,
@@ -46,6 +52,31 @@ pub(crate) struct Request {
     pub(crate) alternate: Option<PathRec>,
 }
 
+/// Counts a request against its listener until it is established or over. Context: any.
+pub(crate) struct Pending(Arc<Id>);
+
+impl Pending {
+    /// Counts a further request for `listener`, if that has room for it.
+    pub(crate) fn at(listener: Arc<Id>) -> Result<Self, Dropped> {
+        listener.inner.lock().listener.check_room()?;
+        let others = listener.pending_requests.fetch_add(1, Relaxed);
+        let this = Self(listener);
+        (others < parameters::max_pending_requests())
+            .then_some(this)
+            .ok_or(Dropped::Overrun)
+    }
+
+    pub(crate) fn listener(&self) -> &Arc<Id> {
+        &self.0
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        self.0.pending_requests.fetch_sub(1, Relaxed);
+    }
+}
+
 /// The part of an id that only a listener uses. Context: any.
 #[derive(Default)]
 pub(crate) struct Listener {
@@ -64,7 +95,7 @@ impl Listener {
     }
 
     /// Returns why a request cannot be queued, if there is a reason.
-    pub(crate) fn check_room(&self) -> Result<(), Dropped> {
+    fn check_room(&self) -> Result<(), Dropped> {
         if self.shares == 0 {
             Err(Dropped::NoListener)
         } else if self.requests.len() >= MAX_REQUESTS {

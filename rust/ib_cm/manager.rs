@@ -27,7 +27,10 @@ use kernel::{
 use rdma::{
     client::Client,
     device::Device,
-    os::workqueue::WorkQueue,
+    os::{
+        random_u32,
+        workqueue::WorkQueue, //
+    },
     proto::time::Instant, //
 };
 
@@ -49,6 +52,8 @@ pub(crate) struct Manager {
     pub(crate) wire: WorkQueue,
     /// How many destroyed ids are still resending a DREQ.
     pub(crate) orphans: Atomic<usize>,
+    /// For the fingerprints of requests.
+    pub(crate) secret: u64,
     epoch: time::Instant<Monotonic>,
 }
 
@@ -140,6 +145,7 @@ impl Instance {
                 events: WorkQueue::per_cpu(c"ib_cm", HANDLERS_PER_CPU)?,
                 wire: WorkQueue::per_cpu(c"ib_cm_wire", UNLIMITED)?,
                 orphans: Atomic::new(0),
+                secret: (u64::from(random_u32()) << 32) | u64::from(random_u32()),
                 epoch: time::Instant::now(),
             }),
             GFP_KERNEL,

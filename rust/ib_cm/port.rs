@@ -5,6 +5,7 @@
 use crate::{
     backlog::Backlog,
     counters::Counters,
+    history::History,
     id::Id,
     manager::Manager,
     windows::Windows, //
@@ -24,8 +25,11 @@ use kernel::{
         SpinLockIrq, //
     },
     workqueue::{
+        impl_has_delayed_work,
         impl_has_work,
+        new_delayed_work,
         new_work,
+        DelayedWork,
         Work, //
     },
 };
@@ -55,6 +59,12 @@ use rdma::{
 /// The QP of a connection manager that has not been redirected.
 pub(crate) const CM_QPN: u32 = 1;
 
+/// The work that takes datagrams from the backlog.
+pub(crate) const BACKLOG: u64 = 0;
+
+/// The work that ages the history.
+pub(crate) const SWEEP: u64 = 1;
+
 /// The MAD layer would queue sends without end for an adapter that has stopped taking them.
 const MAX_PENDING_SENDS: usize = 16384;
 
@@ -77,11 +87,19 @@ pub(crate) struct Port {
     #[pin]
     pub(crate) backlog: SpinLock<Backlog>,
     #[pin]
-    backlog_work: Work<Port>,
+    backlog_work: Work<Port, BACKLOG>,
+    #[pin]
+    pub(crate) history: SpinLockIrq<History>,
+    #[pin]
+    sweep: DelayedWork<Port, SWEEP>,
 }
 
 impl_has_work! {
-    impl HasWork<Self> for Port { self.backlog_work }
+    impl HasWork<Self, BACKLOG> for Port { self.backlog_work }
+}
+
+impl_has_delayed_work! {
+    impl HasDelayedWork<Self, SWEEP> for Port { self.sweep }
 }
 
 impl Port {
@@ -170,6 +188,8 @@ impl Attachment {
                 windows <- new_spinlock_irq!(Windows::default(), "ib_cm::windows"),
                 backlog <- new_spinlock!(Backlog::default(), "ib_cm::backlog"),
                 backlog_work <- new_work!("ib_cm::backlog_work"),
+                history <- new_spinlock_irq!(History::new(), "ib_cm::history"),
+                sweep <- new_delayed_work!("ib_cm::sweep"),
             }),
             GFP_KERNEL,
         )?;
@@ -220,6 +240,7 @@ impl Drop for Attachment {
             agent.revoke();
         }
         self.port.close_backlog();
+        self.port.close_history();
         // An id that takes up a route is settled under its lock. So it either sees this, or is
         // found with the route by the sweep.
         self.port.detached.store(true, Relaxed);

@@ -2,11 +2,12 @@
 
 //! What becomes of a received datagram.
 //!
-//! A message that simply moves an id is dealt with in the MAD layer's callback, with no allocation.
+//! A message that simply moves an id is dealt with in the MAD layer's callback, and needs no memory.
 //! Any other needs the way back to its sender, which can take a second to find, and so goes through
 //! the port's backlog. There it is looked at afresh, in order of arrival.
 
 use crate::{
+    backlog::LatestSender,
     counters::Dropped,
     exchange::{
         Cargo,
@@ -110,6 +111,11 @@ impl Port {
         let result = id.feed(Input::Received(packet), &mut cargo);
         let mad = cargo.received?;
         let leftover = match result {
+            Ok(()) if packet.message.kind() == Kind::Mra => {
+                // It has moved the deadline again, and raised no event.
+                self.counters.duplicates.count(mad.bytes());
+                return None;
+            }
             Ok(()) | Err(Failure::Unsent(_)) => Leftover::Echo(cargo.echo?),
             Err(Failure::Refused(Refusal::Stray)) => Leftover::Unclaimed,
             Err(Failure::Conflict(Conflict {
@@ -131,7 +137,7 @@ impl Port {
     /// Deals with a datagram from the backlog.
     ///
     /// Context: may sleep.
-    pub(crate) fn finish(self: &Arc<Self>, mad: RecvMad) {
+    pub(crate) fn finish(self: &Arc<Self>, mad: RecvMad, latest: &mut LatestSender) {
         let packet = match Packet::parse(mad.bytes()) {
             Ok(packet) => packet,
             Err(error) => {
@@ -151,7 +157,7 @@ impl Port {
                 self.answer(&mad, &answer, Purpose::Echo);
             }
             (Leftover::Stale(holder), _) => self.refuse_stale(&packet, &mad, &holder),
-            (Leftover::Unclaimed, Kind::Req | Kind::SidrReq) => self.admit(&packet, mad),
+            (Leftover::Unclaimed, Kind::Req | Kind::SidrReq) => self.admit(&packet, mad, latest),
             (Leftover::Unclaimed, kind) => {
                 if kind == Kind::Dreq {
                     // Most likely our DREP was lost, and the id has been destroyed since.

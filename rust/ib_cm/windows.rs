@@ -19,14 +19,21 @@ use rdma::{
         Room,
         Ticket, //
     },
-    proto::pacing::Window,
+    proto::{
+        pacing::{
+            Lane,
+            Turn,
+            Window,
+            LANES, //
+        },
+        wire::ServiceId,
+    },
 };
 
 #[derive(Default)]
 struct Peer {
     window: Window,
-    /// Empty unless the window is full.
-    waiting: Fifo<Arc<Id>>,
+    waiting: [Fifo<Arc<Id>>; LANES],
 }
 
 /// The peers of a port that have a request unanswered; there are no more of them than ids.
@@ -38,6 +45,7 @@ pub(crate) struct Windows(RBTree<PeerAddress, Peer>);
 /// Context: any, except for [`Place::take`].
 pub(crate) struct Place {
     route: Arc<Route>,
+    lane: Lane,
     /// `None` if the slot was free at once.
     ticket: Option<Ticket>,
 }
@@ -47,7 +55,7 @@ impl Place {
     /// turn. Without the memory to do either, the request had better go unpaced than fail.
     ///
     /// Context: atomic.
-    pub(crate) fn take(id: &Arc<Id>, route: &Arc<Route>) -> Option<Self> {
+    pub(crate) fn take(id: &Arc<Id>, route: &Arc<Route>, service: ServiceId) -> Option<Self> {
         let flags = GFP_ATOMIC | __GFP_NOWARN;
         let address = route.to.peer();
         let mut windows = route.port.windows.lock();
@@ -58,13 +66,17 @@ impl Place {
                 .ok()?;
         }
         let peer = windows.0.get_mut(&address)?;
-        let ticket = if peer.window.try_acquire() {
-            None
-        } else {
-            Some(peer.waiting.push(Room::new(flags).ok()?, id.clone()))
+        let (lane, turn) = peer.window.enter(service);
+        let ticket = match turn {
+            Turn::Now => None,
+            Turn::Later => {
+                let room = Room::new(flags).inspect_err(|_| peer.window.withdraw(lane));
+                Some(peer.waiting[lane.index()].push(room.ok()?, id.clone()))
+            }
         };
         Some(Self {
             route: route.clone(),
+            lane,
             ticket,
         })
     }
@@ -79,7 +91,7 @@ impl Place {
         let peer = windows.0.get(&self.route.to.peer());
         !peer
             .zip(self.ticket)
-            .is_some_and(|(peer, ticket)| peer.waiting.contains(ticket))
+            .is_some_and(|(peer, ticket)| peer.waiting[self.lane.index()].contains(ticket))
     }
 }
 
@@ -90,18 +102,14 @@ impl Drop for Place {
         let Some(peer) = windows.0.get_mut(&address) else {
             return;
         };
-        if self
-            .ticket
-            .and_then(|ticket| peer.waiting.remove(ticket))
-            .is_some()
-        {
-            return;
+        let queue = &mut peer.waiting[self.lane.index()];
+        if (self.ticket).is_some_and(|ticket| queue.remove(ticket).is_some()) {
+            peer.window.withdraw(self.lane);
+        } else if let Some(lane) = peer.window.release(self.lane) {
+            if let Some(next) = peer.waiting[lane.index()].pop() {
+                next.wake();
+            }
         }
-        if let Some(next) = peer.waiting.pop() {
-            next.wake();
-            return;
-        }
-        peer.window.release();
         if peer.window.is_idle() {
             windows.0.remove(&address);
         }

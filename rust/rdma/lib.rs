@@ -21,6 +21,8 @@ pub mod mad;
 #[path = "../macros/optional.rs"]
 mod optional;
 pub mod os;
+#[path = "../macros/parameters.rs"]
+mod parameters;
 pub mod path;
 pub mod roce;
 pub mod sa;

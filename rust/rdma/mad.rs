@@ -238,6 +238,16 @@ impl Drop for SendBuf {
     }
 }
 
+/// All that decides the local address and the next hop of an answer on RoCE.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Origin {
+    addresses: (Gid, Gid),
+    vlan: Option<u16>,
+    /// RoCE v1 or v2 as the adapter reports it; otherwise the next header tells.
+    network: Option<u8>,
+    next_header: u8,
+}
+
 /// A received datagram. It does not depend on its agent, and may be dropped in any context.
 ///
 /// # Invariants
@@ -302,6 +312,21 @@ impl RecvMad {
             bindings::ib_get_gids_from_rdma_hdr(header, network, &mut source, &mut destination)
         };
         (status == 0).then(|| (gid::from_raw(source), gid::from_raw(destination)))
+    }
+
+    /// Returns where it came from, if it has a global header.
+    ///
+    /// Context: any.
+    pub fn origin(&self) -> Option<Origin> {
+        let wc = self.completion();
+        let has = |flag| wc.wc_flags & flag as c_int != 0;
+        Some(Origin {
+            addresses: self.addresses()?,
+            vlan: has(bindings::IB_WC_WITH_VLAN).then_some(wc.vlan_id),
+            network: has(bindings::IB_WC_WITH_NETWORK_HDR_TYPE).then_some(wc.network_hdr_type),
+            // SAFETY: The header is part of the receive.
+            next_header: unsafe { (*self.grh()).next_hdr },
+        })
     }
 
     /// Returns the LID that it came from.

@@ -129,6 +129,7 @@ impl Id {
         self.ready_qp(lower, terms.depths)?;
         match lower {
             Lower::Ib(ib) => {
+                self.pass_timeout_down();
                 ib.reply(self.psn, &terms)?;
                 self.inner.lock().depths.agreed = Some(terms.depths);
             }
@@ -152,6 +153,7 @@ impl Id {
             }
         };
         self.ready_qp(lower, depths)?;
+        self.pass_timeout_down();
         ib.confirm()?;
         self.inner.lock().depths.agreed = Some(depths);
         Ok(depths)

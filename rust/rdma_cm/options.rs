@@ -3,7 +3,11 @@
 //! What a consumer can set on an id. Context: any, unless stated.
 
 use crate::{
-    abi::QpType,
+    abi::{
+        parameters,
+        Lower,
+        QpType, //
+    },
     id::Id, //
 };
 use kernel::prelude::*;
@@ -14,7 +18,10 @@ use rdma::{
         RDMA_NODE_UNSPECIFIED, //
     },
     device::Device,
-    proto::cma::State,
+    proto::{
+        cma::State,
+        ib::Timeout, //
+    },
 };
 
 /// When a connected QP enters INIT.
@@ -37,6 +44,7 @@ pub(crate) struct Options {
     pub(crate) knows_migration: bool,
     pub(crate) backlog: c_int,
     node_type: Option<u8>,
+    cm_timeout: Option<Timeout>,
 }
 
 impl Options {
@@ -45,8 +53,17 @@ impl Options {
         Self {
             init_time: self.init_time,
             knows_migration: self.knows_migration,
+            cm_timeout: self.cm_timeout,
             ..Self::default()
         }
+    }
+
+    /// Returns the timeout chosen for the id, or else for the system if that has been changed.
+    pub(crate) fn chosen_timeout(&self) -> Option<Timeout> {
+        let (response, retries) = (parameters::response_timeout(), parameters::max_retries());
+        let system = Timeout::new(response as u8, retries as u8);
+        self.cm_timeout
+            .or(system.filter(|&it| it != Timeout::USUAL))
     }
 
     /// Returns whether the id may be bound to `device`.
@@ -77,6 +94,22 @@ impl Id {
     pub(crate) fn set_ack_timeout(&self, timeout: u8) -> Result {
         let sends = [QpType::RC, QpType::XRC_INITIATOR].contains(&self.handle.qp_type());
         self.configure(|_| sends, |it| it.ack_timeout = Some(timeout))
+    }
+
+    pub(crate) fn set_cm_timeout(&self, response: u8, retries: u8) -> Result {
+        self.inner.lock().options.cm_timeout = Some(Timeout::new(response, retries).ok_or(EINVAL)?);
+        self.pass_timeout_down();
+        Ok(())
+    }
+
+    /// Has a chosen timeout prevail over that of the REQ, once the peer's REQ or REP is there.
+    pub(crate) fn pass_timeout_down(&self) {
+        let Some(timeout) = self.options().chosen_timeout() else {
+            return;
+        };
+        if let Some(Lower::Ib(lower)) = self.lower.borrow().as_deref() {
+            lower.set_timeout(timeout);
+        }
     }
 
     pub(crate) fn set_min_rnr_timer(&self, timer: u8) -> Result {

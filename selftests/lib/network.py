@@ -6,7 +6,7 @@ import re
 import socket
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -96,14 +96,20 @@ class Host:
         yield
         wait_until(lambda: self.counter(name) >= wanted, f"{name} to be counted")
 
-    @contextmanager
-    def dropping(self, kind: str, first: int = 999_999) -> Iterator[Callable[[], int]]:
-        """Drops the first messages of one kind that come to this host, and requires that one did.
+    def dropping(self, kind: str, first: int = 999_999) -> AbstractContextManager[Callable[[], int]]:
+        """Drops the first messages of one kind that come to this host."""
+        # Bit 352 of a UDP datagram is the MAD's attribute id.
+        return self._filtering(f"@th,352,16 {ATTRIBUTES[kind]} numgen inc mod 1000000 < {first}", kind)
 
-        Yields a function that returns how many were dropped.
-        """
-        # Bits 104 and 352 of a UDP datagram are the destination QP and the MAD's attribute id.
-        rule = f"udp dport 4791 @th,104,24 1 @th,352,16 {ATTRIBUTES[kind]} numgen inc mod 1000000 < {first}"
+    def losing(self, percent: int) -> AbstractContextManager[Callable[[], int]]:
+        """Drops a share of the messages that come to this host, at random."""
+        return self._filtering(f"numgen random mod 100 < {percent}", "message")
+
+    @contextmanager
+    def _filtering(self, condition: str, kind: str) -> Iterator[Callable[[], int]]:
+        """Yields a function that returns how many messages were dropped, and requires that one was."""
+        # Bit 104 is the destination QP.
+        rule = f"udp dport 4791 @th,104,24 1 {condition}"
         self.sh(f"nft 'table inet loss {{ chain in {{ type filter hook input priority 0; {rule} counter drop; }}; }}'")
 
         def dropped() -> int:

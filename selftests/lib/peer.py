@@ -5,11 +5,12 @@ import itertools
 import socket
 import struct
 import zlib
+from contextlib import ExitStack
 from typing import Any, Self
 
 from . import mad
 from .network import A, B, gid
-from .system import PATIENCE
+from .system import PATIENCE, loaded_cm, parameters
 
 PORT = 4791
 GUID = 0x1122334455667788
@@ -22,9 +23,16 @@ type Message = dict[str, Any]
 
 
 class Peer:
-    """Host B must have no RDMA device, which would own the port."""
+    """Host B must have no RDMA device, which would own the port.
+
+    A script is slow and expects each message once, so our ib_cm keeps to the fixed timing meanwhile.
+    """
+
+    serials = itertools.count(1)
 
     def __init__(self, address: str = B.ip) -> None:
+        self.serial = next(self.serials)
+        self.undo = ExitStack()
         self.address = address
         self.ipv6 = ":" in address
         self.target = A.ip6 if self.ipv6 else A.ip
@@ -41,10 +49,13 @@ class Peer:
         self.log: list[Message] = []
 
     def __enter__(self) -> Self:
+        if loaded_cm() == "rust":
+            self.undo.enter_context(parameters("ib_cm", early_resend=0))
         return self
 
     def __exit__(self, *_: object) -> None:
         self.socket.close()
+        self.undo.close()
 
     def _icrc(self, payload: bytes) -> bytes:
         """Fields that may change on the way count as all ones."""
@@ -66,7 +77,9 @@ class Peer:
         self.socket.sendto(self.packet(datagram), (self.target, PORT))
 
     def send(self, kind: str, **fields: Any) -> Message:
-        self.send_bytes(mad.encode(kind, **fields))
+        datagram = mad.encode(kind, **fields)
+        # In a reserved field, so that a request is no copy of an earlier peer's with the same ids.
+        self.send_bytes(datagram[:18] + self.serial.to_bytes(2) + datagram[20:])
         return fields | {"kind": kind}
 
     def resend(self, message: Message) -> None:

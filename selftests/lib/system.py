@@ -94,6 +94,20 @@ def stock_cm() -> AbstractContextManager[None]:
     return stock("ib_cm", users="cm_probe")
 
 
+@contextmanager
+def parameters(module: str, **values: int) -> Iterator[None]:
+    """Changes a module's parameters for the length of the block."""
+    files = {Path(f"/sys/module/{module}/parameters/{name}"): value for name, value in values.items()}
+    before = {file: file.read_text() for file in files}
+    try:
+        for file, value in files.items():
+            file.write_text(str(value))
+        yield
+    finally:
+        for file, text in before.items():
+            file.write_text(text)
+
+
 def leaks() -> str:
     """Returns kmemleak's report."""
     control = Path("/sys/kernel/debug/kmemleak")

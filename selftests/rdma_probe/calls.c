@@ -268,6 +268,14 @@ static int set_qp_init_time(struct call *call)
 	return additions.set_qp_init_time(call->cm, ARG("value", 0));
 }
 
+static int set_cm_timeout(struct call *call)
+{
+	if (!additions.set_cm_timeout)
+		return -ENOPKG;
+	guard(irqsave)();
+	return additions.set_cm_timeout(call->cm, ARG("timeout", 0), ARG("retries", 0));
+}
+
 static int read_depths(struct call *call)
 {
 	u8 ord, ird;
@@ -312,6 +320,7 @@ const struct command cm_commands[] = {
 	{ "leave", leave },
 	{ "service_id", service_id },
 	{ "set_qp_init_time", set_qp_init_time },
+	{ "set_cm_timeout", set_cm_timeout },
 	{ "read_depths", read_depths },
 	{}
 };

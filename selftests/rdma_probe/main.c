@@ -105,6 +105,8 @@ static void put_additions(void)
 		symbol_put(rdma_get_read_depths);
 	if (additions.set_qp_init_time)
 		symbol_put(rdma_set_qp_init_time);
+	if (additions.set_cm_timeout)
+		symbol_put(rdma_set_cm_timeout);
 }
 
 static int __init rdma_probe_init(void)
@@ -116,6 +118,7 @@ static int __init rdma_probe_init(void)
 	additions.establish = symbol_get(rdma_establish);
 	additions.get_read_depths = symbol_get(rdma_get_read_depths);
 	additions.set_qp_init_time = symbol_get(rdma_set_qp_init_time);
+	additions.set_cm_timeout = symbol_get(rdma_set_cm_timeout);
 	ret = probe_register(&channel);
 	if (ret) {
 		put_additions();

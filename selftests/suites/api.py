@@ -282,7 +282,7 @@ def test_first_timeout_frees_a_slot(probe, peer):
 def test_held_dreq_is_sent_when_the_peers_crosses_it(probe, peer):
     active, rtu = scenes.connected(probe, peer)
     for _ in range(WINDOW):
-        probe.create().call("req", **A_TO_B, remote_timeout=26)
+        probe.create().call("req", **A_TO_B, service=SERVICE, remote_timeout=26)
     active.call("dreq")
     equal(set(kinds(peer.sync())), {"req"})
     scenes.disconnect(peer, rtu)

@@ -2,15 +2,16 @@
 """Each kind of message is dropped once between two hosts, and both ends still finish right."""
 
 from contextlib import contextmanager
+from itertools import product
 
 from lib import ktap, network
 from lib.ktap import equal, includes
 from lib.network import A, B
-from lib.probe import Event, Probe, State
-from lib.scenes import A_TO_B, SERVICE
-from lib.system import wait_until
+from lib.probe import Event, Probe, State, path
+from lib.scenes import A_TO_B, SERVICE, WINDOW
+from lib.system import parameters, wait_until
 
-# Two seconds between tries, and half a minute in all.
+# At most two seconds between tries, and half a minute in all.
 TIMING = dict(remote_timeout=19, local_timeout=19, cm_retries=15)
 
 
@@ -20,8 +21,8 @@ def hosts():
         yield probe.create(A), probe.listen(SERVICE, B)
 
 
-def request(active, listener):
-    active.call("req", service=SERVICE, **A_TO_B | TIMING)
+def request(active, listener, **timing):
+    active.call("req", service=SERVICE, **A_TO_B | TIMING | timing)
     return listener.next_request()
 
 
@@ -79,10 +80,27 @@ def test_rej_of_req(active, listener):
     with A.dropping("rej", first=1):
         first = request(active, listener)
         first.call("rej", data=b"no")
-        second = listener.next_request()
-        second.call("rej", data=b"no")
         includes(active.expect(Event.REJ), reason=28, data=b"no")
-    assert_idle(active, first, second)
+    assert_idle(active, first)
+    equal(listener.pending(), [])
+
+
+def answer_lost_after_an_mra(kind, event):
+    def test(active, listener):
+        """With minutes between regular resends, only early ones can do it."""
+        with A.dropping(kind, first=1):
+            passive = request(active, listener, remote_timeout=26, local_timeout=26)
+            passive.call("mra")
+            active.expect(Event.MRA)
+            passive.call(kind)
+            active.expect(event)
+        equal(listener.pending(), [])
+
+    return test
+
+
+test_rep_after_an_mra = answer_lost_after_an_mra("rep", Event.REP)
+test_rej_after_an_mra = answer_lost_after_an_mra("rej", Event.REJ)
 
 
 def test_rej_of_rep(active, listener):
@@ -105,24 +123,37 @@ def test_dreq_of_a_destroyed_id(active, listener):
     wait_until(lambda: passive.state == State.IDLE, "the end of timewait")
 
 
-def resolve(active, listener, answers):
+def resolve(active, listener):
     active.call("sidr_req", service=SERVICE, timeout_ms=2000, **A_TO_B)
-    passives = []
-    for _ in range(answers):
-        passives.append(listener.next_request(Event.SIDR_REQ))
-        passives[-1].call("sidr_rep", qpn=5, qkey=6)
+    passive = listener.next_request(Event.SIDR_REQ)
+    passive.call("sidr_rep", qpn=5, qkey=6)
     includes(active.expect(Event.SIDR_REP), status=0, qpn=5, qkey=6)
-    assert_idle(active, *passives)
+    assert_idle(active, passive)
+    equal(listener.pending(), [])
 
 
 def test_sidr_req(active, listener):
     with B.dropping("sidr_req", first=1):
-        resolve(active, listener, answers=1)
+        resolve(active, listener)
 
 
 def test_sidr_rep(active, listener):
     with A.dropping("sidr_rep", first=1):
-        resolve(active, listener, answers=2)
+        resolve(active, listener)
+
+
+def test_two_hosts_fill_their_windows(active, listener):
+    """With the fixed timing no resend frees a slot, and each REP must pass a queue of REQs."""
+    probe, actives = active.probe, []
+    listeners = listener, probe.listen(SERVICE, A)
+    with parameters("ib_cm", early_resend=0):
+        for qpn, (here, there) in product(range(1, WINDOW + 20), ((A, B), (B, A))):
+            actives.append(probe.create(here))
+            actives[-1].call("req", service=SERVICE, qpn=qpn, remote_timeout=26, **path(here.ip, there.ip))
+        for qpn in range(1000, 1000 + len(actives)):
+            listeners[qpn % 2].next_request().call("rep", qpn=qpn)
+        for end in actives:
+            end.expect(Event.REP)
 
 
 if __name__ == "__main__":

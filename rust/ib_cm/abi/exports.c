@@ -23,6 +23,7 @@ EXPORT_SYMBOL(ibcm_reject_msg);
 
 EXPORT_SYMBOL_GPL(ib_cm_drop_request);
 EXPORT_SYMBOL_GPL(ib_cm_listen_mask);
+EXPORT_SYMBOL_GPL(ib_cm_set_timeout);
 EXPORT_SYMBOL_GPL(ib_send_cm_apr);
 EXPORT_SYMBOL_GPL(ib_send_cm_lap);
 EXPORT_SYMBOL_GPL(ib_send_cm_mra);

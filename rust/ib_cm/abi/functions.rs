@@ -32,7 +32,8 @@ use rdma::{
             Delay,
             LoadOutcome,
             Reject,
-            Services, //
+            Services,
+            Timeout, //
         },
         time::TimeCode,
         wire::{
@@ -84,6 +85,16 @@ rdma::c_functions! {
         let services = Services::masked(ServiceId(u64::from_be(service_id)), u64::from_be(mask));
         // SAFETY: The contract above.
         unsafe { with_id(id, |id| id.listen(services)) }
+    }
+
+    /// Context: any.
+    unsafe fn ib_cm_set_timeout(id: *mut ib_cm_id, response_timeout: u8, retries: u8) -> c_int {
+        let set = |id: &Arc<Id>| {
+            let timeout = Timeout::new(response_timeout, retries).ok_or(EINVAL)?;
+            id.command(Command::SetTimeout(timeout))
+        };
+        // SAFETY: The contract above.
+        unsafe { with_id(id, set) }
     }
 
     /// Context: any.

@@ -14,6 +14,10 @@ pub(crate) use handle::{
     Handle, //
 };
 
+pub(crate) mod parameters {
+    rdma::parameters!(ib_cm: early_resend, mra_limit_ms, max_pending_requests);
+}
+
 use crate::manager::Manager;
 use kernel::{
     prelude::*,

@@ -77,6 +77,8 @@ pub enum Command<'a> {
     Establish,
     /// The QP has moved to the alternate path. Sends nothing.
     Migrate,
+    /// Replace the REQ's timing, from the next message on. Sends nothing.
+    SetTimeout(Timeout),
     /// Close the mailbox, and tell the peer whatever it is still owed.
     Destroy {
         /// Leave a new connection request unanswered, so that the peer sends it again.
@@ -109,6 +111,7 @@ impl Connection {
             Command::AnswerResolve(params) => self.answer_resolve(params, now),
             Command::Establish => self.establish(now),
             Command::Migrate => self.migrate(),
+            Command::SetTimeout(timeout) => self.set_timeout(timeout),
             Command::Destroy {
                 drop_request,
                 linger,
@@ -337,6 +340,17 @@ impl Connection {
             .reporting(Report::Notice(Notice::UserEstablished)))
     }
 
+    fn set_timeout(&self, timeout: Timeout) -> Plan {
+        if !self.state.is_paired() {
+            return Err(Refusal::WrongState);
+        }
+        let timing = Timing {
+            interval: timeout.response.millis() + self.ack_timeout.millis(),
+            retries: timeout.retries,
+        };
+        Ok(Step::to(Self { timing, ..*self }))
+    }
+
     fn delay(&self, params: &Delay, now: Instant) -> Plan {
         let (subject, next) = if self.lap_state == LapState::Rcvd {
             let lap_state = LapState::MraSent;
@@ -386,6 +400,7 @@ impl Connection {
             // Past the window: the port may be about to go, and the peer must get one chance.
             Established => orphan.disconnect(&Bytes::default(), Purpose::First, now),
             DreqSent if self.wait == Wait::Slot => orphan.plan_slot(last_sent, now),
+            DreqSent if orphan.timing == self.timing => Ok(Step::to(*self)),
             DreqSent => Ok(Step::to(orphan).awaiting_answer(now)),
             DreqRcvd => self.confirm_disconnect(&Bytes::default(), now),
             SidrReqRcvd => self.answer_resolve(&Resolution::failure(SidrStatus::REJECT), now),

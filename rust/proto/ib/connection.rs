@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     pacing::{
+        Flight,
         Schedule,
         Timing, //
     },
@@ -130,6 +131,8 @@ pub struct Connection {
     pub(super) timing: Timing,
     pub(super) adapter: Adapter,
     pub(super) local_id: CommId,
+    /// How often the id has been used, which tells the answers to one request from the next one's.
+    pub(super) uses: u32,
     pub(super) peer: Peer,
     /// Whether this end sent the REQ.
     pub(super) connected_actively: bool,
@@ -193,6 +196,19 @@ impl Connection {
         }
     }
 
+    /// Returns the message whose resend is due and can be [put off](super::Input::Postpone).
+    pub fn early_resend(&self, now: Instant) -> Option<Flight> {
+        let schedule = self.schedule()?;
+        schedule.postponed(now).map(|_| schedule.flight())
+    }
+
+    pub(super) fn schedule(&self) -> Option<Schedule> {
+        match self.wait {
+            Wait::Answer(schedule) => Some(schedule),
+            Wait::Nothing | Wait::Slot | Wait::Drain(_) => None,
+        }
+    }
+
     /// Returns whether a request is waiting for [`Input::Slot`](super::Input::Slot).
     pub fn awaits_slot(&self) -> bool {
         self.wait == Wait::Slot
@@ -239,6 +255,7 @@ impl Connection {
     pub(super) fn opened(&self, trigger: Trigger) -> Result<Self, Refusal> {
         Ok(Self {
             state: self.state.after(trigger).ok_or(Refusal::WrongState)?,
+            uses: self.uses.wrapping_add(1),
             ..Self::unused(self.local_id)
         })
     }
@@ -254,6 +271,7 @@ impl Connection {
 
     /// Returns the id of a transaction that this end opens.
     pub(super) fn own_tid(&self) -> Tid {
-        Tid((u64::from(self.adapter.tid_prefix) << 32) | u64::from(self.local_id.0))
+        let low = self.local_id.0 ^ self.uses.wrapping_sub(1).reverse_bits();
+        Tid((u64::from(self.adapter.tid_prefix) << 32) | u64::from(low))
     }
 }

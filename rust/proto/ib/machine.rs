@@ -32,6 +32,8 @@ pub enum Input<'a> {
     Proposed(&'a Packet, Result<(), AprStatus>),
     /// [`Connection::deadline`] may have passed.
     Timer,
+    /// As `Timer`, but the peer's pace is against a [`Connection::early_resend`].
+    Postpone,
     /// The peer's window has room for the request that was held back.
     Slot,
 }
@@ -120,26 +122,32 @@ impl<M> Machine<M> {
     }
 
     /// Works out what `input` would do, changing nothing.
+    #[inline(always)]
     pub fn plan(&self, input: Input<'_>, now: Instant) -> Result<Step, Refusal> {
         let closed = self.mailbox.is_closed();
-        let step = match input {
+        let mut planned = match input {
             Input::Command(_) if closed => Err(Refusal::WrongState),
             Input::Command(command) => self.connection.plan_command(command, &self.last_sent, now),
             Input::Received(packet) => self.plan_received(packet, Ok(()), now),
             Input::Proposed(packet, usable) => self.plan_received(packet, usable, now),
             Input::Timer => self.connection.plan_timer(&self.last_sent, now),
+            Input::Postpone => self.connection.plan_postponement(now),
             Input::Slot => self.connection.plan_slot(&self.last_sent, now),
-        }?;
-        if closed || step.closes {
-            return Ok(step.orphaned());
+        };
+        // Changed in place, since a step is large.
+        match &mut planned {
+            Ok(step) if closed || step.closes => step.orphan(),
+            Ok(step) if !self.has_room_for(step) => planned = Err(Refusal::NoRoom),
+            _ => (),
         }
-        // Only a step that opens an exchange can fail this: every other one uses up no more room
-        // than the state before it had reserved.
+        planned
+    }
+
+    /// Only a step that opens an exchange can lack it: every other one uses up no more room than
+    /// the state before it had reserved.
+    fn has_room_for(&self, step: &Step) -> bool {
         let ahead = step.next.state.events_ahead() + step.next.lap_state.events_ahead();
-        if usize::from(step.report.is_some()) + ahead > self.mailbox.room() {
-            return Err(Refusal::NoRoom);
-        }
-        Ok(step)
+        usize::from(step.report.is_some()) + ahead <= self.mailbox.room()
     }
 
     /// Makes a step just planned. If it reports a message, the datagram is taken from `received`.

@@ -15,6 +15,7 @@ mod params;
 mod path;
 mod qp;
 mod receive;
+mod replay;
 mod services;
 mod state;
 mod step;
@@ -48,6 +49,10 @@ pub use path::{
 };
 pub use qp::*;
 pub use receive::Addressee;
+pub use replay::{
+    Fingerprint,
+    REMEMBERED_FOR, //
+};
 pub use services::Services;
 pub use state::{
     State,

@@ -42,6 +42,31 @@ pub struct Offer {
     pub ece: Ece,
 }
 
+/// How long a silent peer is waited for, in the terms of a REQ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timeout {
+    /// The wait for each answer, apart from its way through the fabric.
+    pub response: TimeCode,
+    /// How many more such waits may follow.
+    pub retries: u8,
+}
+
+impl Timeout {
+    /// That of the C `rdma_cm`: 16 waits of about four seconds.
+    pub const USUAL: Self = Self {
+        response: TimeCode::new(20),
+        retries: 15,
+    };
+
+    /// Returns `None` for values that a REQ has no room for.
+    pub fn new(response: u8, retries: u8) -> Option<Self> {
+        (response < 32 && retries < 16).then_some(Self {
+            response: TimeCode::new(response),
+            retries,
+        })
+    }
+}
+
 /// The contents of a REQ.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Connect {

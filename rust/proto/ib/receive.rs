@@ -72,10 +72,10 @@ impl<M> Machine<M> {
         now: Instant,
     ) -> Plan {
         let connection = &self.connection;
-        if !connection.is_addressed_by(&packet.message) {
+        if !connection.is_addressed_by(&packet.message) || connection.has_outlived(packet.tid) {
             return Err(Refusal::Stray);
         }
-        match &packet.message {
+        let mut step = match &packet.message {
             Message::Req(_) if connection.state == State::MraReqSent => {
                 self.echo(Kind::Mra).ok_or(Refusal::Duplicate)
             }
@@ -92,7 +92,11 @@ impl<M> Machine<M> {
             Message::Lap(lap) => self.on_lap(packet.tid, lap, usable),
             Message::Apr(apr) => connection.on_apr(packet.tid, apr),
             Message::SidrReq(_) => Err(Refusal::WrongState),
+        }?;
+        if step.next.wait != connection.wait && packet.message.kind() != Kind::Mra {
+            step.answers = connection.schedule().map(|schedule| schedule.flight());
         }
+        Ok(step)
     }
 
     fn on_rep(&self, rep: &Rep, now: Instant) -> Plan {
@@ -193,21 +197,30 @@ impl Connection {
         sender == self.peer.id
     }
 
+    /// Returns whether `tid` is that of an earlier request from this id, and not the one under way.
+    fn has_outlived(&self, tid: Tid) -> bool {
+        let asking = matches!(
+            self.state,
+            State::ReqSent | State::MraReqRcvd | State::SidrReqSent
+        );
+        asking && self.uses != 1 && tid != self.own_tid()
+    }
+
     fn on_mra(&self, tid: Tid, mra: &Mra, now: Instant) -> Plan {
+        let service_time = mra.service_timeout.millis() + self.ack_timeout.millis();
+        let extended = self.schedule().map(|it| it.extended(service_time, now));
         if matches!(self.state, State::MraReqRcvd | State::MraRepRcvd) {
-            return Err(Refusal::Duplicate);
+            // The peer is alive and still thinking, which the consumer has been told once.
+            let moved = extended.filter(|&it| Some(it) != self.schedule());
+            return Ok(self.keeping_to(moved.ok_or(Refusal::Duplicate)?));
         }
         let next = match mra.subject {
             Subject::REQ => self.after(Trigger::RecvMraOfReq, now)?,
             Subject::REP => self.after(Trigger::RecvMraOfRep, now)?,
             _ => self.on_mra_of_lap(tid)?,
         };
-        let Wait::Answer(schedule) = self.wait else {
-            return Err(Refusal::WrongState);
-        };
-        let service_time = mra.service_timeout.millis() + self.ack_timeout.millis();
         reported(Self {
-            wait: Wait::Answer(schedule.extended(service_time, now)),
+            wait: Wait::Answer(extended.ok_or(Refusal::WrongState)?),
             ..next
         })
     }

@@ -176,6 +176,16 @@ impl State {
         }
     }
 
+    /// Returns whether the id stands for a peer's request that is neither granted nor over.
+    pub fn is_pending_request(self) -> bool {
+        use State::*;
+
+        matches!(
+            self,
+            ReqRcvd | MraReqSent | RepSent | MraRepRcvd | SidrReqRcvd
+        )
+    }
+
     /// Returns whether the id is tied to one id and one QP of its peer.
     pub fn is_paired(self) -> bool {
         use State::*;

@@ -11,7 +11,11 @@ use super::{
     Trigger, //
 };
 use crate::{
-    pacing::Schedule,
+    pacing::{
+        Eagerness,
+        Flight,
+        Schedule, //
+    },
     time::Instant,
     wire::{
         AprStatus,
@@ -42,7 +46,7 @@ pub enum Refusal {
 /// Why a datagram goes out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    /// A request that needs a slot in the peer's window; see [`Step::held`].
+    /// A request that needs a slot in the peer's window; see [`Step::hold`].
     Request,
     /// Any other first transmission.
     First,
@@ -84,6 +88,8 @@ pub struct Step {
     /// The datagram is only kept, for a peer that repeats itself.
     pub(super) withheld: bool,
     pub(super) adopts_proposal: bool,
+    pub(super) starts_schedule: bool,
+    pub(super) answers: Option<Flight>,
 }
 
 /// An [`Event`] that does not own its datagram yet.
@@ -112,6 +118,8 @@ impl Step {
             closes: false,
             withheld: false,
             adopts_proposal: false,
+            starts_schedule: false,
+            answers: None,
         }
     }
 
@@ -126,6 +134,7 @@ impl Step {
 
     pub(super) fn awaiting_answer(mut self, now: Instant) -> Self {
         self.next.wait = Wait::Answer(Schedule::start(self.next.timing, now));
+        self.starts_schedule = true;
         self
     }
 
@@ -154,10 +163,30 @@ impl Step {
         self.adopts_proposal
     }
 
-    /// Returns the step to commit, without sending, when a [`Purpose::Request`] gets no slot.
-    pub fn held(mut self) -> Self {
+    /// Returns the message of ours that this step takes the answer to.
+    pub fn answers(&self) -> Option<Flight> {
+        self.answers
+    }
+
+    /// Has a REQ, REP or DREQ that this step sends resent early, as `eagerness` says if asked.
+    ///
+    /// A SIDR_REQ or LAP is not: peers forget those once answered, and take a copy as new.
+    pub fn hasten(&mut self, eagerness: impl FnOnce() -> Eagerness) {
+        let eager = matches!(
+            self.next.state,
+            State::ReqSent | State::RepSent | State::DreqSent
+        );
+        match &mut self.next.wait {
+            Wait::Answer(schedule) if eager && self.starts_schedule => {
+                *schedule = schedule.hastened(eagerness(), self.next.local_id.0);
+            }
+            _ => (),
+        }
+    }
+
+    /// Makes this the step to commit, without sending, when a [`Purpose::Request`] gets no slot.
+    pub fn hold(&mut self) {
         self.next.wait = Wait::Slot;
-        self
     }
 
     /// Returns the step to commit instead when the send failed, if any.
@@ -170,13 +199,12 @@ impl Step {
     }
 
     /// Adapts the step to a destroyed id, which lives on only to see its DREQ answered.
-    pub(super) fn orphaned(mut self) -> Self {
+    pub(super) fn orphan(&mut self) {
         self.report = None;
         self.closes = true;
         self.if_unsent = IfUnsent::Proceed;
         if self.next.state != State::DreqSent {
             self.next = self.next.abandoned();
         }
-        self
     }
 }

@@ -14,6 +14,7 @@ use super::{
     Trigger, //
 };
 use crate::{
+    pacing::Schedule,
     time::Instant,
     wire::Mad, //
 };
@@ -23,16 +24,14 @@ impl Connection {
         if self.deadline().is_none_or(|deadline| now < deadline) {
             return Err(Refusal::WrongState);
         }
-        if let Wait::Answer(schedule) = self.wait {
-            let waiting = |schedule| {
-                let wait = Wait::Answer(schedule);
-                Step::to(Self { wait, ..*self })
-            };
+        if let Some(schedule) = self.schedule() {
             if let Some(schedule) = schedule.aged(now) {
-                return Ok(waiting(schedule));
+                return Ok(self.keeping_to(schedule));
             }
             if let Some(schedule) = schedule.expired(now) {
-                return Ok(waiting(schedule).sending_mad(*last_sent, Purpose::Resend));
+                return Ok(self
+                    .keeping_to(schedule)
+                    .sending_mad(*last_sent, Purpose::Resend));
             }
         }
         if self.lap_state.awaits_apr() {
@@ -40,6 +39,16 @@ impl Connection {
         }
         let notice = timeout_notice(self.state).ok_or(Refusal::WrongState)?;
         Ok(Step::to(self.after(Trigger::Timeout, now)?).reporting(Report::Notice(notice)))
+    }
+
+    pub(super) fn plan_postponement(&self, now: Instant) -> Result<Step, Refusal> {
+        let schedule = self.schedule().and_then(|it| it.postponed(now));
+        Ok(self.keeping_to(schedule.ok_or(Refusal::WrongState)?))
+    }
+
+    pub(super) fn keeping_to(&self, schedule: Schedule) -> Step {
+        let wait = Wait::Answer(schedule);
+        Step::to(Self { wait, ..*self })
     }
 
     pub(super) fn plan_slot(&self, last_sent: &Mad, now: Instant) -> Result<Step, Refusal> {

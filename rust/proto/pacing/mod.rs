@@ -1,15 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! When to send: the resend schedule of one message, and the window of one peer.
+//! When to send.
+//!
+//! A message's [`Schedule`] says when it might be resent, its peer's [`Pace`] whether that is worth
+//! it, and its peer's [`Window`] when a new request may go at all.
 
+mod pace;
+mod round_trip;
 mod schedule;
 mod window;
 
+pub use pace::{
+    Pace,
+    ProbeBudget, //
+};
 pub use schedule::{
+    Eagerness,
+    Flight,
     Schedule,
     Timing, //
 };
 pub use window::{
+    Lane,
+    Turn,
     Window,
+    LANES,
+    LANE_SHARE,
     WINDOW_SIZE, //
 };

@@ -2,36 +2,106 @@
 
 //! The window of unanswered requests to one peer.
 
+use crate::wire::ServiceId;
+
 /// How many requests may be unanswered at one peer.
 ///
 /// A Linux peer has 512 receive buffers and silently loses what does not fit. Each REQ is followed
 /// by an RTU, which the window does not see, so this fills at most half of them.
 pub const WINDOW_SIZE: usize = 128;
 
-/// Counts the requests (REQ, DREQ, SIDR_REQ) in flight to one peer.
+/// How many services of a peer are queued for apart. Any further ones join the last.
+pub const LANES: usize = 4;
+
+/// How many requests a lane may have unanswered even if others fill the window, so that a paused
+/// listener does not hold up the one beside it.
+pub const LANE_SHARE: usize = 16;
+
+/// The requests for one service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Lane(u8);
+
+impl Lane {
+    /// Returns a number below [`LANES`].
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+}
+
+/// When a request may be sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    /// It has a slot.
+    Now,
+    /// After those that wait in its lane; the caller keeps that queue.
+    Later,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+struct Traffic {
+    service: ServiceId,
+    in_flight: usize,
+    waiting: usize,
+}
+
+impl Traffic {
+    fn is_idle(&self) -> bool {
+        self.in_flight + self.waiting == 0
+    }
+}
+
+/// Counts the requests (REQ, DREQ, SIDR_REQ) in flight to one peer, and those that wait.
 ///
 /// Answers are never held back: two nodes whose windows are full of requests to each other must
 /// still be able to empty them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Window {
-    in_flight: usize,
-}
+pub struct Window([Traffic; LANES]);
 
 impl Window {
-    /// Takes a slot if one is free.
-    pub fn try_acquire(&mut self) -> bool {
-        let free = self.in_flight < WINDOW_SIZE;
-        self.in_flight += usize::from(free);
-        free
+    fn has_room(&self, lane: &Traffic) -> bool {
+        let in_flight: usize = self.0.iter().map(|lane| lane.in_flight).sum();
+        in_flight < WINDOW_SIZE || lane.in_flight < LANE_SHARE
     }
 
-    /// Gives a slot back.
-    pub fn release(&mut self) {
-        self.in_flight = self.in_flight.saturating_sub(1);
+    /// Takes a slot for a request to `service`, or a place in the queue for one.
+    pub fn enter(&mut self, service: ServiceId) -> (Lane, Turn) {
+        let own = |lane: &Traffic| lane.service == service && !lane.is_idle();
+        let index = (self.0.iter().position(own))
+            .or_else(|| self.0.iter().position(Traffic::is_idle))
+            .unwrap_or(LANES - 1);
+        let has_room = self.has_room(&self.0[index]);
+        let lane = &mut self.0[index];
+        if lane.is_idle() {
+            lane.service = service;
+        }
+        let (count, turn) = match has_room {
+            true => (&mut lane.in_flight, Turn::Now),
+            false => (&mut lane.waiting, Turn::Later),
+        };
+        *count += 1;
+        (Lane(index as u8), turn)
     }
 
-    /// Returns whether nothing about the peer needs remembering.
+    /// Gives up a place in the queue.
+    pub fn withdraw(&mut self, lane: Lane) {
+        let lane = &mut self.0[lane.index()];
+        lane.waiting = lane.waiting.saturating_sub(1);
+    }
+
+    /// Gives a slot back. Returns the lane whose first waiting request has it now, if one does.
+    pub fn release(&mut self, lane: Lane) -> Option<Lane> {
+        let lane = &mut self.0[lane.index()];
+        lane.in_flight = lane.in_flight.saturating_sub(1);
+        let index = (0..LANES)
+            .filter(|&index| self.0[index].waiting > 0 && self.has_room(&self.0[index]))
+            .min_by_key(|&index| self.0[index].in_flight)?;
+        self.0[index].waiting -= 1;
+        self.0[index].in_flight += 1;
+        Some(Lane(index as u8))
+    }
+
+    /// Returns whether no request is in flight or waiting.
     pub fn is_idle(&self) -> bool {
-        self.in_flight == 0
+        self.0.iter().all(Traffic::is_idle)
     }
 }

@@ -5,6 +5,7 @@
 #[path = "support/rng.rs"]
 mod rng;
 #[path = "support/scenes.rs"]
+#[expect(dead_code)]
 mod scenes;
 #[path = "support/world.rs"]
 mod world;

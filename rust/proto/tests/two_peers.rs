@@ -14,11 +14,7 @@ use rdma_proto::{
         Notice::*,
         *, //
     },
-    pacing::{
-        Timing,
-        Window,
-        WINDOW_SIZE, //
-    },
+    pacing::Timing,
     time::{
         Instant,
         Millis,
@@ -37,10 +33,6 @@ use world::{
     *, //
 };
 
-const DESTROY: Command<'static> = Command::Destroy {
-    drop_request: false,
-    linger: true,
-};
 const DREP: Command<'static> = Command::ConfirmDisconnect(&Bytes([0; 224]));
 
 fn assert_ends_agree(world: &World) {
@@ -216,8 +208,9 @@ fn a_held_request_starts_its_clock_when_it_is_sent() {
     };
     let mut machine = Machine::<()>::new(Default::default());
     let resolve = Input::Command(Command::Resolve(&params, Adapter::default()));
-    let step = machine.plan(resolve, Instant(0)).unwrap();
-    machine.commit(&step.held(), &mut None);
+    let mut step = machine.plan(resolve, Instant(0)).unwrap();
+    step.hold();
+    machine.commit(&step, &mut None);
     assert_eq!(machine.connection().deadline(), None);
 
     let sent = machine.plan(Input::Slot, Instant(500)).unwrap();
@@ -240,19 +233,6 @@ fn a_patient_request_gives_up_its_slot_without_a_resend() {
     world.run(INTERVAL);
     assert!(!world.connection(CLIENT).needs_slot());
     assert_eq!((world.state(CLIENT), world.sent.len()), (State::ReqSent, 1));
-}
-
-#[test]
-fn a_window_has_a_fixed_number_of_slots() {
-    let mut window = Window::default();
-    assert_eq!(
-        (0..1000).filter(|_| window.try_acquire()).count(),
-        WINDOW_SIZE
-    );
-    window.release();
-    assert_eq!([window.try_acquire(), window.try_acquire()], [true, false]);
-    (0..WINDOW_SIZE).for_each(|_| window.release());
-    assert!(window.is_idle());
 }
 
 /// Makes one random call, or lets some time pass.
@@ -288,6 +268,7 @@ fn promises_hold_under_loss_duplication_and_reordering() {
                 .map(|_| Millis(1 << weather.below(13)))
                 .collect()
         }));
+        world.paces = (seed % 2 == 0).then(Default::default);
         connect(&mut world).unwrap();
         let mut was_established = false;
         for _ in 0..80 {

@@ -121,6 +121,13 @@ impl Packet {
     /// Encodes the packet. A value too wide for its field loses its high bits.
     pub fn emit(&self) -> Mad {
         let mut mad = [0; MAD_SIZE];
+        self.write(&mut mad);
+        mad
+    }
+
+    /// Inlined, it would build the datagram in pieces and then copy them.
+    #[inline(never)]
+    fn write(&self, mad: &mut Mad) {
         let header = Header {
             base_version: BASE_VERSION,
             class: CLASS,
@@ -130,8 +137,7 @@ impl Packet {
             attribute: self.message.kind().attribute(),
             modifier: self.modifier,
         };
-        header.write(&mut mad, 0, 0);
-        self.message.write(&mut mad);
-        mad
+        header.write(mad, 0, 0);
+        self.message.write(mad);
     }
 }

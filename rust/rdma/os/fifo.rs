@@ -66,6 +66,11 @@ impl<T> Fifo<T> {
         ticket
     }
 
+    /// Returns the oldest entry.
+    pub fn first(&self) -> Option<&T> {
+        self.entries.values().next()
+    }
+
     /// Takes out the oldest entry.
     pub fn pop(&mut self) -> Option<T> {
         let oldest = *self.entries.keys().next()?;

@@ -2,6 +2,7 @@
 
 //! General facilities that the `kernel` crate lacks.
 
+pub mod aging;
 pub mod cdev;
 pub mod class;
 pub mod fifo;

@@ -66,6 +66,11 @@ rdma::c_functions! {
         unsafe { with_id(id, |id| id.set_family_only(only != 0)) }
     }
 
+    unsafe fn rdma_set_cm_timeout(id: *mut rdma_cm_id, response_timeout: u8, retries: u8) -> c_int {
+        // SAFETY: The contract above.
+        unsafe { with_id(id, |id| id.set_cm_timeout(response_timeout, retries)) }
+    }
+
     unsafe fn rdma_restrict_node_type(id: *mut rdma_cm_id, node_type: u8) -> c_int {
         // SAFETY: The contract above.
         unsafe { with_id(id, |id| id.restrict_node_type(node_type)) }

@@ -4,6 +4,7 @@
 
 use super::{
     tracking::Tracking,
+    words,
     QpType, //
 };
 use crate::{
@@ -88,7 +89,7 @@ pub(crate) struct Handle {
     raw: Opaque<rdma_id_private>,
     net: ARef<Net>,
     pub(super) is_listener: AtomicFlag,
-    paths: SetOnce<KBox<PathStore>>,
+    paths: SetOnce<PathStore>,
     services: SetOnce<KVec<ServiceRec>>,
     #[pin]
     pub(super) tracking: Mutex<Tracking>,
@@ -155,7 +156,7 @@ impl Handle {
             paths.outbound,
         ];
         let store = Opaque::new(all.map(|rec| rec.unwrap_or(paths.primary)));
-        if !self.paths.populate(KBox::new(store, GFP_KERNEL)?) {
+        if !self.paths.populate(store) {
             return Err(EALREADY);
         }
         let first = self
@@ -253,12 +254,17 @@ impl Handle {
     /// The id's lock keeps the parts in step.
     pub(crate) fn addressing(&self, _locked: &Inner) -> Addressing {
         let [local, remote] = self.socket_addresses().map(|bytes| {
-            // SAFETY: The storage is initialised, and large enough.
-            Address::decode(&unsafe { bytes.read_volatile() })
+            // SAFETY: The storage is initialised, aligned and large enough.
+            Address::decode(&unsafe { words::read(bytes) })
         });
+        let raw = self.as_raw();
+        // SAFETY: The structure is valid.
+        let link = unsafe { &raw const (*raw).route.addr.dev_addr };
+        // SAFETY: It is initialised by the invariant, and has pointers, which align it.
+        let link = unsafe { words::read(link) };
         Addressing {
             ends: Ends { local, remote },
-            link: addr::link_from_raw(&load!(self, id.route.addr.dev_addr)),
+            link: addr::link_from_raw(&link),
         }
     }
 
@@ -269,8 +275,8 @@ impl Handle {
             .into_iter()
             .zip([ends.local, ends.remote])
         {
-            // SAFETY: The storage is large enough.
-            unsafe { bytes.write_volatile(address.encode()) };
+            // SAFETY: The storage is aligned, and large enough.
+            unsafe { words::write(bytes, &address.encode()) };
         }
         let link = addr::link_to_raw(link, &self.net);
         macro_rules! copy {
@@ -297,9 +303,9 @@ impl Handle {
     }
 
     pub(crate) fn paths(&self) -> Option<Paths> {
-        // SAFETY: The records are initialised.
+        // SAFETY: The records are initialised, and their service ids align them.
         let [primary, alternate, inbound, outbound] =
-            unsafe { self.paths.as_ref()?.get().read_volatile() };
+            unsafe { words::read(self.paths.as_ref()?.get()) };
         Some(Paths {
             primary,
             alternate: (load!(self, id.route.num_pri_alt_paths) == 2).then_some(alternate),

@@ -40,7 +40,7 @@ use rdma::{
     gid::GidEntry,
     path::PathRec,
     proto::{
-        time::TimeCode,
+        ib::Timeout,
         wire::{
             AprStatus,
             Psn,
@@ -50,12 +50,10 @@ use rdma::{
     },
 };
 
-/// About four seconds.
-const RESPONSE_TIMEOUT: TimeCode = TimeCode::new(20);
-const CM_RETRIES: u8 = 15;
 /// A QP's retry counts have three bits.
 const MAX_QP_RETRIES: u8 = 7;
 
+rdma::optional_function!(ib_cm_set_timeout: unsafe extern "C" fn(*mut ib_cm_id, u8, u8) -> c_int);
 rdma::optional_function!(ib_send_cm_lap:
     unsafe extern "C" fn(*mut ib_cm_id, *mut bindings::sa_path_rec, *const c_void, u8) -> c_int);
 rdma::optional_function!(ib_send_cm_apr:
@@ -142,6 +140,7 @@ impl IbId {
         let optional =
             |rec: &mut Option<PathRec>| rec.as_mut().map_or(ptr::null_mut(), PathRec::as_raw);
         let (private_data, private_data_len) = raw_bytes(terms.private_data);
+        let timeout = self.timeout();
         let mut param = bindings::ib_cm_req_param {
             service_id: service_id.0.to_be(),
             primary_path: paths.primary.as_raw(),
@@ -149,9 +148,9 @@ impl IbId {
             primary_path_inbound: optional(&mut paths.inbound),
             primary_path_outbound: optional(&mut paths.outbound),
             ppath_sgid_attr: GidEntry::as_raw(source),
-            remote_cm_response_timeout: RESPONSE_TIMEOUT.get(),
-            local_cm_response_timeout: RESPONSE_TIMEOUT.get(),
-            max_cm_retries: CM_RETRIES,
+            remote_cm_response_timeout: timeout.response.get(),
+            local_cm_response_timeout: timeout.response.get(),
+            max_cm_retries: timeout.retries,
             qp_type: qp_type.0,
             qp_num: terms.qpn,
             starting_psn: psn.get(),
@@ -183,12 +182,13 @@ impl IbId {
         terms: &Terms<'_>,
     ) -> Result {
         let (private_data, private_data_len) = raw_bytes(terms.private_data);
+        let timeout = self.timeout();
         let mut param = bindings::ib_cm_sidr_req_param {
             service_id: service_id.0.to_be(),
             path: path.as_raw(),
             sgid_attr: GidEntry::as_raw(source),
-            timeout_ms: RESPONSE_TIMEOUT.millis().0 as c_ulong,
-            max_cm_retries: CM_RETRIES,
+            timeout_ms: timeout.response.millis().0 as c_ulong,
+            max_cm_retries: timeout.retries,
             private_data,
             private_data_len,
         };
@@ -201,6 +201,21 @@ impl IbId {
 impl IbId {
     pub(super) fn as_raw(&self) -> *mut ib_cm_id {
         self.raw
+    }
+
+    fn timeout(&self) -> Timeout {
+        let chosen = (self.user.as_ref()).and_then(|id| id.options().chosen_timeout());
+        chosen.unwrap_or(Timeout::USUAL)
+    }
+
+    /// The C `ib_cm` keeps to the REQ's timeout.
+    ///
+    /// Context: any.
+    pub(crate) fn set_timeout(&self, timeout: Timeout) {
+        if let Some(set) = ib_cm_set_timeout() {
+            // SAFETY: The id is valid. This fails while it has no peer, and so no message to time.
+            unsafe { set(self.raw, timeout.response.get(), timeout.retries) };
+        }
     }
 
     /// Has a repeat of the message that is being handled answered with an MRA.

@@ -14,6 +14,7 @@ mod iw;
 mod lower;
 mod qp;
 mod tracking;
+mod words;
 
 #[cfg(CONFIG_INFINIBAND_ADDR_TRANS_CONFIGFS)]
 pub(crate) use configfs::Configfs;
@@ -44,6 +45,10 @@ pub(crate) use qp::{
     QpStage,
     QpType, //
 };
+
+pub(crate) mod parameters {
+    rdma::parameters!(rdma_cm: response_timeout, max_retries);
+}
 
 use crate::manager::Manager;
 use kernel::{

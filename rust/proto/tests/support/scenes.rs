@@ -19,6 +19,10 @@ pub(crate) const AGES: Millis = Millis(3_600_000);
 
 pub(crate) const RTU: Command<'static> = Command::Confirm(&Bytes([0; 224]));
 pub(crate) const DREQ: Command<'static> = Command::Disconnect(&Bytes([0; 220]));
+pub(crate) const DESTROY: Command<'static> = Command::Destroy {
+    drop_request: false,
+    linger: true,
+};
 
 fn offer(number: u32, responder_resources: u8, initiator_depth: u8) -> Offer {
     Offer {

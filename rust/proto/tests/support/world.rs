@@ -4,6 +4,10 @@
 
 use rdma_proto::{
     ib::*,
+    pacing::{
+        Eagerness,
+        Pace, //
+    },
     time::{
         Instant,
         Millis, //
@@ -13,6 +17,7 @@ use rdma_proto::{
 
 pub(crate) const CLIENT: usize = 0;
 pub(crate) const SERVER: usize = 1;
+pub(crate) const MRA_LIMIT: Millis = Millis(300_000);
 
 /// What a consumer was told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +44,8 @@ pub(crate) struct World {
     /// When each message was sent, whether or not it arrived.
     pub(crate) sent: Vec<(Instant, Kind)>,
     pub(crate) sends_fail: bool,
+    /// What each end knows of the other; `None` for fixed timing.
+    pub(crate) paces: Option<[Pace; 2]>,
     network: Network,
     in_flight: Vec<(Instant, usize, Mad)>,
 }
@@ -52,6 +59,7 @@ impl World {
             ends,
             sent: Vec::new(),
             sends_fail: false,
+            paces: None,
             network,
             in_flight: Vec::new(),
         }
@@ -84,6 +92,15 @@ impl World {
             },
             Some(outgoing) => self.send(end, outgoing.mad),
             None => (),
+        }
+        if let Some(pace) = self.paces.as_mut().map(|paces| &mut paces[end]) {
+            if let Some(flight) = step.answers() {
+                pace.answered(flight, self.now);
+            }
+            step.hasten(|| Eagerness {
+                timeout: pace.timeout(),
+                mra_limit: MRA_LIMIT,
+            });
         }
         self.ends[end]
             .machine
@@ -120,7 +137,7 @@ impl World {
         }
     }
 
-    fn arrive(&mut self, end: usize, mad: &Mad) {
+    pub(crate) fn arrive(&mut self, end: usize, mad: &Mad) {
         let packet = Packet::parse(mad).unwrap();
         if self.ends[end].machine.is_none() && self.admit(end, &packet) {
             return;
@@ -181,7 +198,16 @@ impl World {
                 } else {
                     SERVER
                 };
-                self.feed(end, Input::Timer, None).unwrap();
+                let early = self.connection(end).early_resend(self.now);
+                let needless = (early.zip(self.paces.as_mut())).is_some_and(|(flight, paces)| {
+                    !paces[end].resends_early(flight, &mut Default::default(), self.now)
+                });
+                let input = if needless {
+                    Input::Postpone
+                } else {
+                    Input::Timer
+                };
+                self.feed(end, input, None).unwrap();
             }
         }
         self.now = until;

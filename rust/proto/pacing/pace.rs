@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Telling a lost message from a slow peer.
+//!
+//! If a later message has been answered, this one was probably lost. If none has, the peer may only
+//! be busy, and a resend would add to its queue: then just a few go, as probes.
+
+use super::{
+    round_trip::{
+        RoundTrip,
+        FIRST_TIMEOUT,
+        MAX_TIMEOUT, //
+    },
+    Flight,
+    WINDOW_SIZE, //
+};
+use crate::time::{
+    Instant,
+    Millis, //
+};
+
+/// The most early resends to one peer in a round.
+const MAX_RESENDS: usize = WINDOW_SIZE / 2;
+
+/// How many of them need no sign of loss.
+const PROBES: usize = 4;
+
+/// How many may be of messages that the peer has acknowledged, and only a lost answer would need.
+const REMINDERS: usize = 2;
+
+/// How many probes a port may send to all its peers together, in each first timeout.
+const PORT_PROBES: usize = 32;
+
+/// Limits the probes of one port. When every host connects to every other, all are slow at once,
+/// and no single peer shows that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ProbeBudget {
+    renewal: Instant,
+    left: usize,
+}
+
+impl ProbeBudget {
+    fn spend(&mut self, now: Instant) -> bool {
+        if now >= self.renewal {
+            (self.renewal, self.left) = (now + FIRST_TIMEOUT, PORT_PROBES);
+        }
+        let allowed = self.left > 0;
+        self.left -= usize::from(allowed);
+        allowed
+    }
+}
+
+/// What is known of one peer's answers. The default suits a peer that was never heard from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Pace {
+    round_trip: RoundTrip,
+    last_answer: Option<Instant>,
+    /// When the latest message that has been answered was first sent.
+    answered_up_to: Instant,
+    /// A round lasts one timeout, and longer the more resends go unanswered.
+    round_ends: Instant,
+    resent_in_round: usize,
+    resent_since_answer: usize,
+    /// Answered resends allow further probes, so that a long run of losses is mended quickly.
+    earned_probes: usize,
+}
+
+impl Pace {
+    /// Returns how long a message must have gone unanswered to be thought lost.
+    pub fn timeout(&self) -> Millis {
+        self.round_trip.timeout()
+    }
+
+    /// Notes the answer to a message. An MRA is none.
+    pub fn answered(&mut self, flight: Flight, now: Instant) {
+        let time = flight.last_sent.until(now);
+        if flight.first_sent == flight.last_sent {
+            self.round_trip.sample(time);
+            self.earned_probes = 0;
+        } else {
+            // Which of the copies was answered is unknown.
+            self.round_trip.sample_at_least(time);
+            self.earned_probes = (self.earned_probes + 1).min(MAX_RESENDS - PROBES);
+        }
+        self.answered_up_to = self.answered_up_to.max(flight.first_sent);
+        self.last_answer = Some(now);
+        self.resent_since_answer = 0;
+    }
+
+    /// Returns whether a message is to be resent ahead of the fixed timing, and if so counts that.
+    pub fn resends_early(&mut self, flight: Flight, port: &mut ProbeBudget, now: Instant) -> bool {
+        let timeout = self.timeout();
+        let overtaken = flight.last_sent < self.answered_up_to;
+        let still_answering = (self.last_answer).is_some_and(|it| it.until(now).0 < timeout.0 / 2);
+        if flight.last_sent.until(now) < timeout || (still_answering && !overtaken) {
+            return false;
+        }
+        if now >= self.round_ends {
+            let doublings = (self.resent_since_answer / PROBES).min(5);
+            self.round_ends = now + Millis(timeout.0 << doublings).min(MAX_TIMEOUT);
+            self.resent_in_round = 0;
+            if self.resent_since_answer > 0 {
+                self.earned_probes /= 2;
+            }
+        }
+        let allowed = match (flight.acknowledged, overtaken) {
+            (true, _) => REMINDERS,
+            (false, true) => MAX_RESENDS,
+            (false, false) => PROBES + self.earned_probes,
+        };
+        let is_probe = flight.acknowledged || !overtaken;
+        if self.resent_in_round >= allowed || (is_probe && !port.spend(now)) {
+            return false;
+        }
+        self.resent_in_round += 1;
+        self.resent_since_answer = self.resent_since_answer.saturating_add(1);
+        true
+    }
+}

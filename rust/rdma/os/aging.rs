@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A map for what the network may fill: its entries are few, and do not last.
+
+use super::fifo::{
+    Fifo,
+    Room, //
+};
+use crate::proto::time::{
+    Instant,
+    Millis, //
+};
+use kernel::{
+    alloc::flags::__GFP_NOWARN,
+    prelude::*,
+    rbtree::RBTree, //
+};
+
+/// A map that drops each entry a fixed time after it was made, or earlier to make room.
+///
+/// Context: any, for all methods.
+pub struct Aging<K, V> {
+    entries: RBTree<K, V>,
+    /// Oldest first, with the end of its time.
+    order: Fifo<(K, Instant)>,
+    capacity: usize,
+    lifetime: Millis,
+}
+
+impl<K: Ord + Copy, V> Aging<K, V> {
+    /// Creates an empty map.
+    pub fn new(capacity: usize, lifetime: Millis) -> Self {
+        Self {
+            entries: RBTree::new(),
+            order: Fifo::default(),
+            capacity,
+            lifetime,
+        }
+    }
+
+    /// Returns whether there is no entry.
+    pub fn is_empty(&self) -> bool {
+        self.order.is_empty()
+    }
+
+    /// Returns the entry for `key`.
+    pub fn get(&self, key: &K) -> Option<&V> {
+        self.entries.get(key)
+    }
+
+    /// Returns the entry for `key`, which `make` makes if it is missing and memory is at hand.
+    pub fn entry(&mut self, key: K, now: Instant, make: impl FnOnce() -> V) -> Option<&mut V> {
+        if self.entries.get(&key).is_none() {
+            if self.order.len() >= self.capacity {
+                self.drop_oldest();
+            }
+            let flags = GFP_ATOMIC | __GFP_NOWARN;
+            let room = Room::new(flags).ok()?;
+            let made = self.entries.try_create_and_insert(key, make(), flags);
+            made.ok()?;
+            self.order.push(room, (key, now + self.lifetime));
+        }
+        self.entries.get_mut(&key)
+    }
+
+    /// Drops one entry whose time is over, and returns whether there was one.
+    pub fn expire_one(&mut self, now: Instant) -> bool {
+        let over = self.order.first().is_some_and(|&(_, end)| end <= now);
+        if over {
+            self.drop_oldest();
+        }
+        over
+    }
+
+    fn drop_oldest(&mut self) {
+        if let Some((key, _)) = self.order.pop() {
+            self.entries.remove(&key);
+        }
+    }
+}

@@ -3,7 +3,7 @@
 KDIR ?=
 T ?=
 
-.PHONY: modules demo test soak format clean help
+.PHONY: modules demo test soak bench format clean help
 
 ifeq ($(KDIR),)
 modules:
@@ -28,6 +28,9 @@ test:
 soak:
 	@SOAK=1 selftests/run $(T)
 
+bench:
+	@selftests/bench/run $(T)
+
 format:
 	@selftests/suites/lint.sh --format
 
@@ -42,5 +45,6 @@ help:
 	@echo 'make test T=NAME  run one suite, of:'
 	@selftests/run --list | fmt -w 60 | sed 's/^/                    /'
 	@echo 'make soak         as make test, with the long counts; takes T too'
+	@echo 'make bench        compare speed with the C stack; takes T too'
 	@echo 'make format       format the Rust and Python sources'
 	@echo 'make clean        remove .build; the cache of roots and kernels stays'

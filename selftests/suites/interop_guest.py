@@ -6,40 +6,18 @@ import struct
 import sys
 from dataclasses import replace
 
+from lib import pair
 from lib.ktap import equal, includes
-from lib.network import Host
 from lib.probe import QP_RC, QP_UC, QP_XRC_INI, Event, Probe, State, path
-from lib.system import MANAGERS, PATIENCE, finish, loaded_managers, running, sh, wait_until
+from lib.system import finish, running, sh
 
 from .parity import ECE, OFFER, PATH
 
-HOSTS = {"rust": Host("rxe0", "eth0", "10.0.0.1", "fd00::1"), "c": Host("rxe0", "eth0", "10.0.0.2", "fd00::2")}
 SERVICE = 0x1234
 ETH_P_ALL, SO_RCVBUFFORCE = 3, 33
 
 
-class Guest:
-    def __init__(self, cm):
-        self.me = HOSTS[cm]
-        self.other = HOSTS["c" if cm == "rust" else "rust"]
-        sh("modprobe -a rdma_rxe siw rdma_ucm cm_probe")
-        equal(loaded_managers(), dict.fromkeys(MANAGERS, cm))
-        self.me.bring_up()
-        self.me.add_device()
-        self.line = socket.create_server(("", 9000)).accept()[0] if cm == "rust" else wait_until(self.dial, "the peer")
-        self.line.settimeout(5 * PATIENCE)
-
-    def dial(self):
-        try:
-            return socket.create_connection((self.other.ip, 9000), timeout=2)
-        except OSError:
-            return None
-
-    def meet(self):
-        """Returns once the other guest has come as far."""
-        self.line.sendall(b".")
-        equal(self.line.recv(1), b".")
-
+class Guest(pair.Guest):
     def request(self, probe, ipv6=False, **args):
         way = path(self.me.ip6, self.other.ip6) if ipv6 else path(self.me.ip, self.other.ip)
         active = probe.create(self.me)
@@ -151,7 +129,7 @@ def save(tap, name):
 
 
 def main(cm):
-    guest = Guest(cm)
+    guest = Guest(cm, "siw cm_probe")
     tap = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(ETH_P_ALL))
     tap.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 16 << 20)
     tap.bind((guest.me.link, ETH_P_ALL))

@@ -59,7 +59,7 @@ test_ruff() {
 }
 
 test_mypy() {
-	sandbox --setenv MYPYPATH selftests mypy --strict --cache-dir .build/mypy selftests/lib samples
+	sandbox --setenv MYPYPATH selftests mypy --strict --cache-dir .build/mypy selftests/lib selftests/bench samples
 }
 
 test_documentation() {

@@ -138,6 +138,8 @@ static int send(unsigned int number, __be16 attribute)
 		.mgmt_class = IB_MGMT_CLASS_CM,
 		.class_version = 2,
 		.method = IB_MGMT_METHOD_SEND,
+		/* Or a REQ would be taken for a copy of one in an earlier batch. */
+		.tid = cpu_to_be64(ktime_get_ns()),
 		.attr_id = attribute,
 	};
 	if (attribute == CM_REQ_ATTR_ID)

@@ -6,10 +6,11 @@ import sys
 from lib import probe
 from lib.caller import Caller
 from lib.ktap import equal, includes
+from lib.pair import Guest
 from lib.system import sh
 from lib.ucm import Event, Ioctl, Write, path
 
-from .interop_guest import SERVICE, Guest
+from .interop_guest import SERVICE
 
 INTERFACES = (Ioctl, Write)
 REQ = dict(service_id=SERVICE, qp_type=2, local_cm_response_timeout=22, max_cm_retries=15)
@@ -45,6 +46,6 @@ def server(guest):
 
 
 if __name__ == "__main__":
-    guest = Guest(sys.argv[1])
+    guest = Guest(sys.argv[1], "cm_probe")
     {"rust": client, "c": server}[sys.argv[1]](guest)
     guest.meet()

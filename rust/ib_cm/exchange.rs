@@ -204,12 +204,12 @@ impl Id {
         if means.place.is_some() {
             inner.place = means.place.take();
         }
-        let routed = cargo.routes.is_some() || inner.routes.is_some();
-        let sent = means.send(step, routed);
+        let routes = cargo.routes.as_ref().or(inner.routes.as_ref());
+        let sent = means.send(step, routes.is_some());
         if let Err(error) = sent {
             *step = step.unsent(now).ok_or(Failure::Unsent(error))?;
         }
-        if let Some(routes) = cargo.routes.as_ref().or(inner.routes.as_ref()) {
+        if let Some(routes) = routes {
             routes.primary.pace(step, now);
         }
         inner.machine.commit(step, &mut cargo.received);

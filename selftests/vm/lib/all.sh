@@ -7,3 +7,4 @@
 . "${BASH_SOURCE[0]%/*}/root.sh"
 . "${BASH_SOURCE[0]%/*}/kernel.sh"
 . "${BASH_SOURCE[0]%/*}/modules.sh"
+. "${BASH_SOURCE[0]%/*}/crates.sh"

@@ -31,12 +31,20 @@ test_clippy_modules() {
 	kbuild .build/clippy CLIPPY=1 KRUSTFLAGS=-Dwarnings KCFLAGS=-Werror W=1
 }
 
-test_clippy_host() {
+# clippy DIR [OPTION...]: lints a cargo crate.
+clippy() {
 	local source=$CACHE/$LINUX/source lints
 
 	mapfile -t lints < <(sed -n '/^export rust_common_flags/,/^$/p' "$source/Makefile" | grep -oE ' -[ADW][a-z_:0-9]+')
-	sandbox --setenv CLIPPY_CONF_DIR "/cache/$LINUX/source" cargo clippy --quiet --offline --all-targets \
-		--manifest-path rust/proto/Cargo.toml --target-dir .build/cargo -- "${lints[@]# }" -Aunknown_lints -Dwarnings
+	need_crates "$1"
+	sandbox --setenv CLIPPY_CONF_DIR "/cache/$LINUX/source" --setenv CARGO_HOME "/cache/$CRATES" \
+		cargo clippy --quiet --offline --locked --all-targets --manifest-path "$1/Cargo.toml" "${@:2}" \
+		--target-dir .build/cargo -- "${lints[@]# }" -Aunknown_lints -Dwarnings
+}
+
+test_clippy_host() {
+	clippy rust/proto
+	clippy rust/proto/fuzz --no-default-features
 }
 
 test_checkpatch() {

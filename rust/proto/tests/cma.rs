@@ -57,16 +57,6 @@ fn ends(local: &str, remote: &str) -> Ends {
 #[test]
 fn socket_addresses_keep_their_bytes() {
     assert_eq!(at("1.2.3.4:258").encode()[2..9], [1, 2, 1, 2, 3, 4, 0]);
-    let mut rng = Rng(1);
-    for (family, used) in [(2u16, 8), (10, 28), (27, 48), (0, 2), (99, 2)] {
-        for _ in 0..100 {
-            let mut bytes = [0; Address::SIZE];
-            bytes[..used].fill_with(|| rng.next() as u8);
-            bytes[..2].copy_from_slice(&family.to_ne_bytes());
-            assert_eq!(Address::decode(&bytes).encode(), bytes);
-            assert!(used <= Address::size_of(family));
-        }
-    }
 }
 
 #[test]

@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The port mapper's messages: known layouts, replies that do not fit, and damage.
-
-#[path = "support/rng.rs"]
-mod rng;
+//! The port mapper's messages: known layouts, and replies that do not fit.
 
 use rdma_proto::iw::{
     address::{
@@ -13,7 +10,6 @@ use rdma_proto::iw::{
     },
     mapper::*,
 };
-use rng::Rng;
 use std::net::SocketAddr;
 
 const NAME: &[u8] = b"iWarpPortMapperUser\0";
@@ -117,21 +113,6 @@ fn a_cut_notice_is_refused() {
             assert_eq!(Notice::parse(&cut), Err(Malformed));
         }
     }
-}
-
-#[test]
-fn damage_does_not_panic() {
-    let (mut rng, mut refused) = (Rng(1), 0);
-    for (whole, _) in notices() {
-        for _ in 0..10_000 {
-            let mut bytes = whole.clone();
-            for _ in 0..=rng.below(4) {
-                bytes[rng.below(whole.len() as u64) as usize] = rng.next() as u8;
-            }
-            refused += u32::from(Notice::parse(&bytes).is_err());
-        }
-    }
-    assert!((1..90_000).contains(&refused));
 }
 
 #[test]

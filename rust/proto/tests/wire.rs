@@ -1,81 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The codec: round trips of every message, known positions, and refusals.
-
-#[path = "support/rng.rs"]
-mod rng;
+//! The codec: known positions, and refusals. `parsers` has the round trips.
 
 use rdma_proto::{
     time::TimeCode,
     wire::*, //
 };
-use rng::Rng;
 
 fn blank(kind: Kind) -> Mad {
     let mut mad = [0; MAD_SIZE];
     mad[..4].copy_from_slice(&[1, 7, 2, 3]);
     mad[16..18].copy_from_slice(&kind.attribute().to_be_bytes());
     mad
-}
-
-fn random(kind: Kind, rng: &mut Rng) -> Mad {
-    let mut mad = blank(kind);
-    for at in (8..16).chain(20..MAD_SIZE) {
-        mad[at] = rng.below(256) as u8;
-    }
-    mad
-}
-
-#[test]
-fn every_message_survives_a_round_trip() {
-    let mut rng = Rng(1);
-    for &kind in Kind::ALL {
-        let mut parsed = 0;
-        for _ in 0..2000 {
-            let mad = random(kind, &mut rng);
-            let Ok(packet) = Packet::parse(&mad) else {
-                continue;
-            };
-            parsed += 1;
-            assert_eq!(packet.message.kind(), kind);
-            let emitted = packet.emit();
-            assert_eq!(Packet::parse(&emitted), Ok(packet));
-            assert!(emitted.iter().zip(mad).all(|(out, sent)| out & !sent == 0));
-        }
-        assert!(parsed > 400, "{kind:?} was parsed only {parsed} times");
-    }
-}
-
-/// Each bit of a body is either carried exactly, or reserved.
-#[test]
-fn only_reserved_bits_are_lost() {
-    let reserved = [
-        (Kind::Req, 8 + 32 + 24 + 24 + 1 + 2 * (6 + 3 + 3)),
-        (Kind::Mra, 6 + 3),
-        (Kind::Rej, 6 + 1),
-        (Kind::Rep, 4),
-        (Kind::Rtu, 0),
-        (Kind::Dreq, 8),
-        (Kind::Drep, 0),
-        (Kind::SidrReq, 16),
-        (Kind::SidrRep, 0),
-        (Kind::Lap, 32 + 3 + 32 + 4 + 2 + 3 + 3),
-        (Kind::Apr, 16),
-    ];
-    assert!(reserved.iter().map(|(kind, _)| kind).eq(Kind::ALL));
-    for (kind, expected) in reserved {
-        let mut lost = 0;
-        for bit in 24 * 8..MAD_SIZE * 8 {
-            let mut mad = blank(kind);
-            mad[bit / 8] = 0x80 >> (bit % 8);
-            match Packet::parse(&mad).map(|packet| packet.emit()) {
-                Ok(emitted) if emitted == blank(kind) => lost += 1,
-                Ok(emitted) => assert_eq!(emitted, mad),
-                Err(error) => assert_eq!(error, ParseError::Malformed),
-            }
-        }
-        assert_eq!(lost, expected, "{kind:?}");
-    }
 }
 
 #[test]

@@ -2,6 +2,8 @@
 """Unmodified programs and kernel ULPs."""
 
 import re
+from contextlib import contextmanager
+from pathlib import Path
 
 from lib import ktap, network, storage
 from lib.ktap import equal
@@ -11,11 +13,27 @@ from lib.system import MANAGERS, PATIENCE, SOAK, finish, loaded_managers, runnin
 CONNECTIONS = 1000 if SOAK else 200
 
 
+@contextmanager
+def behind_rxe():
+    """Yields a prefix for programs that must not overtake rxe's workers.
+
+    rxe completes a receive before it acknowledges it, and sends no ACK if the QP is disconnected
+    in between. The sender of a program's last message then retries for ever, on any stack.
+    """
+    workers = Path("/sys/devices/virtual/workqueue/cpumask")
+    before = workers.read_text()
+    workers.write_text("1")
+    try:
+        yield "taskset 1 chrt --idle 0"
+    finally:
+        workers.write_text(before)
+
+
 def serve_and_call(server, client, host=B):
     """Runs the server on the host and the client on A; both must succeed."""
-    with running(host.command(server)) as process:
+    with behind_rxe() as meekly, running(f"{meekly} {host.command(server)}") as process:
         host.wait_for_listener()
-        output = sh(client)
+        output = sh(f"{meekly} {client}")
         finish(process)
     return output
 

@@ -8,7 +8,9 @@
 #include <rdma/ib_cm.h>
 #include <rdma/ib_mad.h>
 #include <rdma/ib_sysfs.h>
+#include <rdma/iw_cm.h>
 #include <rdma/rdma_cm.h>
+#include <rdma/rdma_netlink.h>
 
 #include "cma_priv.h"
 
@@ -20,6 +22,7 @@
 static void __used layout(void)
 {
 	SIZE(attribute_group);
+	SIZE(ctl_table);
 	SIZE(ib_client);
 	SIZE(ib_cm_event);
 	SIZE(ib_cm_id);
@@ -35,17 +38,27 @@ static void __used layout(void)
 	SIZE(ib_mad_send_buf);
 	SIZE(ib_port_attr);
 	SIZE(ib_port_attribute);
+	SIZE(ib_port_immutable);
 	SIZE(ib_qp_attr);
+	SIZE(ib_sa_client);
+	SIZE(ib_sa_multicast);
 	SIZE(ib_wc);
+	SIZE(iw_cm_event);
+	SIZE(iw_cm_id);
+	SIZE(notifier_block);
 	SIZE(rdma_ah_attr);
 	SIZE(rdma_cm_event);
 	SIZE(rdma_cm_id);
 	SIZE(rdma_id_private);
+	SIZE(rdma_nl_cbs);
 	SIZE(sa_path_rec);
+	SIZE(sa_service_rec);
 	FIELD(ib_cm_rep_event_param, ece);
 	FIELD(ib_cm_req_event_param, ece);
 	FIELD(ib_device, attrs);
+	FIELD(ib_device, name);
 	FIELD(ib_device, node_guid);
+	FIELD(ib_device, node_type);
 	FIELD(ib_port_attr, lid);
 	FIELD(ib_qp, pd);
 	FIELD(ib_qp, qp_num);

@@ -29,7 +29,7 @@ struct net *rust_rdma_helper_maybe_get_net(struct net *net)
 
 struct net *rust_rdma_helper_current_net(void)
 {
-	return current->nsproxy->net_ns;
+	return current->nsproxy ? current->nsproxy->net_ns : NULL;
 }
 
 struct net *rust_rdma_helper_initial_net(void)

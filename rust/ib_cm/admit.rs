@@ -164,7 +164,10 @@ impl Port {
             Ok::<_, Denial>((route, self.for_consumer(rec, path, req.service_id)))
         };
         let reason = RejectReason::INVALID_GID;
-        let (primary, primary_rec) = follow(&paths.primary, back.source(), paths.data_lid, reason)?;
+        let (mut primary, primary_rec) =
+            follow(&paths.primary, back.source(), paths.data_lid, reason)?;
+        self.note_requester(&mut primary, mad, back)
+            .map_err(no_memory)?;
         let (alternate, alternate_rec) = (paths.alternate.as_ref())
             .map(|path| follow(path, None, None, RejectReason::INVALID_ALT_GID))
             .transpose()?
@@ -172,11 +175,7 @@ impl Port {
 
         let device = self.hardware.device();
         let adapter = primary.port.adapter(device.guid());
-        let routes = Routes {
-            primary,
-            alternate,
-            proposed: None,
-        };
+        let routes = Routes::new(primary, alternate).map_err(no_memory)?;
         let machine = |local_id| Machine::for_req(local_id, adapter, packet.tid, req, transport);
         Ok(Candidate {
             pending,
@@ -202,12 +201,9 @@ impl Port {
             to,
             pkey_index: mad.pkey_index(),
             data_lid: None,
+            former_ends: None,
         };
-        let routes = Routes {
-            primary: Arc::new(route, GFP_KERNEL).map_err(no_memory)?,
-            alternate: None,
-            proposed: None,
-        };
+        let routes = Routes::new(route, None).map_err(no_memory)?;
         let machine = |local_id| Machine::for_sidr_req(local_id, packet.tid, req);
         let id = Id::publish(&self.manager, self.hardware.device(), Some(routes), machine);
         Ok(Candidate {

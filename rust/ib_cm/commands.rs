@@ -61,13 +61,10 @@ impl Id {
 
     fn resolve(&self, mut paths: Paths<'_>) -> Result<Routes> {
         let manager = &self.manager;
-        Ok(Routes {
-            primary: Route::resolve(manager, &mut paths.primary, paths.source, paths.data_lid)?,
-            alternate: (paths.alternate.as_mut())
-                .map(|path| Route::resolve(manager, path, None, None))
-                .transpose()?,
-            proposed: None,
-        })
+        let primary = Route::resolve(manager, &mut paths.primary, paths.source, paths.data_lid)?;
+        let alternate =
+            (paths.alternate.as_mut()).map(|path| Route::resolve(manager, path, None, None));
+        Routes::new(primary, alternate.transpose()?)
     }
 
     /// Establishes a connection that awaits its RTU.

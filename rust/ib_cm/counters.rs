@@ -50,6 +50,8 @@ drop_reasons! {
     Malformed = c"malformed",
     UnknownId = c"unknown_id",
     WrongState = c"wrong_state",
+    /// It names a connection that is with another host.
+    WrongSender = c"wrong_sender",
     /// A LAP on RoCE.
     Unsupported = c"unsupported",
     NoListener = c"no_listener",

@@ -13,6 +13,7 @@ use crate::{
         Route,
         Routes, //
     },
+    sender::Source,
     tables::{
         Claim,
         Conflict, //
@@ -54,10 +55,12 @@ use rdma::{
 
 /// Why an input did not simply take effect.
 pub(crate) enum Failure {
-    /// The protocol does not allow it; nothing has changed.
+    /// The protocol does not allow it. Nothing has changed, but a refusal may be remembered.
     Refused(Refusal),
     /// Another id is in the way; nothing has changed.
     Conflict(Conflict),
+    /// The message does not come from the peer; nothing has changed.
+    Stranger,
     /// The send failed. The step says whether anything has changed.
     Unsent(Error),
 }
@@ -67,6 +70,7 @@ impl From<Failure> for Error {
         match failure {
             Failure::Refused(refusal) => errno(refusal),
             Failure::Conflict(_) => EBUSY,
+            Failure::Stranger => EINVAL,
             Failure::Unsent(error) => error,
         }
     }
@@ -92,6 +96,8 @@ pub(crate) struct Cargo {
     pub(crate) routes: Option<Routes>,
     /// The route of a LAP.
     pub(crate) proposed: Option<Arc<Route>>,
+    /// Who sent the message behind the input, if that must be the peer.
+    pub(crate) source: Option<Source>,
     /// The datagram behind a received message. It is taken if the consumer is to hear of it.
     pub(crate) received: Option<RecvMad>,
     /// Comes back filled if the message is a repeat, with the answer for its sender.
@@ -151,6 +157,11 @@ impl Id {
         let mut means = Means::default();
         loop {
             let mut inner = self.inner.lock();
+            match (&cargo.source, &inner.routes) {
+                (Some(_), None) => return Err(Failure::Refused(Refusal::Stray)),
+                (Some(it), Some(routes)) if !routes.lead_to(it) => return Err(Failure::Stranger),
+                _ => (),
+            }
             let now = self.manager.now();
             // A step is large, so it stays where it is made.
             let mut planned = inner.machine.plan(input, now);
@@ -205,7 +216,10 @@ impl Id {
             inner.place = means.place.take();
         }
         let routes = cargo.routes.as_ref().or(inner.routes.as_ref());
-        let sent = means.send(step, routes.is_some());
+        let sent = match means.send(step, routes.is_some()) {
+            Err(ENOMEM) if step.is_worth_resending() => Ok(()),
+            sent => sent,
+        };
         if let Err(error) = sent {
             *step = step.unsent(now).ok_or(Failure::Unsent(error))?;
         }
@@ -218,14 +232,16 @@ impl Id {
             inner.migrated_unasked = false;
         }
         if let Some(routes) = &mut inner.routes {
-            let proposed = cargo.proposed.take().or(routes.proposed.take());
+            let offered = cargo.proposed.take_if(|_| step.refusal().is_none());
+            let proposed = offered.or(routes.proposed.take());
             if step.adopts_proposal() {
                 routes.alternate = proposed;
             } else if step.next().lap_state().is_under_way() {
                 routes.proposed = proposed;
             }
         }
-        sent.map_err(Failure::Unsent)
+        sent.map_err(Failure::Unsent)?;
+        step.refusal().map(Failure::Refused).map_or(Ok(()), Err)
     }
 
     /// Takes what a connection in the state of `next` must hold in the tables, unless it listens.

@@ -19,7 +19,6 @@ use kernel::{
     workqueue::WorkItem, //
 };
 use rdma::{
-    ah::PeerAddress,
     mad::RecvMad,
     os::{
         aging::Aging,
@@ -32,6 +31,7 @@ use rdma::{
     proto::{
         ib::{
             Fingerprint,
+            PeerAddress,
             Step,
             REMEMBERED_FOR, //
         },

@@ -5,8 +5,9 @@
 //! The protocol itself is [`rdma::proto::ib`]; this driver gives it ports, tables, timers and
 //! consumers. Contexts are named as in the [`rdma`] crate.
 //!
-//! Lock order: an id, then the tables, a port's windows or its history. No two ids are locked at
-//! once, and no consumer is called under a lock.
+//! Lock order: an id, then the tables, a port's windows, its history or the MAD layer. No two ids
+//! are locked at once, and no consumer is called under a lock. The manager, the list of ports and a
+//! backlog are each locked with no other lock of this driver, but may be under `ib_core`'s.
 
 #![deny(unsafe_code)]
 
@@ -26,6 +27,7 @@ mod manager;
 mod port;
 mod receive;
 mod route;
+mod sender;
 mod tables;
 mod windows;
 

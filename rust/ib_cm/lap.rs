@@ -14,7 +14,10 @@ use crate::{
         Inner, //
     },
     port::Port,
-    route::Route, //
+    route::{
+        Route,
+        Routes, //
+    },
 };
 use kernel::{
     prelude::*,
@@ -83,8 +86,11 @@ impl Id {
     /// A QP cannot migrate to another device.
     fn resolve_alternate(&self, path: &mut PathRec) -> Result<Arc<Route>> {
         let route = Route::resolve(&self.manager, path, None, None)?;
-        let on_own_device = route.port.hardware.device().key() == self.device.key;
-        on_own_device.then_some(route).ok_or(EINVAL)
+        if route.port.hardware.device().key() != self.device.key {
+            return Err(EINVAL);
+        }
+        let former = self.inner.lock().routes.as_ref().map(Routes::former_ends);
+        route.succeeding(former.unwrap_or_default())
     }
 
     /// Makes the alternate path the one in use.
@@ -116,13 +122,16 @@ impl Id {
     fn follow_sender(self: &Arc<Self>, port: &Arc<Port>, packet: &Packet, mad: &RecvMad) {
         let came_by =
             |route: &Route| Arc::ptr_eq(&route.port, port) && route.to.dlid() == mad.slid();
+        let source = port.source_of(mad);
         let mut inner = self.inner.lock();
         let step = inner
             .machine
             .plan(Input::Received(packet), self.manager.now());
         let moved = step.is_ok_and(|step| step.next().lap_state() == LapState::Rcvd)
             && inner.routes.as_ref().is_some_and(|routes| {
-                !came_by(&routes.primary) && routes.alternate.as_deref().is_some_and(came_by)
+                source.is_none_or(|it| routes.lead_to(&it))
+                    && !came_by(&routes.primary)
+                    && routes.alternate.as_deref().is_some_and(came_by)
             });
         if moved && self.switch_paths(&mut inner).is_ok() {
             inner.migrated_unasked = true;
@@ -180,11 +189,15 @@ impl Port {
         let input = Input::Proposed(packet, route.as_ref().map(drop).map_err(|status| *status));
         let mut cargo = Cargo {
             proposed: route.ok(),
+            source: self.source_of(&mad),
             received: Some(mad),
             ..Cargo::default()
         };
         let result = id.feed(input, &mut cargo);
         let Some(mad) = cargo.received else { return };
+        if let Err(Failure::Stranger) = result {
+            return refuse(&mad, Dropped::WrongSender, AprStatus::INVALID_COMM_ID);
+        }
         let Err(Failure::Refused(refusal)) = result else {
             if let Some(answer) = cargo.echo {
                 self.counters.duplicates.count(mad.bytes());

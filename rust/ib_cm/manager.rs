@@ -3,7 +3,6 @@
 //! What all ids and ports share, and the coming and going of devices.
 
 use crate::{
-    abi,
     port::{
         Attachment,
         Port, //
@@ -13,6 +12,7 @@ use crate::{
 use kernel::{
     new_mutex, new_spinlock_irq,
     prelude::*,
+    static_lock_class,
     sync::{
         atomic::Atomic,
         Arc,
@@ -28,6 +28,7 @@ use rdma::{
     client::Client,
     device::Device,
     os::{
+        global::GlobalMutex,
         random_u32,
         workqueue::WorkQueue, //
     },
@@ -39,6 +40,10 @@ const HANDLERS_PER_CPU: u16 = 16;
 
 /// The kernel's default.
 const UNLIMITED: u16 = 0;
+
+/// For the entry points that are given no id.
+static MANAGER: GlobalMutex<Arc<Manager>> =
+    GlobalMutex::new(c"ib_cm::manager", || static_lock_class!());
 
 #[pin_data]
 pub(crate) struct Manager {
@@ -62,7 +67,7 @@ impl Manager {
     ///
     /// Context: may sleep.
     pub(crate) fn get() -> Result<Arc<Self>> {
-        abi::MANAGER.lock().clone().ok_or(ENODEV)
+        MANAGER.lock().clone().ok_or(ENODEV)
     }
 
     /// Reads the protocol's clock.
@@ -115,12 +120,9 @@ impl Client for Manager {
 
     fn add(device: &Device) -> Result {
         let manager = Self::get()?;
-        manager.attach(device).inspect_err(|&error| {
-            manager.detach(device);
-            if error != EOPNOTSUPP {
-                pr_err!("cannot serve device {:016x}: {error:?}\n", device.guid().0);
-            }
-        })
+        manager
+            .attach(device)
+            .inspect_err(|_| manager.detach(device))
     }
 
     fn remove(device: &Device) {
@@ -150,14 +152,14 @@ impl Instance {
             }),
             GFP_KERNEL,
         )?;
-        abi::publish(manager.clone());
+        *MANAGER.lock() = Some(manager.clone());
         Ok(Self(Some(manager)))
     }
 }
 
 impl Drop for Instance {
     fn drop(&mut self) {
-        *abi::MANAGER.lock() = None;
+        *MANAGER.lock() = None;
         let Some(manager) = self.0.take() else { return };
         manager.wire.drain();
         manager.events.drain();

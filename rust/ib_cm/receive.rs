@@ -55,6 +55,8 @@ enum Leftover {
     Echo(Mad),
     /// No id takes it.
     Unclaimed,
+    /// It names an id whose peer is another host.
+    Stranger,
     /// It names a QP to which this id is still connected.
     Stale(Arc<Id>),
 }
@@ -105,6 +107,7 @@ impl Port {
         };
 
         let mut cargo = Cargo {
+            source: self.source_of(&mad),
             received: Some(mad),
             ..Cargo::default()
         };
@@ -118,6 +121,7 @@ impl Port {
             }
             Ok(()) | Err(Failure::Unsent(_)) => Leftover::Echo(cargo.echo?),
             Err(Failure::Refused(Refusal::Stray)) => Leftover::Unclaimed,
+            Err(Failure::Stranger) => Leftover::Stranger,
             Err(Failure::Conflict(Conflict {
                 claim: Claim::PeerQp(..),
                 holder,
@@ -157,6 +161,11 @@ impl Port {
                 self.answer(&mad, &answer, Purpose::Echo);
             }
             (Leftover::Stale(holder), _) => self.refuse_stale(&packet, &mad, &holder),
+            (Leftover::Stranger, Kind::Req) => self.counters.count_drop(Dropped::WrongSender),
+            // As for an id that does not exist, which to this sender it does not.
+            (Leftover::Stranger, _) => {
+                self.refuse(&mad, Dropped::WrongSender, stray::answer(&packet))
+            }
             (Leftover::Unclaimed, Kind::Req | Kind::SidrReq) => self.admit(&packet, mad, latest),
             (Leftover::Unclaimed, kind) => {
                 if kind == Kind::Dreq {
@@ -179,13 +188,18 @@ impl Port {
     }
 
     /// Rejects a REQ or REP that names a QP in use, and ends the connection that `holder` still has
-    /// with it: a peer that reuses a QP has forgotten that connection.
+    /// with it if it comes from that one's peer: a peer that reuses a QP has forgotten its connection.
     ///
     /// Context: may sleep.
     pub(crate) fn refuse_stale(&self, packet: &Packet, mad: &RecvMad, holder: &Arc<Id>) {
         let stale = Reject::new(RejectReason::STALE_CONN, &[]);
         self.refuse(mad, Dropped::Stale, stray::reject(packet, &stale));
+        let mut cargo = Cargo {
+            source: self.source_of(mad),
+            ..Cargo::default()
+        };
         // One that is not established will come to an end by itself.
-        let _ = holder.command(Command::Disconnect(&Bytes::default()));
+        let no_data = Bytes::default();
+        let _ = holder.feed(Input::Command(Command::Disconnect(&no_data)), &mut cargo);
     }
 }

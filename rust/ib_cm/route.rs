@@ -4,7 +4,8 @@
 
 use crate::{
     manager::Manager,
-    port::Port, //
+    port::Port,
+    sender::FormerEnds, //
 };
 use kernel::{
     prelude::*,
@@ -24,6 +25,8 @@ pub(crate) struct Route {
     pub(crate) pkey_index: u16,
     /// Across a router, the LID for the QP's packets where it differs from ours.
     pub(crate) data_lid: Option<u16>,
+    /// Where else the peer may send from. Most routes have none.
+    pub(crate) former_ends: Option<KBox<FormerEnds>>,
 }
 
 /// The routes of one connection.
@@ -44,7 +47,7 @@ impl Route {
         path: &mut PathRec,
         source: Option<&GidEntry>,
         data_lid: Option<u16>,
-    ) -> Result<Arc<Self>> {
+    ) -> Result<Self> {
         let wanted = path.path();
         let is_start = |port: &Port| {
             let (device, number) = (port.hardware.device(), port.hardware.number());
@@ -54,13 +57,21 @@ impl Route {
             }
         };
         let port = manager.find_port(is_start).ok_or(EINVAL)?;
-        let route = Self {
+        Ok(Self {
             pkey_index: port.hardware.find_pkey(wanted.pkey)?,
             to: AhAttr::from_path(&port.hardware, path, source)?,
             port,
             data_lid,
-        };
-        Ok(Arc::new(route, GFP_KERNEL)?)
+            former_ends: None,
+        })
+    }
+
+    /// Makes this an alternate route, which may outlast those that lead to `ends`.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn succeeding(mut self, ends: FormerEnds) -> Result<Arc<Self>> {
+        self.former_ends = Some(KBox::new(ends, GFP_KERNEL)?);
+        Ok(Arc::new(self, GFP_KERNEL)?)
     }
 
     /// Allocates what one send to the peer's manager at `qpn` needs.
@@ -72,6 +83,19 @@ impl Route {
 }
 
 impl Routes {
+    /// Context: may sleep.
+    pub(crate) fn new(primary: Route, alternate: Option<Route>) -> Result<Self> {
+        let mut routes = Self {
+            primary: Arc::new(primary, GFP_KERNEL)?,
+            alternate: None,
+            proposed: None,
+        };
+        if let Some(route) = alternate {
+            routes.alternate = Some(route.succeeding(routes.former_ends())?);
+        }
+        Ok(routes)
+    }
+
     /// Returns what is left without the routes through ports that are going away.
     ///
     /// Context: any.

@@ -12,12 +12,12 @@ use kernel::{
     sync::Arc,
 };
 use rdma::{
-    ah::PeerAddress,
     device::DeviceKey,
     os::random_u32,
     proto::{
         ib::{
             Peer,
+            PeerAddress,
             Services, //
         },
         wire::{

@@ -13,13 +13,13 @@ use kernel::{
     sync::Arc, //
 };
 use rdma::{
-    ah::PeerAddress,
     os::fifo::{
         Fifo,
         Room,
         Ticket, //
     },
     proto::{
+        ib::PeerAddress,
         pacing::{
             Lane,
             Turn,

@@ -5,8 +5,9 @@
 //! Decoding and checking commands is [`rdma::proto::ucm`]; this driver gives them handles, event
 //! queues and `ib_cm`. Context: every function in it may sleep.
 //!
-//! Lock order: the nodes, then a node's files; a handle, then its file's table; the numbers last.
-//! No lock is held while user memory is touched or an id is destroyed.
+//! Lock order: `ib_core`'s, the nodes, then a node's files or a file's table; a handle, then its
+//! file's table or `ib_cm`'s locks; the numbers last. No lock of this driver is held while user
+//! memory is touched or an id is destroyed, and a callback locks no handle but a new one.
 
 #![deny(unsafe_code)]
 
@@ -50,7 +51,6 @@ struct IbUcm {
 
 impl kernel::InPlaceModule for IbUcm {
     fn init(_module: &'static ThisModule) -> impl PinInit<Self, Error> {
-        abi::init_locks();
         try_pin_init!(Self {
             nodes: node::Instance::new()?,
             client <- client::Registration::new::<node::Nodes>(),

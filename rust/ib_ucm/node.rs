@@ -3,7 +3,6 @@
 //! The device nodes, and the files that are open on each.
 
 use crate::{
-    abi::NODES,
     file::File,
     numbers::Numbers, //
 };
@@ -14,6 +13,7 @@ use kernel::{
         RBTree,
         RBTreeNodeReservation, //
     },
+    static_lock_class,
     sync::{
         Arc,
         Mutex, //
@@ -36,6 +36,7 @@ use rdma::{
             Room,
             Ticket, //
         },
+        global::GlobalMutex,
         net::Net,
     },
 };
@@ -49,6 +50,8 @@ const FIXED_NODES: u32 = 32;
 
 /// As many as `ib_uverbs` has.
 const MAX_NODES: u32 = 8192;
+
+static NODES: GlobalMutex<Nodes> = GlobalMutex::new(c"ib_ucm::nodes", || static_lock_class!());
 
 type OpenFiles = Arc<Mutex<Fifo<Arc<File>>>>;
 
@@ -72,12 +75,13 @@ impl Client for Nodes {
         if !device.serves_user_space() || !first_port.is_some_and(|port| port.speaks_ib_cm()) {
             return Err(EOPNOTSUPP);
         }
-        let added = NODES.lock().as_mut().ok_or(ENODEV)?.insert(device);
-        added.inspect_err(|error| pr_err!("no node for {:016x}: {error:?}\n", device.guid().0))
+        (*NODES.lock()).as_mut().ok_or(ENODEV)?.insert(device)
     }
 
     fn remove(device: &Device) {
-        let files = NODES.lock().as_mut().and_then(|nodes| nodes.take(device));
+        let files = (*NODES.lock())
+            .as_mut()
+            .and_then(|nodes| nodes.take(device));
         let Some(files) = files else { return };
         // Nothing can be opened now, so this ends.
         let next = || files.lock().pop();
@@ -119,12 +123,12 @@ pub(crate) struct Opened {
 
 impl Opened {
     pub(crate) fn new(number: DeviceNumber) -> Result<Self> {
-        let (net, room) = (Net::current(), Room::new(GFP_KERNEL_ACCOUNT)?);
+        let (net, room) = (Net::current()?, Room::new(GFP_KERNEL_ACCOUNT)?);
         let file = File::new(net.clone())?;
         let nodes = NODES.lock();
         let mut all = nodes.iter().flat_map(|nodes| nodes.by_index.values());
         let node = all.find(|node| node.number == number).ok_or(ENXIO)?;
-        if !node.sysfs.device().may_be_opened_in(&net) {
+        if !node.sysfs.device().is_visible_in(&net) {
             return Err(EPERM);
         }
         file.table.lock().device = Some(node.sysfs.device().into());

@@ -3,7 +3,6 @@
 //! The numbers of handles. All files draw on one pool, since the ABI tells an unknown handle from
 //! another file's.
 
-use crate::abi::NUMBERS;
 use kernel::{
     alloc::Flags,
     prelude::*,
@@ -11,7 +10,12 @@ use kernel::{
         RBTree,
         RBTreeNodeReservation, //
     },
+    static_lock_class,
 };
+use rdma::os::global::GlobalMutex;
+
+static NUMBERS: GlobalMutex<Numbers> =
+    GlobalMutex::new(c"ib_ucm::numbers", || static_lock_class!());
 
 #[derive(Default)]
 pub(crate) struct Numbers {
@@ -58,7 +62,7 @@ impl Number {
 
 impl Drop for Number {
     fn drop(&mut self) {
-        if let Some(numbers) = NUMBERS.lock().as_mut() {
+        if let Some(numbers) = (*NUMBERS.lock()).as_mut() {
             numbers.taken.remove(&self.0);
         }
     }

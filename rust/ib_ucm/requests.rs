@@ -4,7 +4,6 @@
 
 use crate::{
     abi::{
-        Arrival,
         Handler,
         NewId,
         Unwanted, //
@@ -16,16 +15,13 @@ use kernel::{
     prelude::*,
     sync::Arc, //
 };
-use rdma::{
-    device::Device,
-    proto::{
-        ucm::{
-            abi::shared::PathRec,
-            Event,
-            Request, //
-        },
-        wire::Gid,
+use rdma::proto::{
+    ucm::{
+        abi::shared::PathRec,
+        Event,
+        Request, //
     },
+    wire::Gid,
 };
 
 /// Where an id's events go. It lasts as long as the id.
@@ -46,10 +42,10 @@ impl Sink {
     /// Refuses a request that the file's namespace or device should not have seen.
     ///
     /// Listeners are per device, and `ib_cm` follows a path from whichever device has its GID.
-    fn check_reach(&self, device: &Device, arrival: &Arrival<'_>) -> Result<(), Unwanted> {
+    fn check_reach(&self, id: &NewId<'_, Self>, request: &Request) -> Result<(), Unwanted> {
         let net = &self.file.net;
-        let is_ours = |path: &PathRec| device.own_address(Gid(path.sgid), net).is_some();
-        let (primary, alternate) = match &arrival.request {
+        let is_ours = |path: &PathRec| id.device().own_address(Gid(path.sgid), net).is_some();
+        let (primary, alternate) = match request {
             Request::Connect {
                 params,
                 has_alternate,
@@ -60,7 +56,7 @@ impl Sink {
             ),
             Request::Resolve(..) => (None, None),
         };
-        let in_reach = match arrival.source {
+        let in_reach = match id.source() {
             Some(source) => source.is_in(net),
             None => primary.is_none_or(is_ours),
         };
@@ -91,13 +87,13 @@ impl Handler for Sink {
         file.changed.notify_all();
     }
 
-    fn request(&self, id: &mut NewId<'_, Self>, arrival: &Arrival<'_>) -> Result<(), Unwanted> {
+    fn request(&self, id: &mut NewId<'_, Self>, request: &Request) -> Result<(), Unwanted> {
         let (file, listener) = (&self.file, self.number());
-        self.check_reach(id.device(), arrival)?;
+        self.check_reach(id, request)?;
         // Look before allocating, so that a flood costs little.
         (file.table.lock().check_room_for_request(listener)).map_err(unwanted)?;
         let parts = file.allocate().map_err(unwanted)?;
-        let request = file.memcg.charge(|flags| KBox::new(arrival.request, flags));
+        let request = file.memcg.charge(|flags| KBox::new(*request, flags));
         let request = request.map_err(|_| Unwanted::ForNow)?;
 
         let mut vacancy = parts.handle.vacancy();

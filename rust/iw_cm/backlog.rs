@@ -63,7 +63,7 @@ impl Backlog {
     /// Context: any.
     pub(crate) fn pop(&mut self) -> Option<Event> {
         self.waiting = self.waiting.checked_sub(1)?;
-        let request = self.slots.get(self.oldest).cloned();
+        let request = self.slots.get_mut(self.oldest).map(Event::take);
         self.oldest = self.after_oldest(1);
         request
     }
@@ -78,7 +78,7 @@ impl Backlog {
     /// Context: may sleep.
     pub(crate) fn refuse_all(mut self, provider: &Provider) {
         while let Some(request) = self.pop() {
-            self.stand_in.refuse(&request, provider);
+            self.stand_in.refuse(request, provider);
         }
     }
 }
@@ -91,9 +91,9 @@ pub(crate) struct StandIn(Arc<Id>);
 
 impl StandIn {
     /// Context: may sleep.
-    pub(crate) fn refuse(&self, request: &Event, provider: &Provider) {
-        self.0.handle.adopt(request);
+    pub(crate) fn refuse(&self, mut request: Event, provider: &Provider) {
+        let adopted = self.0.handle.adopt(&mut request);
         // This fails only if the peer has given up already.
-        let _ = provider.reject(&self.0.handle, &[]);
+        let _ = adopted.and_then(|()| provider.reject(&self.0, &[]));
     }
 }

@@ -44,7 +44,7 @@ impl Id {
         self.begin(Call::Listen)?.backlog = Some(backlog);
         let result = self
             .map(&provider, Call::Listen)
-            .and_then(|()| provider.listen(&self.handle, length));
+            .and_then(|()| provider.listen(self, length));
         self.finish(&provider, result)
     }
 
@@ -54,7 +54,7 @@ impl Id {
         self.begin(Call::Connect)?.qp = Some(qp);
         let result = self
             .map(&provider, Call::Connect)
-            .and_then(|()| provider.connect(&self.handle, params));
+            .and_then(|()| provider.connect(self, params));
         self.finish(&provider, result)
     }
 
@@ -62,16 +62,16 @@ impl Id {
         let provider = self.provider()?;
         let qp = provider.find_qp(params.qpn())?;
         self.begin(Call::Accept)?.qp = Some(qp);
-        self.finish(&provider, provider.accept(&self.handle, params))
+        self.finish(&provider, provider.accept(self, params))
     }
 
     pub(crate) fn reject(self: &Arc<Self>, private_data: &[u8]) -> Result {
         let provider = self.provider()?;
         drop(self.begin(Call::Reject)?);
-        self.finish(&provider, provider.reject(&self.handle, private_data))
+        self.finish(&provider, provider.reject(self, private_data))
     }
 
-    pub(crate) fn disconnect(&self, abrupt: bool) -> Result {
+    pub(crate) fn disconnect(self: &Arc<Self>, abrupt: bool) -> Result {
         let provider = self.provider()?;
         let mut inner = self.lock_settled();
         let ending = inner.machine.disconnect(abrupt).map_err(errno)?;

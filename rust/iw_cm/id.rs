@@ -7,7 +7,6 @@
 
 use crate::{
     abi::{
-        Consumer,
         Event,
         Handle,
         Provider,
@@ -43,17 +42,11 @@ use rdma::proto::iw::{
 /// How long an accepted connection that is to be ended may take to be established first.
 const ACCEPT_PATIENCE: Delta = Delta::from_secs(10);
 
-/// The consumer's hold on an id, which backs its pointer.
-pub(crate) struct Owner {
-    _id: Arc<Id>,
-    /// Keeps the device registered, even if a handler's consumer has let go of it already.
-    pub(crate) provider: Provider,
-}
-
 /// Nothing in here may be dropped under the lock.
 pub(crate) struct Inner {
     pub(crate) machine: Machine<Event>,
-    pub(crate) owner: Option<Owner>,
+    /// Keeps the device registered, even if a handler's consumer has let go of it already.
+    pub(crate) provider: Option<Provider>,
     pub(crate) qp: Option<Qp>,
     pub(crate) mapping: Option<Mapping>,
     pub(crate) backlog: Option<Backlog>,
@@ -88,14 +81,14 @@ impl Id {
     ) -> Result<Arc<Self>> {
         let inner = Inner {
             machine,
-            owner: None,
+            provider: None,
             qp: None,
             mapping: None,
             backlog: None,
         };
         Arc::pin_init(
             pin_init!(Self {
-                handle: Handle::new(provider),
+                handle <- Handle::new(provider),
                 inner <- new_spinlock_irq!(inner, "iw_cm::id"),
                 changed <- new_condvar!("iw_cm::changed"),
                 dispatch <- new_work!("iw_cm::dispatch"),
@@ -105,23 +98,18 @@ impl Id {
         )
     }
 
-    /// Makes the id a consumer's, so that it lives at least until [`Self::destroy`].
+    /// Readies the id for a consumer. It keeps its device registered until [`Self::destroy`].
     ///
     /// Context: any.
-    pub(crate) fn hand_to(self: &Arc<Self>, consumer: Consumer, provider: Provider) {
-        self.handle.set_consumer(consumer);
-        self.inner.lock().owner = Some(Owner {
-            _id: self.clone(),
-            provider,
-        });
+    pub(crate) fn attach(&self, provider: Provider) {
+        self.inner.lock().provider = Some(provider);
     }
 
     /// Returns the provider, unless the id is destroyed.
     ///
     /// Context: any.
     pub(crate) fn provider(&self) -> Result<Provider> {
-        let inner = self.inner.lock();
-        Ok(inner.owner.as_ref().ok_or(EINVAL)?.provider.clone())
+        self.inner.lock().provider.clone().ok_or(EINVAL)
     }
 
     /// Locks the id once the provider has seen a connect or an accept through.
@@ -138,10 +126,10 @@ impl Id {
         })
     }
 
-    /// Gives up the consumer's hold on the id. Afterwards its handler does not run.
+    /// Ends the id's business. Afterwards its handler does not run.
     ///
     /// Context: may sleep.
-    pub(crate) fn destroy(&self) {
+    pub(crate) fn destroy(self: &Arc<Self>) {
         if !self.inner.lock().machine.abandon() {
             // A handler has asked for the same, and its task is seeing to it.
             return self.wait_for_handler();
@@ -149,28 +137,28 @@ impl Id {
 
         let mut inner = self.lock_settled();
         let (ending, qp) = (inner.machine.tear_down(), inner.qp.take());
-        let (owner, mapping) = (inner.owner.take(), inner.mapping.take());
+        let (provider, mapping) = (inner.provider.take(), inner.mapping.take());
         drop(inner);
-        let Some(owner) = owner else { return };
-        self.end(ending, &owner.provider, qp);
+        let Some(provider) = provider else { return };
+        self.end(ending, &provider, qp);
         drop(mapping);
 
         // Only now, since a handler may be waiting for the QP to be released.
         self.wait_for_handler();
         let backlog = self.inner.lock().backlog.take();
         if let Some(backlog) = backlog {
-            backlog.refuse_all(&owner.provider);
+            backlog.refuse_all(&provider);
         }
     }
 
     /// Has the provider end the id's business. That fails only if the peer was first.
     ///
     /// Context: may sleep.
-    pub(crate) fn end(&self, ending: Ending, provider: &Provider, qp: Option<Qp>) {
+    pub(crate) fn end(self: &Arc<Self>, ending: Ending, provider: &Provider, qp: Option<Qp>) {
         let _ = match ending {
             Ending::Nothing => Ok(()),
-            Ending::StopListening => provider.stop_listening(&self.handle),
-            Ending::Reject => provider.reject(&self.handle, &[]),
+            Ending::StopListening => provider.stop_listening(self),
+            Ending::Reject => provider.reject(self, &[]),
             Ending::Drain => qp.map_or(Ok(()), |qp| qp.drain()),
             Ending::Abort => qp.map_or(Ok(()), |qp| qp.abort()),
         };

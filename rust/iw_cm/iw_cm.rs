@@ -5,8 +5,12 @@
 //! It stands between a consumer and a provider, which speaks the wire protocol. The rules are in
 //! [`rdma::proto::iw`]. Contexts are named as in the [`rdma`] crate.
 //!
-//! There are two kinds of lock, an id's and the port mapper's, and no two are held at once. Neither
-//! a consumer nor a provider is called under one, except to count a reference to a QP.
+//! The locks are an id's, its consumer's hold's, the port mapper's and the manager's, and no two are
+//! held at once. Neither a consumer nor a provider is called under one, except to count a reference
+//! to a QP.
+//!
+//! Lockdep cannot see the gates. A listener's is taken before a request's, and both before any lock
+//! of a consumer's handler. So an id must not be destroyed under a lock that its handler takes.
 
 #![deny(unsafe_code)]
 

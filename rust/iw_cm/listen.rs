@@ -36,9 +36,11 @@ impl Id {
         let Ok(id) = Self::unowned(self.manager.clone(), &provider, machine) else {
             let listener = self.handle.local();
             NO_MEMORY.note(fmt!("refused a request to {listener}: out of memory"));
-            return stand_in.refuse(&request, &provider);
+            return stand_in.refuse(request, &provider);
         };
-        id.handle.adopt(&request);
+        if id.handle.adopt(&mut request).is_err() {
+            return stand_in.refuse(request, &provider);
+        }
         id.handle.set_local(self.handle.local());
         if let Some((local, remote)) = self.named_ends(&request) {
             id.handle.set_local(local.into());
@@ -46,8 +48,8 @@ impl Id {
         }
         id.handle.set_remote(request.remote());
 
-        id.hand_to(self.handle.consumer(), provider);
-        id.leave_handler(id.handle.report(&mut request));
+        id.attach(provider);
+        id.leave_handler(self.handle.announce(&id, &mut request));
     }
 
     /// Returns the addresses that the two consumers know, if the peer came by the port mapper.

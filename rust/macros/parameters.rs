@@ -8,10 +8,11 @@ macro_rules! parameters {
     ($module:ident: $($name:ident),*) => {$(
         pub(crate) fn $name() -> u32 {
             unsafe extern "C" {
-                #[link_name = concat!(stringify!($module), "_", stringify!($name))]
+                #[link_name = concat!("ranged_", stringify!($module), "_", stringify!($name))]
                 static VALUE: ::kernel::sync::atomic::Atomic<u32>;
             }
-            // SAFETY: C defines it as an `unsigned int`, and only ever stores it whole.
+            // SAFETY: Only `RANGED_PARAMETER` defines such a name, as an `unsigned int` that is
+            // only ever stored whole.
             unsafe { VALUE.load(::kernel::sync::atomic::Relaxed) }
         }
     )*};

@@ -32,14 +32,6 @@ impl Device {
         unsafe { bindings::ib_device_has_ucontexts(self.as_raw()) }
     }
 
-    /// Returns whether a process in `net` may open the device.
-    ///
-    /// Context: any.
-    pub fn may_be_opened_in(&self, net: &Net) -> bool {
-        // SAFETY: Both are valid.
-        unsafe { bindings::rdma_dev_access_netns(self.as_raw(), net.as_raw()) }
-    }
-
     /// Returns whether the caller has `CAP_NET_RAW` over the device, not merely over a namespace of
     /// its own making.
     ///
@@ -76,7 +68,7 @@ fn find(port: &Port, gid: Gid, kind: PathKind, net: &Net) -> Option<GidRef> {
     }
     // Net devices on top of the port's, such as VLANs, can have one address in several namespaces.
     for index in 0.. {
-        // SAFETY: The port is valid, and the index is checked.
+        // SAFETY: The port is valid, and the core checks the index.
         let raw =
             unsafe { bindings::rdma_get_gid_attr(port.device().as_raw(), port.number(), index) };
         let raw = match from_err_ptr(raw.cast_mut()) {

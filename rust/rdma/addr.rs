@@ -137,7 +137,7 @@ pub fn link_of_address(net: &Net, local: &Address, interface: i32) -> Result<Lin
 }
 
 /// Who waits for a [`Resolution`].
-pub trait Resolver: Send + Sync {
+pub trait Resolver: Send + Sync + 'static {
     /// Gives the local address that the route starts at, and the link to the next hop.
     ///
     /// Context: may sleep, but must not drop the resolution.

@@ -12,11 +12,12 @@ use crate::{
         GidEntry, //
     },
     mad::RecvMad,
+    management::Management,
     os::net::NetDevice,
     path::PathRec,
-    proto::{
-        ib::PathKind,
-        wire::Gid, //
+    proto::ib::{
+        PathKind,
+        PeerAddress, //
     },
     sa::GroupRec,
 };
@@ -25,13 +26,6 @@ use kernel::{
     error::to_result,
     prelude::*, //
 };
-
-/// Tells apart the peers of one port.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct PeerAddress {
-    lid: u32,
-    gid: Gid,
-}
 
 /// The way from a local port to a peer.
 ///
@@ -59,9 +53,10 @@ impl AhAttr {
         if source.is_some_and(|entry| entry.owner() != (port.device().key(), port.number())) {
             return Err(EINVAL);
         }
+        let _managed = Management::of(port.device())?;
         let mut raw = bindings::rdma_ah_attr::default();
-        // SAFETY: The port is valid, the entry is null or one of that port's, and the rest are
-        // references.
+        // SAFETY: The port is valid, and the subnet administrator's client, whose state this reads,
+        // stays on it. The entry is null or one of that port's, and the rest are references.
         to_result(unsafe {
             bindings::ib_init_ah_attr_from_path(
                 port.device().as_raw(),

@@ -8,28 +8,23 @@ use crate::{
     bindings,
     device::Device, //
 };
-use kernel::{
-    error::{
-        from_result,
-        to_result, //
-    },
-    prelude::*,
-    types::Opaque,
-};
+use kernel::{error::to_result, prelude::*, types::Opaque};
 
 /// A user of RDMA devices.
 pub trait Client {
     /// Its name.
     const NAME: &'static CStr;
 
-    /// Offers a device. After an error, [`Client::remove`] is not called for it.
+    /// Offers a device. After an error, [`Client::remove`] is not called for it. Any error but
+    /// `EOPNOTSUPP` is logged.
     ///
-    /// Context: may sleep.
+    /// Context: may sleep; with the core's `devices_rwsem`, `clients_rwsem` and the device's
+    /// `client_data_rwsem` held.
     fn add(device: &Device) -> Result;
 
     /// Takes a device away. Clients that registered later have been told already.
     ///
-    /// Context: may sleep.
+    /// Context: may sleep; with the device's `unregistration_lock` held if it is the one to go.
     fn remove(device: &Device);
 }
 
@@ -84,7 +79,17 @@ impl PinnedDrop for Registration {
 /// Only for the RDMA core to call.
 unsafe extern "C" fn add<T: Client>(device: *mut bindings::ib_device) -> c_int {
     // SAFETY: The core holds a registration reference for each client of a device.
-    from_result(|| T::add(unsafe { Device::from_raw(device) }).map(|()| 0))
+    let device = unsafe { Device::from_raw(device) };
+    let Err(error) = T::add(device) else { return 0 };
+    // The core carries on in silence.
+    if error != EOPNOTSUPP {
+        let guid = device.guid().0;
+        pr_err!(
+            "client {} cannot serve device {guid:016x}: {error:?}\n",
+            T::NAME
+        );
+    }
+    error.to_errno()
 }
 
 /// # Safety

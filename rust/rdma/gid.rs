@@ -34,7 +34,7 @@ use kernel::{
 ///
 /// # Invariants
 ///
-/// Someone holds a reference to the entry.
+/// Someone holds a reference to the entry, and keeps its device registered.
 #[repr(transparent)]
 pub struct GidEntry(Opaque<bindings::ib_gid_attr>);
 
@@ -45,7 +45,7 @@ impl GidEntry {
     ///
     /// # Safety
     ///
-    /// If `entry` is not null, a reference to it must be held for `'a`.
+    /// If `entry` is not null, it must be held, and its device registered, for `'a`.
     pub unsafe fn from_raw<'a>(entry: *const bindings::ib_gid_attr) -> Option<&'a Self> {
         // SAFETY: `Self` is transparent, and the caller upholds the invariant.
         unsafe { entry.cast::<Self>().as_ref() }

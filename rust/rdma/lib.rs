@@ -18,6 +18,7 @@ pub mod device;
 mod export;
 pub mod gid;
 pub mod mad;
+mod management;
 #[path = "../macros/optional.rs"]
 mod optional;
 pub mod os;
@@ -39,10 +40,16 @@ module! {
     license: "GPL",
 }
 
-struct Library;
+#[pin_data]
+struct Library {
+    #[pin]
+    client: client::Registration,
+}
 
-impl kernel::Module for Library {
-    fn init(_module: &'static ThisModule) -> Result<Self> {
-        Ok(Self)
+impl kernel::InPlaceModule for Library {
+    fn init(_module: &'static ThisModule) -> impl PinInit<Self, Error> {
+        try_pin_init!(Self {
+            client <- client::Registration::new::<management::Management>(),
+        })
     }
 }

@@ -11,11 +11,15 @@ use crate::{
     bindings,
     device::Port,
     gid,
-    proto::wire::{
-        Gid,
-        Header,
-        Mad,
-        MAD_SIZE, //
+    management::Management,
+    proto::{
+        ib::Sender,
+        wire::{
+            Gid,
+            Header,
+            Mad,
+            MAD_SIZE, //
+        },
     },
 };
 use core::{
@@ -76,6 +80,7 @@ pub struct Agent<R> {
     raw: NonNull<bindings::ib_mad_agent>,
     context: Arc<Context<R>>,
     port: Port,
+    _management: Arc<Management>,
 }
 
 // SAFETY: Any thread may use or unregister an agent.
@@ -88,6 +93,7 @@ impl<R: Receiver> Agent<R> {
     ///
     /// Context: may sleep.
     pub fn register(port: &Port, filter: Filter, receiver: Arc<R>) -> Result<Self> {
+        let management = Management::of(port.device())?;
         let sends = Atomic::new(0);
         let context = Arc::new(Context { receiver, sends }, GFP_KERNEL)?;
         let mut request = bindings::ib_mad_reg_req {
@@ -96,8 +102,8 @@ impl<R: Receiver> Agent<R> {
             ..Default::default()
         };
         request.method_mask[0] = 1u32.checked_shl(filter.method.into()).ok_or(EINVAL)? as c_ulong;
-        // SAFETY: The port is valid, the request is copied, and the context is of the type that
-        // `received::<R>` expects and outlives the registration.
+        // SAFETY: The MAD layer stays on the port, the request is copied, and the context is of the
+        // type that `received::<R>` expects and outlives the registration.
         let raw = from_err_ptr(unsafe {
             bindings::ib_register_mad_agent(
                 port.device().as_raw(),
@@ -116,6 +122,7 @@ impl<R: Receiver> Agent<R> {
             raw: NonNull::new(raw).ok_or(EINVAL)?,
             context,
             port: port.clone(),
+            _management: management,
         })
     }
 
@@ -271,6 +278,15 @@ impl RecvMad {
         unsafe { &*self.raw().wc }
     }
 
+    fn has(&self, flag: bindings::ib_wc_flags) -> bool {
+        self.completion().wc_flags & flag as c_int != 0
+    }
+
+    fn network(&self) -> Option<u8> {
+        (self.has(bindings::IB_WC_WITH_NETWORK_HDR_TYPE))
+            .then_some(self.completion().network_hdr_type)
+    }
+
     pub(crate) fn grh(&self) -> *const bindings::ib_grh {
         self.raw().recv_buf.grh
     }
@@ -297,14 +313,17 @@ impl RecvMad {
     ///
     /// Context: any.
     pub fn addresses(&self) -> Option<(Gid, Gid)> {
-        if self.completion().wc_flags & bindings::IB_WC_GRH as c_int == 0 {
+        if !self.has(bindings::IB_WC_GRH) {
             return None;
         }
         let header = self.grh().cast();
-        // SAFETY: The header is part of the receive.
-        let network = match unsafe { bindings::ib_get_rdma_header_version(header) } {
-            4 => bindings::RDMA_NETWORK_IPV4,
-            _ => bindings::RDMA_NETWORK_IPV6,
+        let network = match self.network() {
+            Some(reported) => reported.into(),
+            // SAFETY: The header is part of the receive.
+            None => match unsafe { bindings::ib_get_rdma_header_version(header) } {
+                4 => bindings::RDMA_NETWORK_IPV4,
+                _ => bindings::RDMA_NETWORK_IPV6,
+            },
         };
         let (mut source, mut destination) = Default::default();
         // SAFETY: The header is part of the receive, and the GIDs are writable.
@@ -318,15 +337,26 @@ impl RecvMad {
     ///
     /// Context: any.
     pub fn origin(&self) -> Option<Origin> {
-        let wc = self.completion();
-        let has = |flag| wc.wc_flags & flag as c_int != 0;
         Some(Origin {
             addresses: self.addresses()?,
-            vlan: has(bindings::IB_WC_WITH_VLAN).then_some(wc.vlan_id),
-            network: has(bindings::IB_WC_WITH_NETWORK_HDR_TYPE).then_some(wc.network_hdr_type),
+            vlan: (self.has(bindings::IB_WC_WITH_VLAN)).then_some(self.completion().vlan_id),
+            network: self.network(),
             // SAFETY: The header is part of the receive.
             next_header: unsafe { (*self.grh()).next_hdr },
         })
+    }
+
+    /// Returns who sent it to `port`.
+    ///
+    /// Context: any.
+    pub fn sender(&self, port: &Port) -> Sender {
+        if port.is_roce() {
+            return Sender::on_ethernet(self.addresses().map(|(source, _)| source));
+        }
+        let mut lmc = 0;
+        // SAFETY: The port is valid, which is also why this cannot fail, and `lmc` is writable.
+        unsafe { bindings::ib_get_cached_lmc(port.device().as_raw(), port.number(), &mut lmc) };
+        Sender::on_infiniband(self.slid(), lmc, self.addresses())
     }
 
     /// Returns the LID that it came from.

@@ -62,11 +62,14 @@ impl NextHop {
         let context = ptr::from_ref::<Waiter>(&waiter).cast_mut().cast();
         let (from, to) = (&gid::to_raw(path.sgid), &gid::to_raw(path.dgid));
         // SAFETY: The GIDs are copied. If the call succeeds, `address`, `source` and `waiter` last
-        // until the callback has signalled, after which the core does not touch them.
+        // until the request has ended, below.
         to_result(unsafe {
             bindings::rdma_resolve_gids(from, to, &mut address, TIMEOUT_MS, Some(done), context)
         })?;
         waiter.done.wait_for_completion();
+        // SAFETY: The pointer only names the request. This waits until the callback has returned,
+        // which it must before `waiter` or this module goes.
+        unsafe { bindings::rdma_addr_cancel(&mut address) };
         match to_result(waiter.status.load(Relaxed)) {
             Err(ETIMEDOUT) => Err(EHOSTUNREACH),
             Err(error) => Err(error),
@@ -90,6 +93,6 @@ unsafe extern "C" fn done(
     let waiter = context.cast::<Waiter>();
     // SAFETY: The caller's promise.
     unsafe { &(*waiter).status }.store(status, Relaxed);
-    // SAFETY: As above. A completion may be freed by its waiter while it is being signalled.
+    // SAFETY: As above.
     unsafe { &(*waiter).done }.complete_all();
 }

@@ -49,7 +49,7 @@ impl Id {
     pub(crate) fn bind(self: &Arc<Self>, local: &Address) -> Result {
         check_family(local)?;
         self.attempt(Call::Bind, |_| self.take_address(local, &local.blank(), 0))?;
-        self.handle.list();
+        self.show_device();
         Ok(())
     }
 

@@ -192,7 +192,13 @@ impl Id {
 
     pub(crate) fn disconnect(&self) -> Result {
         match &*self.lower.borrow().ok_or(EINVAL)? {
-            Lower::Ib(ib) => self.flush_qp().map(|()| ib.disconnect()),
+            Lower::Ib(ib) => self.flush_qp().map(|()| {
+                // Timewait can be over before the failure has been noted.
+                let _noting = self.handle.lock_qp();
+                if let Err(error) = ib.disconnect() {
+                    self.inner.lock().pending.unsent_dreq = Some(error);
+                }
+            }),
             Lower::Iw(iw) => iw.disconnect(),
         }
     }

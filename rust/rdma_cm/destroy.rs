@@ -25,7 +25,12 @@ pub(crate) struct Doom {
 
 impl Id {
     pub(crate) fn destroy(self: &Arc<Self>) {
-        let doom = self.condemn(&self.handle.lock_handler(), 0);
+        self.destroy_under(self.handle.lock_handler());
+    }
+
+    pub(crate) fn destroy_under(self: &Arc<Self>, held: HandlerLock<'_>) {
+        let doom = self.condemn(&held, 0);
+        drop(held);
         if let Some(doom) = doom {
             doom.carry_out();
         }
@@ -58,6 +63,5 @@ impl Doom {
             registry.deputies.remove(wildcard.serial, &id);
         }
         registry.release(&id);
-        id.inner.lock().itself = None;
     }
 }

@@ -3,6 +3,7 @@
 //! The coming and going of devices. Context: may sleep.
 
 use crate::{
+    abi::Handle,
     event::{
         Event,
         Kind, //
@@ -90,13 +91,19 @@ impl Id {
             return self.destroy();
         }
         let held = self.handle.lock_handler();
+        let seat = self.seat();
         // A call that failed may have given the device back meanwhile.
-        let event = Event::plain(Kind::DeviceRemoval);
-        let doom = self
-            .is_on(device)
-            .then(|| self.report_if(&held, Happening::Removal, &event));
+        let Some(seat) = seat.filter(|seat| seat.port.device_key() == device) else {
+            return;
+        };
+        if !self.step(|machine| machine.admit(Happening::Removal)) {
+            return;
+        }
+        // A call that is under way has not shown it yet, and no other device can follow now.
+        Handle::list(self, seat);
+        let doom = self.heed(&held, held.call(&Event::plain(Kind::DeviceRemoval)));
         drop(held);
-        if let Some(doom) = doom.flatten() {
+        if let Some(doom) = doom {
             doom.carry_out();
         }
     }

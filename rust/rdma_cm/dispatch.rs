@@ -43,6 +43,8 @@ pub(crate) struct Pending {
     outcome: Option<Outcome>,
     pub(crate) address_changed: bool,
     pub(crate) peer_moved: bool,
+    /// The lower manager has nothing more to say than that timewait is over, so it waits for that.
+    pub(crate) unsent_dreq: Option<Error>,
 }
 
 impl Inner {
@@ -84,13 +86,9 @@ impl Id {
 
 /// Context: may sleep. What is returned must be carried out once the handler mutex is released.
 impl Id {
-    /// Calls the handler, which has the id destroyed by returning anything but zero.
-    pub(crate) fn report(
-        self: &Arc<Self>,
-        held: &HandlerLock<'_>,
-        event: &Event<'_>,
-    ) -> Option<Doom> {
-        match held.call(event) {
+    /// A handler has the id destroyed by returning anything but zero.
+    pub(crate) fn heed(self: &Arc<Self>, held: &HandlerLock<'_>, returned: c_int) -> Option<Doom> {
+        match returned {
             0 => None,
             errno => self.condemn(held, errno),
         }
@@ -104,7 +102,7 @@ impl Id {
         event: &Event<'_>,
     ) -> Option<Doom> {
         let admitted = self.step(|machine| machine.admit(happening));
-        admitted.then(|| self.report(held, event)).flatten()
+        self.heed(held, admitted.then(|| held.call(event))?)
     }
 
     fn report_next(self: &Arc<Self>, held: &HandlerLock<'_>) -> Option<Doom> {
@@ -150,6 +148,8 @@ impl Id {
                 Kind::RouteError,
             ),
         };
+        // The call may not have come to that yet.
+        self.show_device();
         let event = match result {
             Ok(()) => Event::plain(success),
             Err(error) => Event::failure(failure, error),

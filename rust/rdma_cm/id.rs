@@ -16,16 +16,14 @@ use crate::{
     network::Neighbour,
     options::Options,
     port::Seat,
-    qp::QpState,
     route::Asking, //
 };
 use kernel::{
-    impl_has_work, new_condvar, new_mutex, new_spinlock_irq, new_work,
+    impl_has_work, new_condvar, new_spinlock_irq, new_work,
     prelude::*,
     sync::{
         Arc,
         CondVar,
-        Mutex,
         SpinLockIrq,
         SpinLockIrqGuard, //
     },
@@ -85,9 +83,6 @@ pub(crate) struct Id {
     pub(crate) psn: Psn,
     #[pin]
     pub(crate) inner: SpinLockIrq<Inner>,
-    /// Also guards the C structure's pointer to the QP.
-    #[pin]
-    pub(crate) qp: Mutex<QpState>,
     /// The id of `ib_cm` or `iw_cm`. No loan may be held while the consumer is called.
     #[pin]
     pub(crate) lower: Lender<Lower>,
@@ -105,8 +100,6 @@ impl_has_work! {
 #[derive(Default)]
 pub(crate) struct Inner {
     pub(crate) machine: Machine,
-    /// The reference that the consumer's pointer stands for.
-    pub(crate) itself: Option<Arc<Id>>,
     pub(crate) options: Options,
     pub(crate) binding: Option<Binding>,
     pub(crate) seat: Option<Seat>,
@@ -122,7 +115,7 @@ pub(crate) struct Inner {
 }
 
 impl Id {
-    /// Creates an id, which lasts until it is destroyed.
+    /// Creates an id that has no consumer yet.
     ///
     /// Context: may sleep.
     pub(crate) fn create(
@@ -131,7 +124,7 @@ impl Id {
         blueprint: Blueprint,
         wildcard: Option<Arc<Self>>,
     ) -> Result<Arc<Self>> {
-        let id = Arc::pin_init(
+        Arc::pin_init(
             pin_init!(Self {
                 handle <- Handle::new(net, blueprint),
                 manager: manager.clone(),
@@ -139,15 +132,22 @@ impl Id {
                 wildcard,
                 psn: Psn::new(random_u32()),
                 inner <- new_spinlock_irq!(Inner::default(), "rdma_cm::id"),
-                qp <- new_mutex!(QpState::default(), "rdma_cm::qp"),
                 lower <- Lender::new(),
                 news_told <- new_condvar!("rdma_cm::news_told"),
                 work <- new_work!("rdma_cm::work"),
             }),
             GFP_KERNEL,
-        )?;
-        id.inner.lock().itself = Some(id.clone());
-        Ok(id)
+        )
+    }
+
+    /// Lets C see the id's device, if it has one. That is final, so no call may still fail and
+    /// give the device back.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn show_device(self: &Arc<Self>) {
+        if let Some(seat) = self.seat() {
+            Handle::list(self, seat);
+        }
     }
 }
 

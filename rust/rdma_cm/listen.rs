@@ -152,7 +152,7 @@ impl Id {
         if !self.options().allow(port.device()) || (native && !port.speaks_ib_cm()) {
             return Ok(());
         }
-        let blueprint = self.handle.blueprint().unattended();
+        let blueprint = self.handle.blueprint();
         let deputy = Self::create(
             &self.manager,
             self.handle.net(),
@@ -172,7 +172,7 @@ impl Id {
             if !self.enlist(&deputy, seat.clone())? {
                 return Err(EALREADY);
             }
-            deputy.handle.list();
+            deputy.show_device();
             deputy.listen_below(&seat)
         });
         match posted {

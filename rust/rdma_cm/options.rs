@@ -143,8 +143,8 @@ impl Id {
 
     /// Context: may sleep.
     pub(crate) fn set_init_time(&self, time: InitTime) -> Result {
-        let qp = self.qp.lock();
-        let has_qp = self.handle.qp(&qp).is_some();
+        let state = self.handle.lock_qp();
+        let has_qp = state.qp().is_some();
         self.configure(|_| !has_qp, |it| it.init_time = time)
     }
 }

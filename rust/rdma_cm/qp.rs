@@ -71,27 +71,21 @@ impl Id {
         } else {
             Progress::Reset
         };
-        let mut state = self.qp.lock();
+        let mut state = self.handle.lock_qp();
         state.0 = Some((qp.key(), progress));
         self.handle.show_qpn(qp.number());
-        self.handle.put_qp(&mut state, new);
+        state.put(new);
         Ok(())
     }
 
-    pub(crate) fn destroy_qp(&self) {
-        let mut state = self.qp.lock();
-        state.0 = None;
-        self.handle.destroy_qp(&mut state);
-    }
-
     pub(crate) fn has_qp(&self) -> bool {
-        self.handle.qp(&self.qp.lock()).is_some()
+        self.handle.lock_qp().qp().is_some()
     }
 
     /// Puts the id's QP in `terms`, and returns whether there is one.
     pub(crate) fn speak_for_qp(&self, terms: &mut Terms<'_>) -> bool {
-        let state = self.qp.lock();
-        let qp = self.handle.qp(&state);
+        let state = self.handle.lock_qp();
+        let qp = state.qp();
         if let Some(qp) = qp {
             (terms.qpn, terms.srq) = (qp.number(), qp.has_srq().into());
         }
@@ -115,8 +109,8 @@ impl Id {
 
     /// Runs `change` on the QP, if there is one, and notes where that leaves it.
     fn change_qp(&self, change: impl FnOnce(Qp<'_>, Progress) -> Result<Progress>) -> Result {
-        let mut state = self.qp.lock();
-        let Some(qp) = self.handle.qp(&state) else {
+        let mut state = self.handle.lock_qp();
+        let Some(qp) = state.qp() else {
             return Ok(());
         };
         let (key, changed) = (qp.key(), change(qp, state.progress(qp)));
@@ -184,11 +178,7 @@ impl Id {
     /// Fills in the attributes for the state that `attrs` names.
     ///
     /// Context: atomic.
-    pub(crate) fn fill_qp_attrs<'a>(
-        &self,
-        lower: Option<&'a Lower>,
-        attrs: &mut QpAttrs<'a>,
-    ) -> Result {
+    pub(crate) fn fill_qp_attrs(&self, lower: Option<&Lower>, attrs: &mut QpAttrs<'_>) -> Result {
         let seat = self.seat().ok_or(EINVAL)?;
         let port = seat.hardware();
         let datagram = self.handle.qp_type() == QpType::UD;

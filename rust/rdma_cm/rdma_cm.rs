@@ -8,6 +8,10 @@
 //! Lock order: a listener's handler mutex, a request's, the RTNL, the registry, an id's QP mutex or
 //! its tracking mutex, the table of neighbours, the id's own lock. A consumer is called under the
 //! handler mutexes alone.
+//!
+//! Lockdep cannot see these waits. A lower manager's callback holds its gate while it takes a
+//! handler mutex, so no lower id that can have events is destroyed under one. A loan of a lower id
+//! is taken after the handler mutex, and returned before the consumer is called.
 
 #![deny(unsafe_code)]
 

@@ -64,8 +64,19 @@ impl Id {
         if self.state() != State::Connect && !matches!(event, IbEvent::TimewaitExit) {
             return None;
         }
-        let (happening, event) = self.act_on(event)?;
-        self.report_if(&held, happening, &event)
+        let report = |event| {
+            let (happening, event) = self.act_on(event)?;
+            self.report_if(&held, happening, &event)
+        };
+        let unsent_dreq = match event {
+            IbEvent::TimewaitExit => {
+                let _noted = self.handle.lock_qp();
+                self.inner.lock().pending.unsent_dreq.take()
+            }
+            _ => None,
+        };
+        let doom = unsent_dreq.and_then(|error| report(IbEvent::Disconnected(Err(error))));
+        doom.or_else(|| report(event))
     }
 
     fn act_on<'a>(&self, event: IbEvent<'a>) -> Option<(Happening, Event<'a>)> {

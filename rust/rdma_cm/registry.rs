@@ -64,14 +64,12 @@ impl Registry {
             return Err(EINVAL);
         }
         self.seated.insert(room, seat.port.device_key(), id);
-        id.handle.show_seat(&seat);
         inner.seat = Some(seat);
         Ok(())
     }
 
     /// Takes away the device and the port number of `id`.
     pub(crate) fn release(&mut self, id: &Id) {
-        id.handle.hide_seat();
         let mut inner = id.inner.lock();
         if let Some(binding) = inner.binding.take() {
             self.bound.remove(binding.number, id);

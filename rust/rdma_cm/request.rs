@@ -13,8 +13,6 @@ use crate::{
     destroy::Doom,
     event::{
         Detail,
-        Event,
-        Kind,
         Terms, //
     },
     id::{
@@ -245,13 +243,10 @@ impl Id {
         let addressing = Addressing { ends, link };
         let seat = {
             let registry = self.manager.registry.lock();
-            let ports = registry
-                .ports
-                .iter()
-                .filter(|port| port.hardware.speaks_iw_cm());
-            // A wildcard socket also gets the connections of other devices.
-            let own = ports.clone().filter(|port| self.is_on(port.device_key()));
-            Iterator::chain(own, ports).find_map(|port| port.seat_for(net, &addressing))
+            // A wildcard socket also gets requests for the addresses of other devices. Those are
+            // refused: the provider would take a QP number of that device for one of its own.
+            let mut own = (registry.ports.iter()).filter(|port| self.is_on(port.device_key()));
+            own.find_map(|port| port.seat_for(net, &addressing))
         };
         let arrival = Arrival {
             space: PortSpace::TCP,
@@ -264,21 +259,22 @@ impl Id {
         self.announce(arrival, newcomer)
     }
 
-    /// The handler mutex of this listener is held throughout, since its context is in use.
+    /// The handler mutex of the consumer's listener is held throughout, since its context is in
+    /// use. A deputy's would not do: `rdma_ucm` changes the context under `rdma_lock_handler`.
     fn announce(&self, arrival: Arrival<'_>, newcomer: &mut Newcomer) -> Result<Option<Doom>> {
-        let _listening = self.handle.lock_handler();
-        if self.state() != State::Listen {
+        let listening = self.front().handle.lock_handler();
+        if self.state() != State::Listen || self.front().state() != State::Listen {
             return Err(ECONNABORTED);
         }
         let blueprint = Blueprint {
             space: arrival.space,
             qp_type: arrival.qp_type,
-            ..self.front().handle.blueprint()
         };
         let id = Self::create(&self.manager, self.handle.net(), blueprint, None)?;
         let held = id.handle.lock_handler_under_listener();
         let settled = id.attempt(Call::TakeRequest, |_| id.settle_in(self, &arrival));
-        if let Err(error) = settled.and_then(|()| newcomer.join(&id)) {
+        let device = arrival.seat.hardware().device();
+        if let Err(error) = settled.and_then(|()| newcomer.join(&id, device)) {
             return Ok(id.condemn(&held, error.to_errno()));
         }
 
@@ -288,7 +284,7 @@ impl Id {
         } else {
             Detail::Connection(arrival.terms)
         };
-        let doom = id.report(&held, &Event::new(Kind::ConnectRequest, 0, detail));
+        let doom = id.heed(&held, held.announce(&id, &listening, detail));
         if doom.is_none() && !datagram {
             if let Some(Lower::Ib(lower)) = id.lower.borrow().as_deref() {
                 lower.ask_for_patience();
@@ -314,7 +310,7 @@ impl Id {
             .registry
             .lock()
             .seat(room, self, arrival.seat.clone())?;
-        self.handle.list();
+        self.show_device();
         Ok(())
     }
 }

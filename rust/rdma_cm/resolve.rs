@@ -59,7 +59,7 @@ impl Id {
                 }
             })
         })?;
-        self.handle.list();
+        self.show_device();
         Ok(())
     }
 
@@ -108,7 +108,6 @@ impl Id {
         (addressing.ends.local, addressing.link) = (local, link);
         self.seat_if_needed(|registry| self.find_seat(registry, &addressing))?;
         self.set_addressing(&addressing);
-        self.handle.list();
         Ok(())
     }
 

@@ -21,6 +21,8 @@ struct endpoint {
 	struct flow *flow;
 	/* For rdma_cm's handler to propose once the connection is established. */
 	struct sa_path_rec *deferred_path;
+	/* The event from which the handler returns 1, or -1. A listener's requests inherit it. */
+	int destroy_on;
 };
 
 struct call {
@@ -52,6 +54,7 @@ extern struct probe_channel channel;
 struct ib_device *find_device(const struct call *call);
 struct endpoint *endpoint_new(void);
 void endpoint_destroy(struct endpoint *end);
+bool endpoint_report(struct endpoint *end, int event, struct seq_buf *line);
 int endpoint_notify(struct endpoint *end, enum ib_event_type event);
 
 /* attr.c */

@@ -54,12 +54,12 @@ static int handle_event(struct ib_cm_id *id, const struct ib_cm_event *event)
 		seq_buf_printf(&line, " listener=%u", end->index);
 		end = endpoint_new();
 		end->ib = id;
+		end->destroy_on = ((struct endpoint *)id->context)->destroy_on;
 		id->context = end;
 	}
 	seq_buf_printf(&line, " id=%u", end->index);
 	put_params(&line, event);
-	probe_emit(&channel, &line);
-	return 0;
+	return endpoint_report(end, event->event, &line);
 }
 
 static int create(struct call *call)
@@ -151,6 +151,11 @@ static int mra(struct call *call)
 			     call->data.data, call->data.len);
 }
 
+static int set_timeout(struct call *call)
+{
+	return CALL_ADDITION(ib_cm_set_timeout, call->end->ib, ARG("timeout", 0), ARG("retries", 0));
+}
+
 const struct command ib_commands[] = {
 	{ "create_ib", create, NEEDS_NOTHING },
 	{ "show", show, NEEDS_IB },
@@ -163,5 +168,6 @@ const struct command ib_commands[] = {
 	{ "lap", lap, NEEDS_IB },
 	{ "apr", apr, NEEDS_IB },
 	{ "mra", mra, NEEDS_IB },
+	{ "set_timeout", set_timeout, NEEDS_IB },
 	{}
 };

@@ -23,6 +23,7 @@ struct endpoint *endpoint_new(void)
 	struct endpoint *end = kzalloc_obj(*end, GFP_KERNEL | __GFP_NOFAIL);
 	static u32 next;
 
+	end->destroy_on = -1;
 	WARN_ON(xa_alloc_cyclic(&endpoints, &end->index, end, xa_limit_31b, &next,
 				GFP_KERNEL | __GFP_NOFAIL) < 0);
 	return end;
@@ -39,6 +40,19 @@ void endpoint_destroy(struct endpoint *end)
 	xa_erase(&endpoints, end->index);
 	kfree(end->deferred_path);
 	kfree(end);
+}
+
+/* Returns whether the handler is to have the id destroyed. The endpoint has forgotten it then. */
+bool endpoint_report(struct endpoint *end, int event, struct seq_buf *line)
+{
+	bool doomed = event == READ_ONCE(end->destroy_on);
+
+	if (doomed) {
+		end->ib = NULL;
+		end->rdma = NULL;
+	}
+	probe_emit(&channel, line);
+	return doomed;
 }
 
 int endpoint_notify(struct endpoint *end, enum ib_event_type event)
@@ -62,6 +76,12 @@ static int destroy(struct call *call)
 	return 0;
 }
 
+static int behave(struct call *call)
+{
+	WRITE_ONCE(call->end->destroy_on, ARG("destroy_on", -1));
+	return 0;
+}
+
 static int notify(struct call *call)
 {
 	guard(irqsave)();
@@ -70,6 +90,7 @@ static int notify(struct call *call)
 
 static const struct command own_commands[] = {
 	{ "destroy", destroy, NEEDS_ID },
+	{ "behave", behave, NEEDS_ID },
 	{ "notify", notify, NEEDS_ID },
 	{}
 };

@@ -13,14 +13,14 @@ static int handle_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		seq_buf_printf(&line, " listener=%u", end->index);
 		end = endpoint_new();
 		end->rdma = id;
+		end->destroy_on = ((struct endpoint *)id->context)->destroy_on;
 		id->context = end;
 	}
 	seq_buf_printf(&line, " id=%u", end->index);
 	if (event->event == RDMA_CM_EVENT_ESTABLISHED && end->deferred_path)
 		seq_buf_printf(&line, " proposed=%d",
 			       CALL_ADDITION(rdma_set_alt_path, id, end->deferred_path));
-	probe_emit(&channel, &line);
-	return 0;
+	return endpoint_report(end, event->event, &line);
 }
 
 static int create(struct call *call)

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from . import mad
 from .channel import Fields
+from .counters import CountingPort
 from .system import wait_until
 
 DEBUGFS = "/sys/kernel/debug/soft_hca"
@@ -19,6 +20,7 @@ MTU_2048, RATE_10_GBPS = 4, 3
 # What the subnet administrator says too. A QP's ACK timeout is one more.
 PACKET_LIFE = 10
 ALWAYS = 0xFFFF
+ATTRIBUTES = mad.ATTRIBUTES | {"service_record": 0x31, "path_record": 0x35}
 
 
 def _command(*words: object) -> None:
@@ -27,13 +29,17 @@ def _command(*words: object) -> None:
 
 
 @dataclass(frozen=True)
-class Port:
+class Port(CountingPort):
     adapter: int
     number: int
 
     @property
     def device(self) -> str:
         return f"hca{self.adapter}"
+
+    @property
+    def sysfs(self) -> Path:
+        return Path(f"/sys/class/infiniband/{self.device}/ports/{self.number}")
 
     @property
     def lid(self) -> int:
@@ -54,7 +60,7 @@ class Port:
 
     @property
     def is_up(self) -> bool:
-        return "ACTIVE" in Path(f"/sys/class/infiniband/{self.device}/ports/{self.number}/state").read_text()
+        return "ACTIVE" in (self.sysfs / "state").read_text()
 
     def pull(self) -> None:
         _command("pull", self.lid)
@@ -110,7 +116,7 @@ class Switch:
     def __exit__(self, *_: object) -> None:
         os.close(self.fd)
         for action, kind in self.rules:
-            _command(action, mad.ATTRIBUTES[kind], 0)
+            _command(action, ATTRIBUTES[kind], 0)
         self.release()
         for port in PORTS:
             if not port.is_up:
@@ -118,7 +124,7 @@ class Switch:
 
     def _rule(self, action: str, kind: str, count: int) -> None:
         self.rules.add((action, kind))
-        _command(action, mad.ATTRIBUTES[kind], count)
+        _command(action, ATTRIBUTES[kind], count)
 
     def drop(self, kind: str, count: int = 1) -> None:
         self._rule("drop", kind, count)

@@ -4,12 +4,12 @@
 import os
 import re
 import socket
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from .counters import CountingPort
 from .mad import ATTRIBUTES
 from .system import sh, wait_until
 
@@ -20,7 +20,7 @@ def gid(address: str) -> bytes:
 
 
 @dataclass(frozen=True)
-class Host:
+class Host(CountingPort):
     device: str
     link: str
     ip: str
@@ -31,6 +31,10 @@ class Host:
     def command(self, program: str) -> str:
         """Returns a command line that runs one program on this host."""
         return f"nsenter --net=/run/netns/{self.namespace} {program}" if self.namespace else program
+
+    @property
+    def sysfs(self) -> Path:
+        return Path(f"/sys/class/infiniband/{self.device}/ports/1")
 
     @property
     def mac(self) -> str:
@@ -81,33 +85,28 @@ class Host:
         """Waits until a user of rdma_cm listens here."""
         wait_until(lambda: "LISTEN" in self.sh("rdma resource show cm_id"), "a listener")
 
-    def counter(self, name: str) -> int:
-        """Reads a counter such as "rx_msgs/req"."""
-        return int(Path(f"/sys/class/infiniband/{self.device}/ports/1/cm_{name}").read_text())
-
-    def counters(self) -> Counter[str]:
-        files = Path(f"/sys/class/infiniband/{self.device}/ports/1").glob("cm_*/*")
-        return Counter({f"{file.parent.name[3:]}/{file.name}": int(file.read_text()) for file in files})
-
-    @contextmanager
-    def counting(self, name: str, count: int = 1) -> Iterator[None]:
-        """Requires that a counter grows by `count` in the block or soon after."""
-        wanted = self.counter(name) + count
-        yield
-        wait_until(lambda: self.counter(name) >= wanted, f"{name} to be counted")
-
     def dropping(self, kind: str, first: int = 999_999) -> AbstractContextManager[Callable[[], int]]:
         """Drops the first messages of one kind that come to this host."""
         # Bit 352 of a UDP datagram is the MAD's attribute id.
         return self._filtering(f"@th,352,16 {ATTRIBUTES[kind]} numgen inc mod 1000000 < {first}", kind)
 
-    def losing(self, percent: int) -> AbstractContextManager[Callable[[], int]]:
+    def losing(self, percent: int, surely: bool = True) -> AbstractContextManager[Callable[[], int]]:
         """Drops a share of the messages that come to this host, at random."""
-        return self._filtering(f"numgen random mod 100 < {percent}", "message")
+        return self._filtering(f"numgen random mod 100 < {percent}" if percent < 100 else "", "message", surely)
+
+    def delay_mpa_replies(self) -> None:
+        """Makes TCP resend each one that comes to this host.
+
+        siw sends its reply before it takes over the socket, and never reads data that comes in between.
+        """
+        ports, reply = "tcp sport . tcp dport", f"@ih,0,80 0x{b'MPA ID Rep'.hex()}"
+        seen = "set seen { type inet_service . inet_service; flags dynamic; }"
+        rule = f"{reply} {ports} != @seen add @seen {{ {ports} }} drop"
+        self.sh(f"nft 'table inet mpa {{ {seen}; chain in {{ type filter hook input priority 0; {rule}; }}; }}'")
 
     @contextmanager
-    def _filtering(self, condition: str, kind: str) -> Iterator[Callable[[], int]]:
-        """Yields a function that returns how many messages were dropped, and requires that one was."""
+    def _filtering(self, condition: str, kind: str, surely: bool = True) -> Iterator[Callable[[], int]]:
+        """Yields a function that returns how many messages were dropped. With `surely`, one must be."""
         # Bit 104 is the destination QP.
         rule = f"udp dport 4791 @th,104,24 1 {condition}"
         self.sh(f"nft 'table inet loss {{ chain in {{ type filter hook input priority 0; {rule} counter drop; }}; }}'")
@@ -117,7 +116,7 @@ class Host:
 
         try:
             yield dropped
-            assert dropped(), f"no {kind} was dropped"
+            assert not surely or dropped(), f"no {kind} was dropped"
         finally:
             self.sh("nft delete table inet loss")
 

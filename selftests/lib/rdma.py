@@ -62,6 +62,12 @@ def _namespace(name: str | None) -> int:
     return os.open(f"/run/netns/{name}" if name else "/proc/self/ns/net", os.O_RDONLY)
 
 
+def let_go_of_namespace(host: Host) -> None:
+    """It is kept open from its first id on, and so would outlast its deletion."""
+    os.close(_namespace(host.namespace))
+    _namespace.cache_clear()
+
+
 class RdmaProbe(Channel):
     def __init__(self) -> None:
         super().__init__("rdma_probe")

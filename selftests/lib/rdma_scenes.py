@@ -18,7 +18,11 @@ def connection(
     Without QPs, the active end of an accepted connection has not sent its RTU.
     """
     listener = probe.listen(host, address(host.ip, port), **kind)
-    active = probe.routed(address(host.ip, port), **kind)
+    return carry_on(probe.routed(address(host.ip, port), **kind), listener, until, qps=qps)
+
+
+def carry_on(active: End, listener: End, until: str, *, qps: bool = False) -> tuple[End, End]:
+    """As `connection`, for an id that has its route."""
     passive = (active.with_qp() if qps else active).connect(listener)
     if qps:
         passive.with_qp()

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from .network import A, B
-from .peer import Message, Peer
-from .probe import Event, Id, Probe, path
+from .peer import GUID, Message, Peer
+from .probe import Event, Id, Probe, State, path
 
 SERVICE = 0x1234
 QPN = 0x77
@@ -57,6 +57,60 @@ def rep_sent(probe: Probe, peer: Peer, **fields: Any) -> tuple[Id, Message]:
 def disconnect(peer: Peer, last: Message, **fields: Any) -> Message:
     """Sends a DREQ to the id that sent `last`."""
     return peer.answer(last, "dreq", **{"qpn": QPN} | fields)
+
+
+# The moves from a new id to each state of an exchange; ">" marks a message from the peer.
+WAYS = {
+    State.REQ_SENT: "req",
+    State.MRA_REQ_RCVD: "req >mra",
+    State.REP_RCVD: "req >rep",
+    State.MRA_REP_SENT: "req >rep mra",
+    State.REQ_RCVD: ">req",
+    State.MRA_REQ_SENT: ">req mra",
+    State.REP_SENT: ">req rep",
+    State.MRA_REP_RCVD: ">req rep >mra",
+    State.ESTABLISHED: ">req rep >rtu",
+    State.DREQ_SENT: "req >rep rtu dreq",
+    State.DREQ_RCVD: ">req rep >rtu >dreq",
+    State.TIMEWAIT: ">req rep >rtu >dreq drep",
+    State.SIDR_REQ_SENT: "sidr_req",
+    State.SIDR_REQ_RCVD: ">sidr_req",
+}
+
+
+def in_every_state(probe: Probe, peer: Peer) -> dict[State, tuple[Id, Message]]:
+    """Returns an id in each state, where it stays for minutes, and its ids as `Peer.answer` takes them."""
+    listener = probe.listen(SERVICE)
+    terms = {"qpn": QPN, "service": SERVICE, "remote_timeout": 26, "packet_life": 25, "timeout_ms": 600_000}
+    terms_and_path = terms | path(peer.target, peer.address)
+    ends = {}
+    for state, way in WAYS.items():
+        first, *rest = way.split()
+        number = next(peer.numbers)
+        if first == ">req":
+            peer.request(SERVICE, local_id=number, qpn=number, local_timeout=26, ack_timeout=26)
+        elif first == ">sidr_req":
+            peer.send("sidr_req", local_id=number, service=SERVICE)
+        if first[0] == ">":
+            end = listener.next_request(Event[first[1:].upper()])
+        else:
+            (end := probe.create()).call(first, **terms_and_path)
+        ids = {"tid": number, "local_id": end.call("show")["local_id"], "remote_id": number}
+        fields: dict[str, Message] = {
+            "mra": {"subject": first == ">req", "service_timeout": 26},
+            "rep": {"qpn": number, "guid": GUID},
+            "dreq": {"qpn": QPN},
+        }
+        for move in rest:
+            if move[0] == ">":
+                peer.answer(ids, move[1:], **fields.get(move[1:], {}))
+                end.expect(Event[move[1:].upper()])
+            else:
+                end.call(move, qpn=QPN)
+        ends[state] = end, ids
+    listener.call("destroy")
+    peer.sync()
+    return ends
 
 
 @contextmanager

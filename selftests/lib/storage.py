@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The stock iSER, NVMe-oF and NFS servers and clients, both ends on one host."""
+"""The stock iSER, NVMe-oF and NFS servers and clients."""
 
 import mmap
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from glob import glob
@@ -13,69 +14,119 @@ from .system import running, sh, wait_until
 
 IQN = "iqn.2003-01.org.linux-iscsi.guest:disk"
 NQN = "nqn.2014-08.org.nvmexpress:guest-disk"
+NVME_PORT = 4420
 
 
-def _disk(pattern: str) -> str:
-    name = os.path.basename(wait_until(lambda: glob(pattern), "the disk")[0])
-    wait_until(lambda: os.path.exists(f"/dev/{name}"), "its device file")
+class LoginError(Exception):
+    """No session came about."""
+
+
+def _log_in(command: str) -> str:
+    try:
+        return sh(command)
+    except RuntimeError as error:
+        raise LoginError(*error.args) from None
+
+
+def _device_file(name: str) -> str:
+    wait_until(lambda: os.path.exists(f"/dev/{name}"), "the disk's device file")
     return f"/dev/{name}"
 
 
 @contextmanager
-def iser_disk() -> Iterator[str]:
-    """Logs in to a RAM disk over iSER and yields its device; logs out and removes the target."""
+def iser_target(ip: str) -> Iterator[None]:
+    """Serves a RAM disk."""
     store = "/sys/kernel/config/target/core/rd_mcp_0/disk"
     target = f"/sys/kernel/config/target/iscsi/{IQN}"
-    portal = f"{A.ip}:3260"
-    sh(f"""modprobe -a ib_isert ib_iser sd_mod
+    portal = f"np/{ip}:3260"
+    sh(f"""modprobe ib_isert
         mkdir -p {store} {target}/tpgt_1
         printf rd_pages=4096 >{store}/control
         echo 1 >{store}/enable
         cd {target}/tpgt_1
-        mkdir lun/lun_0 np/{portal}
+        mkdir lun/lun_0 {portal}
         ln -s {store} lun/lun_0/disk
-        echo 1 >np/{portal}/iser
+        echo 1 >{portal}/iser
         echo 0 >attrib/authentication
         echo 0 >attrib/demo_mode_write_protect
         echo 1 >attrib/generate_node_acls
         echo 1 >enable""")
-    Path("/etc/iscsi/initiatorname.iscsi").write_text("InitiatorName=iqn.1993-08.org.debian:guest\n")
-    node = f"iscsiadm -m node -T {IQN} -p {portal} -I iser"
-    with running("iscsid -f"):
-        wait_until(lambda: "ISCSIADM" in Path("/proc/net/unix").read_text(), "iscsid")
-        sh(f"{node} -o new; {node} --login")
-        assert Path(glob("/sys/class/scsi_host/*/proc_name")[-1]).read_text() == "iscsi_iser\n"
-        yield _disk("/sys/class/iscsi_session/*/device/target*/*/block/*")
-        sh(f"{node} --logout")
-    assert not glob("/sys/class/iscsi_session/*")
+    yield
     sh(f"""cd {target}/tpgt_1
         echo 0 >enable
         rm lun/lun_0/disk
-        rmdir lun/lun_0 np/{portal} {target}/tpgt_1 {target} {store}""")
+        rmdir lun/lun_0 {portal} {target}/tpgt_1 {target} {store}""")
 
 
 @contextmanager
-def nvme_disk(host: Host = A) -> Iterator[str]:
-    """Connects to a RAM disk over NVMe-oF and yields its device; disconnects and removes the target."""
-    subsystem = f"/sys/kernel/config/nvmet/subsystems/{NQN}"
-    port = "/sys/kernel/config/nvmet/ports/1"
+def iscsid(name: str = "guest") -> Iterator[None]:
+    sh("modprobe -a ib_iser sd_mod")
+    Path("/etc/iscsi/initiatorname.iscsi").write_text(f"InitiatorName=iqn.1993-08.org.debian:{name}\n")
+    with running("iscsid -f"):
+        wait_until(lambda: "ISCSIADM" in Path("/proc/net/unix").read_text(), "iscsid")
+        yield
+
+
+@contextmanager
+def iser_session(ip: str) -> Iterator[str]:
+    """Yields the disk of a target."""
+    node = f"iscsiadm -m node -T {IQN} -p {ip}:3260 -I iser"
+    _log_in(f"{node} -o new; {node} --login")
+    assert Path(glob("/sys/class/scsi_host/*/proc_name")[-1]).read_text() == "iscsi_iser\n"
+    disks = wait_until(lambda: glob("/sys/class/iscsi_session/*/device/target*/*/block/*"), "the disk")
+    yield _device_file(os.path.basename(disks[0]))
+    sh(f"{node} --logout")
+    assert not glob("/sys/class/iscsi_session/*")
+
+
+@contextmanager
+def iser_disk() -> Iterator[str]:
+    """Yields the disk of a target on this host."""
+    with iser_target(A.ip), iscsid(), iser_session(A.ip) as disk:
+        yield disk
+
+
+@contextmanager
+def nvme_target(ip: str, number: int = 0) -> Iterator[None]:
+    """Serves a RAM disk."""
+    subsystem = f"/sys/kernel/config/nvmet/subsystems/{NQN}{number}"
+    port = f"/sys/kernel/config/nvmet/ports/{number + 1}"
     sh(f"""modprobe -a nvmet_rdma nvme_rdma
         [ -e /dev/ram0 ] || modprobe brd
         mkdir -p {subsystem}/namespaces/1 {port}
         echo 1 >{subsystem}/attr_allow_any_host
-        printf /dev/ram0 >{subsystem}/namespaces/1/device_path
+        printf /dev/ram{number} >{subsystem}/namespaces/1/device_path
         echo 1 >{subsystem}/namespaces/1/enable
         cd {port}
         echo rdma >addr_trtype
         echo ipv4 >addr_adrfam
-        echo {host.ip} >addr_traddr
-        echo 4420 >addr_trsvcid
-        ln -s {subsystem} subsystems
-        nvme connect -t rdma -a {host.ip} -s 4420 -n {NQN} --keep-alive-tmo=60 --queue-size=32""")
-    yield _disk("/sys/block/nvme[0-9]n1")
-    sh(f"""nvme disconnect -n {NQN}
-        rm {port}/subsystems/{NQN}
+        echo {ip} >addr_traddr
+        echo {NVME_PORT + number} >addr_trsvcid
+        ln -s {subsystem} subsystems""")
+    yield
+    sh(f"""rm {port}/subsystems/{NQN}{number}
         rmdir {port} {subsystem}/namespaces/1 {subsystem}""")
+
+
+@contextmanager
+def nvme_session(ip: str, number: int = 0, options: str = "") -> Iterator[str]:
+    """Yields the disk of a target."""
+    options += " --keep-alive-tmo=60 --queue-size=32 --output-format=json"
+    answer = _log_in(f"nvme connect -t rdma -a {ip} -s {NVME_PORT + number} -n {NQN}{number} {options}")
+    controller = Path("/sys/class/nvme", re.findall(r"nvme\d+", answer)[-1])
+    try:
+        # With multipath, nvme0c1n1 is a path to nvme0n1.
+        paths = wait_until(lambda: [it for it in os.listdir(controller) if re.match(r"nvme.*n1$", it)], "the disk")
+        yield _device_file(re.sub(r"c\d+", "", paths[0]))
+    finally:
+        sh(f"nvme disconnect -n {NQN}{number}")
+
+
+@contextmanager
+def nvme_disk(host: Host = A) -> Iterator[str]:
+    """Yields the disk of a target on this host."""
+    with nvme_target(host.ip), nvme_session(host.ip) as disk:
+        yield disk
     assert not glob("/sys/class/nvme/*")
 
 

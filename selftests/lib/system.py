@@ -2,6 +2,7 @@
 """Programs, modules and the kernel's own checks."""
 
 import os
+import re
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -119,9 +120,17 @@ def leaks() -> str:
 
 
 @cache
-def _text_range(module: str, _load_address: str) -> tuple[int, int]:
-    text = [int(line[:16], 16) for line in sh(rf"grep -iE ' t .*\[{module}\]' /proc/kallsyms").splitlines()]
-    return min(text), max(text) + 1
+def _text_ranges(_load_addresses: tuple[str, ...]) -> dict[str, tuple[int, int]]:
+    """Reading the symbols takes seconds, so it is done for all modules at once."""
+    program = """$2 ~ /^[tT]$/ && $4 { at = "0x" $1; if (!low[$4] || at "" < low[$4] "") low[$4] = at
+        if (at "" > high[$4] "") high[$4] = at } END { for (it in low) print it, low[it], high[it] }"""
+    rows = map(str.split, sh(f"awk '{program}' /proc/kallsyms").splitlines())
+    return {name.strip("[]"): (int(low, 16), int(high, 16) + 1) for name, low, high in rows}
+
+
+def text_range(module: str) -> tuple[int, int]:
+    """Returns where the module's code begins and ends."""
+    return _text_ranges(tuple(re.findall(r"0x\w+", Path("/proc/modules").read_text())))[module]
 
 
 @contextmanager
@@ -130,7 +139,7 @@ def failing_allocations(module: str) -> Iterator[Callable[[], int]]:
 
     Yields a function that returns how many have failed.
     """
-    first, end = _text_range(module, Path(f"/sys/module/{module}/sections/.text").read_text())
+    first, end = text_range(module)
     budget = 1_000_000
     failslab = Path("/sys/kernel/debug/failslab")
     for name, value in {

@@ -50,14 +50,15 @@ void probe_bytes(const struct probe_args *args, const char *key, struct probe_by
 	bytes->len = probe_copy(args, key, bytes->buf, sizeof(bytes->buf));
 }
 
-/* A RoCE v2 path. rxe needs "dmac" only to recognise a path to itself. */
+/*
+ * An InfiniBand path if there is a "dlid", and otherwise a RoCE v2 one. rxe needs "dmac" only
+ * to recognise a path to itself.
+ */
 bool probe_path(const struct probe_args *args, const char *dgid_key, struct sa_path_rec *path)
 {
 	if (!probe_string(args, "sgid") || !probe_string(args, dgid_key))
 		return false;
 	*path = (struct sa_path_rec) {
-		.rec_type = SA_PATH_REC_TYPE_ROCE_V2,
-		.roce.route_resolved = true,
 		.flow_label = cpu_to_be32(probe_number(args, "flow_label", 0)),
 		.hop_limit = probe_number(args, "hop_limit", 64),
 		.traffic_class = probe_number(args, "traffic_class", 0),
@@ -69,7 +70,15 @@ bool probe_path(const struct probe_args *args, const char *dgid_key, struct sa_p
 	};
 	probe_copy(args, "sgid", &path->sgid, sizeof(path->sgid));
 	probe_copy(args, dgid_key, &path->dgid, sizeof(path->dgid));
-	probe_copy(args, "dmac", path->roce.dmac, ETH_ALEN);
+	if (probe_string(args, "dlid")) {
+		path->rec_type = SA_PATH_REC_TYPE_IB;
+		path->ib.slid = cpu_to_be16(probe_number(args, "slid", 0));
+		path->ib.dlid = cpu_to_be16(probe_number(args, "dlid", 0));
+	} else {
+		path->rec_type = SA_PATH_REC_TYPE_ROCE_V2;
+		path->roce.route_resolved = true;
+		probe_copy(args, "dmac", path->roce.dmac, ETH_ALEN);
+	}
 	return true;
 }
 
@@ -84,13 +93,18 @@ void probe_put_path(struct seq_buf *line, const struct sa_path_rec *path)
 {
 	probe_put_hex(line, "sgid", &path->sgid, sizeof(path->sgid));
 	probe_put_hex(line, "dgid", &path->dgid, sizeof(path->dgid));
-	probe_put_hex(line, "dmac", path->roce.dmac, ETH_ALEN);
+	if (path->rec_type != SA_PATH_REC_TYPE_IB) {
+		probe_put_hex(line, "dmac", path->roce.dmac, ETH_ALEN);
+		PUT(line, path, roce.route_resolved);
+	} else {
+		seq_buf_printf(line, " slid=%u dlid=%u", be16_to_cpu(path->ib.slid),
+			       be16_to_cpu(path->ib.dlid));
+	}
 	seq_buf_printf(line, " service=%llu flow_label=%u pkey=%u", be64_to_cpu(path->service_id),
 		       be32_to_cpu(path->flow_label), be16_to_cpu(path->pkey));
 	seq_buf_printf(line, " selectors=%u%u%u", path->mtu_selector, path->rate_selector,
 		       path->packet_life_time_selector);
 	PUT(line, path, rec_type);
-	PUT(line, path, roce.route_resolved);
 	PUT(line, path, hop_limit);
 	PUT(line, path, traffic_class);
 	PUT(line, path, reversible);

@@ -91,7 +91,8 @@ static const struct ib_gid_attr *get_source(struct probe_call *call, struct sa_p
 
 	if (!path || ARG("find_source", 0))
 		return NULL;
-	attr = rdma_find_gid(call->id->cm->device, &path->sgid, IB_GID_TYPE_ROCE_UDP_ENCAP, NULL);
+	attr = rdma_find_gid(call->id->cm->device, &path->sgid,
+			     sa_conv_pathrec_to_gid_type(path), NULL);
 	return IS_ERR(attr) ? NULL : attr;
 }
 
@@ -112,6 +113,11 @@ static int req(struct probe_call *call)
 
 	if (probe_path(call->args, "alt_dgid", &alternate)) {
 		alternate.mtu = ARG("alt_mtu", alternate.mtu);
+		probe_copy(call->args, "alt_sgid", &alternate.sgid, sizeof(alternate.sgid));
+		if (!sa_path_is_roce(&alternate)) {
+			sa_path_set_slid(&alternate, ARG("alt_slid", 0));
+			sa_path_set_dlid(&alternate, ARG("alt_dlid", 0));
+		}
 		param.alternate_path = &alternate;
 	}
 	param.ppath_sgid_attr = get_source(call, param.primary_path);
@@ -212,10 +218,27 @@ static int notify(struct probe_call *call)
 	return irq.result;
 }
 
+static void put_ah_attr(struct seq_buf *line, const struct rdma_ah_attr *ah)
+{
+	const struct ib_global_route *grh = rdma_ah_read_grh(ah);
+
+	probe_put_hex(line, "sgid", grh->sgid_attr ? &grh->sgid_attr->gid : NULL,
+		      grh->sgid_attr ? sizeof(grh->dgid) : 0);
+	probe_put_hex(line, "dgid", &grh->dgid, sizeof(grh->dgid));
+	if (ah->type == RDMA_AH_ATTR_TYPE_ROCE)
+		probe_put_hex(line, "dmac", ah->roce.dmac, ETH_ALEN);
+	else
+		seq_buf_printf(line, " dlid=%u path_bits=%u ah_flags=%u ah_port=%u",
+			       rdma_ah_get_dlid(ah), rdma_ah_get_path_bits(ah), ah->ah_flags,
+			       ah->port_num);
+	seq_buf_printf(line, " flow_label=%u hop_limit=%u traffic_class=%u sl=%u rate=%u",
+		       grh->flow_label, grh->hop_limit, grh->traffic_class, ah->sl,
+		       ah->static_rate);
+}
+
 /* Fields that ib_cm leaves alone show as 0x5a bytes. */
 static int qp_attr(struct probe_call *call)
 {
-	const struct ib_global_route *grh;
 	struct seq_buf *line = call->result;
 	struct ib_qp_attr attr;
 	int mask = 0, ret;
@@ -233,15 +256,18 @@ static int qp_attr(struct probe_call *call)
 	seq_buf_printf(line, " min_rnr_timer=%u timeout=%u retry_cnt=%u rnr_retry=%u alt_timeout=%u",
 		       attr.min_rnr_timer, attr.timeout, attr.retry_cnt, attr.rnr_retry,
 		       attr.alt_timeout);
-	if (!(mask & IB_QP_AV))
-		return 0;
-	grh = rdma_ah_read_grh(&attr.ah_attr);
-	probe_put_hex(line, "sgid", &grh->sgid_attr->gid, sizeof(grh->dgid));
-	probe_put_hex(line, "dgid", &grh->dgid, sizeof(grh->dgid));
-	probe_put_hex(line, "dmac", attr.ah_attr.roce.dmac, ETH_ALEN);
-	seq_buf_printf(line, " flow_label=%u hop_limit=%u traffic_class=%u sl=%u rate=%u",
-		       grh->flow_label, grh->hop_limit, grh->traffic_class, attr.ah_attr.sl,
-		       attr.ah_attr.static_rate);
+	if (mask & IB_QP_AV)
+		put_ah_attr(line, &attr.ah_attr);
+	if (mask & IB_QP_PATH_MIG_STATE)
+		PUT(line, &attr, path_mig_state);
+	if (mask & IB_QP_ALT_PATH) {
+		size_t from = line->len;
+
+		seq_buf_printf(line, " port=%u pkey_index=%u", attr.alt_port_num,
+			       attr.alt_pkey_index);
+		put_ah_attr(line, &attr.alt_ah_attr);
+		probe_mark_alternate(line, from);
+	}
 	return 0;
 }
 

@@ -39,6 +39,12 @@ static void put_req(struct seq_buf *line, const struct ib_cm_req_event_param *re
 	seq_buf_printf(line, " alternate=%d", !!req->alternate_path);
 	probe_put_path(line, req->primary_path);
 	put_source(line, req->ppath_sgid_attr);
+	if (req->alternate_path) {
+		size_t from = line->len;
+
+		probe_put_path(line, req->alternate_path);
+		probe_mark_alternate(line, from);
+	}
 }
 
 /* Returns the size of the event's private data. */
@@ -68,6 +74,9 @@ static size_t put_params(struct seq_buf *line, const struct ib_cm_event *event)
 		PUT(line, &param->rej_rcvd, reason);
 		probe_put_hex(line, "info", param->rej_rcvd.ari, param->rej_rcvd.ari_length);
 		return IB_CM_REJ_PRIVATE_DATA_SIZE;
+	case IB_CM_LAP_RECEIVED:
+		probe_put_path(line, param->lap_rcvd.alternate_path);
+		return IB_CM_LAP_PRIVATE_DATA_SIZE;
 	case IB_CM_SIDR_REQ_RECEIVED:
 		seq_buf_printf(line, " service=%llu", be64_to_cpu(param->sidr_req_rcvd.service_id));
 		PUT(line, &param->sidr_req_rcvd, bth_pkey);

@@ -23,10 +23,9 @@ struct ib_device *probe_device(const struct probe_args *args)
 struct probe_id *probe_new_id(void)
 {
 	static u32 next;
-	struct probe_id *id = kzalloc_obj(*id);
+	struct probe_id *id = kzalloc_obj(*id, GFP_KERNEL | __GFP_NOFAIL);
 
-	if (id && xa_alloc_cyclic(&probe_ids, &id->index, id, xa_limit_31b, &next,
-				  GFP_KERNEL) < 0) {
+	if (xa_alloc_cyclic(&probe_ids, &id->index, id, xa_limit_31b, &next, GFP_KERNEL) < 0) {
 		kfree(id);
 		return NULL;
 	}

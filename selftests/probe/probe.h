@@ -7,9 +7,18 @@
 #define CM_PROBE_H
 
 #include <linux/xarray.h>
+#include <linux/ctype.h>
 #include <rdma/ib_cm.h>
 
 #include "core.h"
+
+/* Tells an alternate path from the primary: the keys from @from on start with a capital. */
+static inline void probe_mark_alternate(struct seq_buf *line, size_t from)
+{
+	for (size_t i = from + 1; i < seq_buf_used(line); i++)
+		if (line->buffer[i - 1] == ' ')
+			line->buffer[i] = toupper(line->buffer[i]);
+}
 
 struct probe_id {
 	u32 index;

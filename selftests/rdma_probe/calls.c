@@ -173,10 +173,16 @@ static bool parse_offer(struct call *call, struct offer *offer)
 static int connect(struct call *call)
 {
 	struct offer offer;
+	int ret;
 
 	if (parse_offer(call, &offer))
 		return rdma_connect_ece(call->cm, &offer.param, &offer.ece);
-	return rdma_connect(call->cm, ARG("bare", 0) ? NULL : &offer.param);
+	if (!ARG("locked", 0))
+		return rdma_connect(call->cm, ARG("bare", 0) ? NULL : &offer.param);
+	rdma_lock_handler(call->cm);
+	ret = rdma_connect_locked(call->cm, &offer.param);
+	rdma_unlock_handler(call->cm);
+	return ret;
 }
 
 /* "bare=1" passes no parameters, as an active end does to answer a response. */
@@ -206,15 +212,23 @@ static int disconnect(struct call *call)
 	return rdma_disconnect(call->cm);
 }
 
+/* As rdma_ucm does for each join, keeps the address in a place of its own: the "slot". */
+static struct sockaddr *group(struct call *call)
+{
+	static struct sockaddr_storage slots[2];
+
+	return address(call, "addr", &slots[ARG("slot", 0) % ARRAY_SIZE(slots)]);
+}
+
 static int join(struct call *call)
 {
-	return rdma_join_multicast(call->cm, ADDRESS("addr"), ARG("join_state", BIT(FULLMEMBER_JOIN)),
+	return rdma_join_multicast(call->cm, group(call), ARG("join_state", BIT(FULLMEMBER_JOIN)),
 				   (void *)(unsigned long)ARG("context", 0));
 }
 
 static int leave(struct call *call)
 {
-	rdma_leave_multicast(call->cm, ADDRESS("addr"));
+	rdma_leave_multicast(call->cm, group(call));
 	return 0;
 }
 

@@ -71,7 +71,20 @@ static const struct command *find_command(const char *name)
 	return NULL;
 }
 
-/* With "settle=1" the result comes after the events that the call causes. */
+static void name_device(struct seq_buf *result, u32 index)
+{
+	struct endpoint *end = endpoint_find(index);
+	struct rdma_cm_id *cm = end ? READ_ONCE(end->cm) : NULL;
+	struct ib_device *device = cm ? cm->device : NULL;
+
+	if (device)
+		probe_put_hex(result, "on", device->name, strlen(device->name));
+}
+
+/*
+ * With "settle=1" the result comes after the events that the call causes, and names the device
+ * that the id was "on" before or after.
+ */
 static int run(const char *name, const struct probe_args *args, struct seq_buf *result)
 {
 	const struct command *command = find_command(name);
@@ -89,9 +102,12 @@ static int run(const char *name, const struct probe_args *args, struct seq_buf *
 		return -EBADF;
 	if (command->needs == NEEDS_QP && !call.end->qp)
 		return -ENXIO;
+	if (!probe_number(args, "settle", 0))
+		return command->run(&call);
+	name_device(result, probe_number(args, "id", 0));
 	ret = command->run(&call);
-	if (probe_number(args, "settle", 0))
-		settle();
+	settle();
+	name_device(result, probe_number(args, "id", 0));
 	return ret;
 }
 

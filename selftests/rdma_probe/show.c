@@ -19,7 +19,10 @@ static void put_ah_attr(struct seq_buf *line, const struct rdma_ah_attr *ah)
 {
 	put_gid(line, "ah_sgid", ah->grh.sgid_attr ? &ah->grh.sgid_attr->gid : NULL);
 	put_gid(line, "ah_dgid", &ah->grh.dgid);
-	probe_put_hex(line, "ah_dmac", ah->roce.dmac, ETH_ALEN);
+	if (ah->type == RDMA_AH_ATTR_TYPE_IB)
+		seq_buf_printf(line, " ah_dlid=%u ah_path_bits=%u", ah->ib.dlid, ah->ib.src_path_bits);
+	else
+		probe_put_hex(line, "ah_dmac", ah->roce.dmac, ETH_ALEN);
 	PUT(line, ah, grh.flow_label);
 	PUT(line, ah, grh.hop_limit);
 	PUT(line, ah, grh.traffic_class);

@@ -312,6 +312,15 @@ def test_failed_send_changes_nothing(probe, peer):
     equal(kinds(peer.sync()), ["rep", "req"])
 
 
+def test_dreq_without_memory_counts_as_lost(probe, peer):
+    active, _ = scenes.connected(probe, peer, remote_timeout=17, packet_life=8)
+    with failing_allocations("ib_cm") as failures:
+        active.call("dreq")
+        assert failures()
+    peer.answer(peer.expect("dreq"), "drep")
+    active.expect(Event.DREP)
+
+
 def test_events_need_no_memory(probe, peer):
     passive, rep = scenes.rep_sent(probe, peer, ack_timeout=8)
     silent, _ = scenes.req_sent(probe, peer, remote_timeout=19, packet_life=8, cm_retries=1)

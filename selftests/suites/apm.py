@@ -11,7 +11,7 @@ from lib.ktap import equal, includes
 from lib.probe import Event
 from lib.system import sh, stock
 
-from . import apm_common, apm_lap, apm_rdma, apm_ucm
+from . import apm_common, apm_lap, apm_rdma, apm_sa, apm_ucm
 
 
 def survive_rounds(pair, switch):
@@ -139,5 +139,5 @@ if __name__ == "__main__":
     sh("modprobe -a soft_hca apm_probe")
     suite = tests_of(vars(apm_common) | vars(apm_lap) | vars(apm_rdma) | globals())
     suite |= {"test_stock_managers": on_the_stock_managers, "test_stock_ib_cm": on_the_stock_ib_cm}
-    suite |= tests_of(vars(apm_ucm)) | {"test_roce": apm_lap.on_roce, "test_unload": unload}
+    suite |= tests_of(vars(apm_ucm)) | apm_sa.TESTS | {"test_roce": apm_lap.on_roce, "test_unload": unload}
     ktap.main(suite)

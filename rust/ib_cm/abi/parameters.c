@@ -9,3 +9,5 @@ RANGED_PARAMETER(ib_cm, mra_limit_ms, 1050000, 0, UINT_MAX,
 		 "How long after a message its peer's MRAs can put off giving up");
 RANGED_PARAMETER(ib_cm, max_pending_requests, 16384, 1, UINT_MAX,
 		 "How many requests of one listener may be neither established nor over");
+RANGED_PARAMETER(ib_cm, check_sender, 1, 0, 1,
+		 "Take a connection's messages only from its peer's address");

@@ -8,7 +8,6 @@ use rdma::{
         self,
         ib_cm_event, //
     },
-    gid::GidEntry,
     path::PathRec,
     proto::{
         ib::Info,
@@ -28,11 +27,17 @@ use rdma::{
     },
 };
 
+const _: () = {
+    assert!(INFO_SIZE == bindings::IB_CM_REJ_ARI_LENGTH as usize);
+    assert!(INFO_SIZE == bindings::IB_CM_APR_INFO_LENGTH as usize);
+    assert!(INFO_SIZE == bindings::IB_CM_SIDR_REP_INFO_LENGTH as usize);
+};
+
 /// A request, and where it came in.
-pub(crate) struct Arrival<'a> {
-    pub(crate) request: Request,
-    /// The local address, if the packet had a global header.
-    pub(crate) source: Option<&'a GidEntry>,
+pub(super) struct Arrival {
+    pub(super) request: Request,
+    /// The local address, or null. Only the request's id holds it.
+    pub(super) source: *const bindings::ib_gid_attr,
 }
 
 /// # Safety
@@ -71,12 +76,12 @@ macro_rules! param {
     }};
 }
 
-/// Copies the private data, whose size is that of the array that takes it.
+/// Copies the private data. The build fails unless the array that takes it has the header's size.
 macro_rules! data {
-    ($event:expr) => {{
+    ($event:expr, $size:ident) => {{
         let data = $event.private_data;
-        // SAFETY: The event is `ib_cm`'s, so this is the whole field of its message.
-        unsafe { array(data) }
+        // SAFETY: The event is `ib_cm`'s, and each use names the size for its arm's event.
+        unsafe { array::<{ bindings::$size as usize }>(data) }
     }};
 }
 
@@ -96,29 +101,38 @@ pub(super) unsafe fn read(event: &ib_cm_event) -> Option<Event> {
         bindings::IB_CM_USER_ESTABLISHED | bindings::IB_CM_TIMEWAIT_EXIT => {
             Event::Notice(event.event, 0)
         }
-        bindings::IB_CM_REP_RECEIVED => Event::Rep(rep(param!(event, rep_rcvd)), data!(event)),
-        bindings::IB_CM_RTU_RECEIVED => Event::Rtu(data!(event)),
-        bindings::IB_CM_DREQ_RECEIVED => Event::Dreq(data!(event)),
-        bindings::IB_CM_DREP_RECEIVED => Event::Drep(data!(event)),
-        bindings::IB_CM_MRA_RECEIVED => {
-            Event::Mra(param!(event, mra_rcvd).service_timeout, data!(event))
-        }
+        bindings::IB_CM_REP_RECEIVED => Event::Rep(
+            rep(param!(event, rep_rcvd)),
+            data!(event, IB_CM_REP_PRIVATE_DATA_SIZE),
+        ),
+        bindings::IB_CM_RTU_RECEIVED => Event::Rtu(data!(event, IB_CM_RTU_PRIVATE_DATA_SIZE)),
+        bindings::IB_CM_DREQ_RECEIVED => Event::Dreq(data!(event, IB_CM_DREQ_PRIVATE_DATA_SIZE)),
+        bindings::IB_CM_DREP_RECEIVED => Event::Drep(data!(event, IB_CM_DREP_PRIVATE_DATA_SIZE)),
+        bindings::IB_CM_MRA_RECEIVED => Event::Mra(
+            param!(event, mra_rcvd).service_timeout,
+            data!(event, IB_CM_MRA_PRIVATE_DATA_SIZE),
+        ),
         bindings::IB_CM_REJ_RECEIVED => {
             let rej = param!(event, rej_rcvd);
             // SAFETY: The caller's promise.
             let info = unsafe { info(rej.ari, rej.ari_length) };
-            Event::Rej(rej.reason, info, data!(event))
+            Event::Rej(rej.reason, info, data!(event, IB_CM_REJ_PRIVATE_DATA_SIZE))
         }
         bindings::IB_CM_LAP_RECEIVED => {
             let lap = param!(event, lap_rcvd);
             // SAFETY: The caller's promise.
-            Event::Lap(unsafe { path(lap.alternate_path) }?, data!(event))
+            let path = unsafe { path(lap.alternate_path) }?;
+            Event::Lap(path, data!(event, IB_CM_LAP_PRIVATE_DATA_SIZE))
         }
         bindings::IB_CM_APR_RECEIVED => {
             let apr = param!(event, apr_rcvd);
             // SAFETY: The caller's promise.
             let info = unsafe { info(apr.apr_info, apr.info_len) };
-            Event::Apr(apr.ap_status, info, data!(event))
+            Event::Apr(
+                apr.ap_status,
+                info,
+                data!(event, IB_CM_APR_PRIVATE_DATA_SIZE),
+            )
         }
         bindings::IB_CM_SIDR_REP_RECEIVED => {
             let rep = param!(event, sidr_rep_rcvd);
@@ -129,7 +143,7 @@ pub(super) unsafe fn read(event: &ib_cm_event) -> Option<Event> {
             };
             // SAFETY: The caller's promise.
             let info = unsafe { info(rep.info, rep.info_len) };
-            Event::SidrRep(params, info, data!(event))
+            Event::SidrRep(params, info, data!(event, IB_CM_SIDR_REP_PRIVATE_DATA_SIZE))
         }
         _ => return None,
     })
@@ -179,14 +193,14 @@ fn req(from: &bindings::ib_cm_req_event_param) -> v5::ReqEventResp {
     }
 }
 
-impl<'a> Arrival<'a> {
+impl Arrival {
     /// Copies a request for the big-endian `service_id`.
     ///
     /// # Safety
     ///
     /// `event` must be that of a running callback.
     #[inline(never)]
-    pub(super) unsafe fn read(event: &'a ib_cm_event, service_id: u64) -> Option<Self> {
+    pub(super) unsafe fn read(event: &ib_cm_event, service_id: u64) -> Option<Self> {
         let service_id = ServiceId(u64::from_be(service_id));
         let (request, source) = match event.event {
             bindings::IB_CM_REQ_RECEIVED => {
@@ -202,7 +216,7 @@ impl<'a> Arrival<'a> {
                         ..req(from)
                     },
                     has_alternate: alternate.is_some(),
-                    data: data!(event),
+                    data: data!(event, IB_CM_REQ_PRIVATE_DATA_SIZE),
                 };
                 (request, from.ppath_sgid_attr)
             }
@@ -213,13 +227,15 @@ impl<'a> Arrival<'a> {
                     port: from.port,
                     reserved: Plain::ZERO,
                 };
-                let request = Request::Resolve(service_id, params, data!(event));
+                let request = Request::Resolve(
+                    service_id,
+                    params,
+                    data!(event, IB_CM_SIDR_REQ_PRIVATE_DATA_SIZE),
+                );
                 (request, from.sgid_attr)
             }
             _ => return None,
         };
-        // SAFETY: `ib_cm` holds the entry, if there is one, for the callback.
-        let source = unsafe { GidEntry::from_raw(source) };
         Some(Self { request, source })
     }
 }

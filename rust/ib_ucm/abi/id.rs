@@ -3,9 +3,11 @@
 //! Owning an id of `ib_cm`, and being called back for it.
 
 use super::{
-    event,
+    event::{
+        self,
+        Arrival, //
+    },
     extensions,
-    Arrival, //
 };
 use core::{
     marker::PhantomData,
@@ -30,6 +32,7 @@ use rdma::{
         ib_cm_id, //
     },
     device::Device,
+    gid::GidEntry,
     proto::ucm::{
         abi::{
             v5::AttrIdResp,
@@ -54,11 +57,11 @@ pub(crate) enum Unwanted {
 ///
 /// Destroying an id waits for its callback, so neither method may drop the [`CmId`] that it is
 /// called for, nor one that it has adopted.
-pub(crate) trait Handler: Sized + Send + Sync {
+pub(crate) trait Handler: Sized + Send + Sync + 'static {
     fn event(&self, event: &Event);
 
     /// Unless this adopts `id`, the request is turned away.
-    fn request(&self, id: &mut NewId<'_, Self>, arrival: &Arrival<'_>) -> Result<(), Unwanted>;
+    fn request(&self, id: &mut NewId<'_, Self>, request: &Request) -> Result<(), Unwanted>;
 }
 
 /// An id, which dropping destroys. That waits for a running handler.
@@ -159,16 +162,25 @@ impl<H: Handler> Drop for CmId<H> {
 ///
 /// # Invariants
 ///
-/// Unless it has been adopted, `raw` is that id, and `ib_cm` destroys it if the callback fails.
+/// Unless it has been adopted, `raw` is that id, it holds `source`, and `ib_cm` destroys it if the
+/// callback fails.
 pub(crate) struct NewId<'a, H> {
     raw: Option<NonNull<ib_cm_id>>,
-    device: &'a Device,
+    device: ARef<Device>,
+    source: *const bindings::ib_gid_attr,
     _listener: PhantomData<&'a H>,
 }
 
 impl<H: Handler> NewId<'_, H> {
     pub(crate) fn device(&self) -> &Device {
-        self.device
+        &self.device
+    }
+
+    /// Returns the local address, if the packet had a global header and the id is not adopted.
+    pub(crate) fn source(&self) -> Option<&GidEntry> {
+        self.raw?;
+        // SAFETY: The id holds the entry by the invariant, and cannot be adopted while borrowed.
+        unsafe { GidEntry::from_raw(self.source) }
     }
 
     /// Takes the id over, the first time that it is called.
@@ -176,7 +188,7 @@ impl<H: Handler> NewId<'_, H> {
         let raw = self.raw.take()?;
         // SAFETY: The id has its listener's callback, which is running in this task and will now
         // return zero.
-        Some(unsafe { CmId::own(raw, self.device, handler) })
+        Some(unsafe { CmId::own(raw, &self.device, handler) })
     }
 
     /// Answers the request if it has not been adopted, and returns what the callback must.
@@ -250,10 +262,12 @@ unsafe fn announce<H: Handler>(listener: &H, raw: *mut ib_cm_id, event: &ib_cm_e
     // INVARIANT: The caller's promise.
     let mut id = NewId {
         raw: NonNull::new(raw),
-        // SAFETY: It is the listener's device, which the listener keeps registered.
-        device: unsafe { Device::from_raw(device) },
+        // SAFETY: It is the listener's device, which the listener keeps registered. It is counted
+        // in case the handler destroys the listener.
+        device: unsafe { Device::from_raw(device) }.into(),
+        source: arrival.source,
         _listener: PhantomData,
     };
-    let why = listener.request(&mut id, arrival).err();
+    let why = listener.request(&mut id, &arrival.request).err();
     id.finish(&arrival.request, why.unwrap_or(Unwanted::ListenerGone))
 }

@@ -2,11 +2,9 @@
 
 //! `struct iw_cm_event`, as a provider raises it and as a consumer gets it.
 
-use super::{
-    Address,
-    Handle, //
-};
+use super::Address;
 use core::{
+    cell::Cell,
     ptr,
     slice, //
 };
@@ -19,30 +17,36 @@ use rdma::{
         self,
         iw_cm_event, //
     },
+    device::DeviceKey,
     proto::iw::Upcall,
 };
-
-/// What a handler wants done with its id.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Verdict {
-    Keep,
-    Destroy,
-}
 
 /// An event that is still the provider's. Context: any.
 pub(crate) struct Raised<'a> {
     raw: &'a iw_cm_event,
     private_data: &'a [u8],
+    /// The provider that a request is to be answered to, until the request has been kept.
+    asker: Cell<Option<DeviceKey>>,
 }
 
 impl<'a> Raised<'a> {
     /// # Safety
     ///
-    /// The event's private data must be as [`private_data`] requires.
-    pub(super) unsafe fn new(raw: &'a iw_cm_event) -> Self {
+    /// `device` must be raising the event, whose private data must be as [`private_data`] requires.
+    pub(super) unsafe fn new(raw: &'a iw_cm_event, device: DeviceKey) -> Self {
         // SAFETY: The caller's promise.
         let private_data = unsafe { private_data(raw.private_data, raw.private_data_len) };
-        Self { raw, private_data }
+        let is_request = raw.event == bindings::IW_CM_EVENT_CONNECT_REQUEST;
+        Self {
+            raw,
+            private_data,
+            asker: Cell::new(is_request.then_some(device)),
+        }
+    }
+
+    /// Returns whether this is a request that can be answered later.
+    pub(super) fn is_kept_request(&self) -> bool {
+        self.raw.event == bindings::IW_CM_EVENT_CONNECT_REQUEST && self.asker.get().is_none()
     }
 
     pub(crate) fn number(&self) -> u32 {
@@ -68,6 +72,7 @@ impl<'a> Raised<'a> {
             kind,
             raw: *self.raw,
             private_data: [0; u8::MAX as usize],
+            asker: self.asker.take(),
         };
         event.raw.private_data = ptr::null_mut();
         event.raw.private_data_len = self.private_data.len() as u8;
@@ -95,11 +100,12 @@ pub(super) unsafe fn private_data<'a>(data: *const c_void, length: u8) -> &'a [u
 }
 
 /// An event with room for the most private data that there can be. Context: any.
-#[derive(Clone)]
 pub(crate) struct Event {
     kind: Upcall,
     raw: iw_cm_event,
     private_data: [u8; u8::MAX as usize],
+    /// Only one copy of a request has this, since the provider takes only one answer.
+    asker: Option<DeviceKey>,
 }
 
 // SAFETY: Its one pointer that is not null is the provider's, and is only handed back to it.
@@ -123,26 +129,26 @@ impl Event {
         self.raw.remote_addr = remote.to_raw();
     }
 
-    pub(super) fn provider_data(&self) -> *mut c_void {
-        self.raw.provider_data
+    /// Returns a copy, which alone can be answered from now on.
+    pub(crate) fn take(&mut self) -> Self {
+        Self {
+            asker: self.asker.take(),
+            ..*self
+        }
     }
-}
 
-impl Handle {
-    /// Calls the handler. The caller holds the id's gate.
-    ///
-    /// Context: may sleep.
-    pub(crate) fn report(&self, event: &mut Event) -> Verdict {
-        let Some(handler) = self.consumer().handler else {
-            return Verdict::Keep;
-        };
-        if event.raw.private_data_len != 0 {
-            event.raw.private_data = event.private_data.as_mut_ptr().cast();
+    /// Returns, once, what `device` knows its request by.
+    pub(super) fn claim(&mut self, device: DeviceKey) -> Option<*mut c_void> {
+        let asker = self.asker.take_if(|asker| *asker == device);
+        asker.map(|_| self.raw.provider_data)
+    }
+
+    /// Returns the C event, which borrows the private data.
+    pub(super) fn as_raw(&mut self) -> iw_cm_event {
+        let mut raw = self.raw;
+        if raw.private_data_len != 0 {
+            raw.private_data = self.private_data.as_mut_ptr().cast();
         }
-        // SAFETY: The handler may be called by the invariant, and the event is valid for the call.
-        match unsafe { handler(self.as_raw(), &mut event.raw) } {
-            0 => Verdict::Keep,
-            _ => Verdict::Destroy,
-        }
+        raw
     }
 }

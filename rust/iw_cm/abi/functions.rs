@@ -8,8 +8,8 @@
 #![expect(clippy::missing_safety_doc)]
 
 use super::{
+    consumer::Consumer,
     event::private_data,
-    Consumer,
     Handle,
     Params,
     Provider, //
@@ -42,7 +42,8 @@ unsafe fn with_id(raw: *mut iw_cm_id, call: impl FnOnce(&Arc<Id>) -> Result) -> 
 fn create(device: &Device, consumer: Consumer) -> Result<*mut iw_cm_id> {
     let provider = Provider::new(device)?;
     let id = Id::unowned(Lease::new()?, &provider, Machine::idle())?;
-    id.hand_to(consumer, provider);
+    id.attach(provider);
+    Handle::hand_over(&id, consumer);
     Ok(id.handle.as_raw())
 }
 
@@ -80,7 +81,9 @@ rdma::c_functions! {
     /// Context: may sleep.
     unsafe fn iw_destroy_cm_id(id: *mut iw_cm_id) {
         // SAFETY: The contract above.
-        unsafe { Handle::id(id) }.destroy()
+        let id = unsafe { Handle::id(id) };
+        id.destroy();
+        id.handle.dismiss()
     }
 
     /// Context: may sleep.

@@ -3,6 +3,10 @@
 //! The `struct iw_cm_id` that a consumer and a provider share. Context: any.
 
 use super::{
+    consumer::{
+        Consumer,
+        Hold, //
+    },
     Address,
     Event,
     Provider,
@@ -11,24 +15,35 @@ use super::{
 use crate::id::Id;
 use kernel::{
     container_of,
-    error::from_result,
     prelude::*,
     sync::{
+        atomic::{
+            Acquire,
+            Atomic,
+            Release, //
+        },
         Arc,
         ArcBorrow, //
     },
     types::Opaque,
 };
-use rdma::bindings::{
-    self,
-    iw_cm_id, //
+use rdma::{
+    bindings::{
+        self,
+        iw_cm_id, //
+    },
+    device::DeviceKey,
 };
 
-/// A consumer's handler and its argument.
+/// What the provider knows an id as, and so what it may be asked to do with it.
 #[derive(Clone, Copy)]
-pub(crate) struct Consumer {
-    pub(super) handler: bindings::iw_cm_handler,
-    pub(super) context: *mut c_void,
+#[repr(u32)]
+pub(super) enum Role {
+    Unknown,
+    Listener,
+    Request,
+    /// A connection, or busy with a call, or done with.
+    Other,
 }
 
 /// The C structure is the only copy of its fields: consumers and providers both write to it, so
@@ -36,14 +51,20 @@ pub(crate) struct Consumer {
 ///
 /// # Invariants
 ///
-/// The structure is initialised, and its handler is null or may be called with it. It is the handle
-/// of an [`Id`] in an [`Arc`] by the time that C sees it.
-#[repr(transparent)]
-pub(crate) struct Handle(Opaque<iw_cm_id>);
+/// The structure is initialised, and its provider's data suits `role`. C learns of it only by way of
+/// the `Arc<Id>` around it.
+#[pin_data]
+pub(crate) struct Handle {
+    #[pin]
+    raw: Opaque<iw_cm_id>,
+    role: Atomic<u32>,
+    #[pin]
+    pub(super) hold: Hold,
+}
 
-// SAFETY: The fields are plain values that any thread may load and store.
+// SAFETY: The fields are plain values that any thread may load and store, or have their own lock.
 unsafe impl Send for Handle {}
-// SAFETY: As above; no Rust reference to a field is ever made.
+// SAFETY: As above; no Rust reference to a field of the C structure is ever made.
 unsafe impl Sync for Handle {}
 
 macro_rules! load {
@@ -64,18 +85,45 @@ macro_rules! store {
 
 impl Handle {
     /// Creates a handle with no consumer.
-    pub(crate) fn new(provider: &Provider) -> Self {
-        Self(Opaque::new(iw_cm_id {
-            device: provider.as_raw(),
-            event_handler: Some(event_handler),
-            add_ref: Some(add_ref),
-            rem_ref: Some(rem_ref),
-            ..Default::default()
-        }))
+    pub(crate) fn new(provider: &Provider) -> impl PinInit<Self> + '_ {
+        pin_init!(Self {
+            raw: Opaque::new(iw_cm_id {
+                device: provider.as_raw(),
+                event_handler: Some(event_handler),
+                add_ref: Some(add_ref),
+                rem_ref: Some(rem_ref),
+                ..Default::default()
+            }),
+            role: Atomic::new(Role::Unknown as u32),
+            hold <- Hold::new(),
+        })
     }
 
     pub(super) fn as_raw(&self) -> *mut iw_cm_id {
-        self.0.get()
+        self.raw.get()
+    }
+
+    pub(super) fn device(&self) -> DeviceKey {
+        DeviceKey::of(load!(self, device))
+    }
+
+    /// Runs `change` if the id is in the role `from`, and gives it the role that is returned.
+    pub(super) fn recast(&self, from: Role, change: impl FnOnce() -> (Role, Result)) -> Result {
+        let taken = self.role.cmpxchg(from as u32, Role::Other as u32, Acquire);
+        taken.or(Err(EINVAL))?;
+        let (to, result) = change();
+        self.role.store(to as u32, Release);
+        result
+    }
+
+    /// # Safety
+    ///
+    /// `raw` must have come from this module, and must not have been freed.
+    unsafe fn container(raw: *mut iw_cm_id) -> *const Id {
+        // SAFETY: Every `iw_cm_id` that we hand out is within a `Handle`.
+        let handle = unsafe { container_of!(Opaque::cast_from(raw), Self, raw) };
+        // SAFETY: That is within an `Id` by the invariant.
+        unsafe { container_of!(handle, Id, handle) }
     }
 
     /// Returns the id behind a C pointer.
@@ -87,30 +135,35 @@ impl Handle {
     /// `raw` must have come from this module, and the caller must be the consumer of an id that is
     /// not destroyed, or a provider that holds a reference.
     pub(super) unsafe fn id(raw: *mut iw_cm_id) -> Arc<Id> {
-        // SAFETY: It is the handle of an `Id` by the invariant.
-        let id = unsafe { container_of!(raw.cast::<Self>(), Id, handle) };
-        // SAFETY: That is in an `Arc`, which its owner or the provider's reference keeps.
+        // SAFETY: The caller's promise.
+        let id = unsafe { Self::container(raw) };
+        // SAFETY: It is in an `Arc`, which the consumer's hold or the provider's reference keeps.
         unsafe { ArcBorrow::from_raw(id) }.into()
     }
 
-    pub(crate) fn consumer(&self) -> Consumer {
+    pub(super) fn consumer(&self) -> Consumer {
         Consumer {
             handler: load!(self, cm_handler),
             context: load!(self, context),
         }
     }
 
-    pub(crate) fn set_consumer(&self, consumer: Consumer) {
-        // INVARIANT: A `Consumer` can only be made in this module, from what C passed in.
+    pub(super) fn set_consumer(&self, consumer: Consumer) {
         store!(self, cm_handler, consumer.handler);
         store!(self, context, consumer.context);
     }
 
-    /// Makes this the id by which the provider takes the answer to `request`.
-    pub(crate) fn adopt(&self, request: &Event) {
-        store!(self, provider_data, request.provider_data());
-        self.set_mapped_local(request.local());
-        self.set_mapped_remote(request.remote());
+    /// Makes this unused id the one by which its provider takes the answer to `request`.
+    pub(crate) fn adopt(&self, request: &mut Event) -> Result {
+        self.recast(Role::Unknown, || {
+            let Some(provider_data) = request.claim(self.device()) else {
+                return (Role::Unknown, Err(EINVAL));
+            };
+            store!(self, provider_data, provider_data);
+            self.set_mapped_local(request.local());
+            self.set_mapped_remote(request.remote());
+            (Role::Request, Ok(()))
+        })
     }
 
     pub(crate) fn local(&self) -> Address {
@@ -156,9 +209,13 @@ unsafe extern "C" fn event_handler(id: *mut iw_cm_id, event: *mut bindings::iw_c
     let id = unsafe { Handle::id(id) };
     // SAFETY: The caller's promise.
     let event = unsafe { &*event };
-    // SAFETY: The private data of a valid event is readable.
-    let raised = unsafe { Raised::new(event) };
-    from_result(|| id.upcall(&raised).map(|()| 0))
+    // SAFETY: The caller is the id's provider, and the private data of a valid event is readable.
+    let raised = unsafe { Raised::new(event, id.handle.device()) };
+    match id.upcall(&raised) {
+        // An error has the provider free a request.
+        Err(error) if !raised.is_kept_request() => error.to_errno(),
+        _ => 0,
+    }
 }
 
 /// # Safety
@@ -173,8 +230,8 @@ unsafe extern "C" fn add_ref(id: *mut iw_cm_id) {
 ///
 /// Only for a provider to call, once for each [`add_ref`].
 unsafe extern "C" fn rem_ref(id: *mut iw_cm_id) {
-    // SAFETY: It is the handle of an `Id` by the invariant.
-    let id = unsafe { container_of!(id.cast::<Handle>(), Id, handle) };
+    // SAFETY: The provider holds the id until this call.
+    let id = unsafe { Handle::container(id) };
     // The last reference lets unloading go on before the drop is over. Its grace period covers that.
     let _text = kernel::sync::rcu::read_lock();
     // SAFETY: This takes back the reference that `add_ref` gave away.

@@ -3,21 +3,19 @@
 //! The boundary with C, both to consumers and to providers: `include/rdma/iw_cm.h`.
 
 mod address;
+mod consumer;
 mod event;
 mod functions;
 mod handle;
 mod provider;
 
 pub(crate) use address::Address;
+pub(crate) use consumer::Verdict;
 pub(crate) use event::{
     Event,
-    Raised,
-    Verdict, //
+    Raised, //
 };
-pub(crate) use handle::{
-    Consumer,
-    Handle, //
-};
+pub(crate) use handle::Handle;
 pub(crate) use provider::{
     Params,
     Provider,

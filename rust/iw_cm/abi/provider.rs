@@ -2,16 +2,20 @@
 
 //! The operations of an iWARP device.
 //!
-//! A provider trusts its caller to keep to the order of [`rdma::proto::iw::Machine`]: a request,
-//! for one, must be answered exactly once.
+//! A provider trusts its caller to keep to an order: a request, for one, must be answered only once.
+//! A call that does not suit the id's [`Role`] therefore fails before it gets there.
 
-use super::Handle;
+use super::handle::Role;
+use crate::id::Id;
 use core::ptr::NonNull;
 use kernel::{
     error::to_result,
     interrupt::local_interrupt_disable,
     prelude::*,
-    sync::aref::ARef, //
+    sync::{
+        aref::ARef,
+        Arc, //
+    },
 };
 use rdma::{
     bindings,
@@ -96,38 +100,64 @@ impl Provider {
         Ok(unsafe { Qp::new(self, NonNull::new(raw).ok_or(EINVAL)?) })
     }
 
-    /// Context: may sleep.
-    pub(crate) fn listen(&self, id: &Handle, backlog: i32) -> Result {
-        // SAFETY: The id is valid, and `self` keeps its device registered.
-        outcome(unsafe { bindings::iw_create_listen(id.as_raw(), backlog) })
+    /// Runs `operation` on an id of this device that has the role `from`.
+    ///
+    /// Its next role is the first of `to` if that succeeds, and else the second.
+    fn call(
+        &self,
+        id: &Arc<Id>,
+        from: Role,
+        to: [Role; 2],
+        operation: impl FnOnce(*mut bindings::iw_cm_id) -> c_int,
+    ) -> Result {
+        if id.handle.device() != self.0.key() {
+            return Err(EINVAL);
+        }
+        id.handle.recast(from, || {
+            let result = outcome(operation(id.handle.as_raw()));
+            (to[usize::from(result.is_err())], result)
+        })
     }
 
     /// Context: may sleep.
-    pub(crate) fn stop_listening(&self, id: &Handle) -> Result {
+    pub(crate) fn listen(&self, id: &Arc<Id>, backlog: i32) -> Result {
+        // SAFETY: The id is valid and has the right role, and `self` keeps its device registered.
+        let listen = |raw| unsafe { bindings::iw_create_listen(raw, backlog) };
+        self.call(id, Role::Unknown, [Role::Listener, Role::Unknown], listen)
+    }
+
+    /// Context: may sleep.
+    pub(crate) fn stop_listening(&self, id: &Arc<Id>) -> Result {
         // SAFETY: As in `listen`.
-        outcome(unsafe { bindings::iw_destroy_listen(id.as_raw()) })
+        let stop = |raw| unsafe { bindings::iw_destroy_listen(raw) };
+        self.call(id, Role::Listener, [Role::Other; 2], stop)
     }
 
     /// Context: may sleep.
-    pub(crate) fn connect(&self, id: &Handle, params: Params<'_>) -> Result {
+    pub(crate) fn connect(&self, id: &Arc<Id>, params: Params<'_>) -> Result {
         // SAFETY: As in `listen`; the consumer vouches for the parameters.
-        outcome(unsafe { bindings::iw_connect(id.as_raw(), params.0) })
+        let connect = |raw| unsafe { bindings::iw_connect(raw, params.0) };
+        self.call(id, Role::Unknown, [Role::Other, Role::Unknown], connect)
     }
 
     /// Context: may sleep.
-    pub(crate) fn accept(&self, id: &Handle, params: Params<'_>) -> Result {
+    pub(crate) fn accept(&self, id: &Arc<Id>, params: Params<'_>) -> Result {
         // SAFETY: As in `connect`.
-        outcome(unsafe { bindings::iw_accept(id.as_raw(), params.0) })
+        let accept = |raw| unsafe { bindings::iw_accept(raw, params.0) };
+        self.call(id, Role::Request, [Role::Other; 2], accept)
     }
 
+    /// No provider keeps the id, so it can serve for another request.
+    ///
     /// Context: may sleep.
-    pub(crate) fn reject(&self, id: &Handle, private_data: &[u8]) -> Result {
+    pub(crate) fn reject(&self, id: &Arc<Id>, private_data: &[u8]) -> Result {
         let (data, length) = match private_data {
             [] => (core::ptr::null(), 0),
             _ => (private_data.as_ptr(), private_data.len().try_into()?),
         };
         // SAFETY: As in `listen`; the data is readable for its length.
-        outcome(unsafe { bindings::iw_reject(id.as_raw(), data.cast(), length) })
+        let reject = |raw| unsafe { bindings::iw_reject(raw, data.cast(), length) };
+        self.call(id, Role::Request, [Role::Unknown; 2], reject)
     }
 }
 

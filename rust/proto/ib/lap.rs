@@ -246,32 +246,35 @@ impl<M> Machine<M> {
         if tid != it.tid && Some(tid) == it.laps.previous {
             return Err(Refusal::Duplicate);
         }
-        // Of two that cross, that of the end that connected wins. The other end cannot just give
-        // way, since its own may have been accepted already: it waits for that answer first.
-        if it.lap_state.awaits_apr() {
-            return Err(match it.connected_actively {
-                true => Refusal::Path(AprStatus::REJECT),
-                false => Refusal::WrongState,
-            });
-        }
         if lap.remote_qpn != it.qpn {
             return Err(Refusal::Path(AprStatus::INVALID_QPN));
         }
-        usable.map_err(Refusal::Path)?;
 
-        let next = Connection {
-            lap_state: LapState::Rcvd,
+        let mut step = Step::to(Connection {
             tid,
             laps: Laps {
-                ack_timeout: lap.path().round_trip(),
                 lids,
                 answer: None,
                 previous: Some(it.tid),
                 ..it.laps
             },
             ..*it
-        };
-        Ok(Step::to(next).reporting(Report::Message))
+        });
+        // Of two that cross, that of the end that connected wins. The other end cannot just give
+        // way, since its own may have been accepted already: it waits for that answer first.
+        if it.lap_state.awaits_apr() {
+            if !it.connected_actively {
+                return Err(Refusal::WrongState);
+            }
+            // Its sender will drop the path, so a copy must fare no better once ours is answered.
+            step.refuses = Some(AprStatus::REJECT);
+            step.next.laps.answer = step.refuses;
+            return Ok(step);
+        }
+        usable.map_err(Refusal::Path)?;
+        step.next.lap_state = LapState::Rcvd;
+        step.next.laps.ack_timeout = lap.path().round_trip();
+        Ok(step.reporting(Report::Message))
     }
 }
 

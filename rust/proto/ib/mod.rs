@@ -16,6 +16,7 @@ mod path;
 mod qp;
 mod receive;
 mod replay;
+mod sender;
 mod services;
 mod state;
 mod step;
@@ -52,6 +53,10 @@ pub use receive::Addressee;
 pub use replay::{
     Fingerprint,
     REMEMBERED_FOR, //
+};
+pub use sender::{
+    PeerAddress,
+    Sender, //
 };
 pub use services::Services;
 pub use state::{

@@ -90,6 +90,7 @@ pub struct Step {
     pub(super) adopts_proposal: bool,
     pub(super) starts_schedule: bool,
     pub(super) answers: Option<Flight>,
+    pub(super) refuses: Option<AprStatus>,
 }
 
 /// An [`Event`] that does not own its datagram yet.
@@ -120,6 +121,7 @@ impl Step {
             adopts_proposal: false,
             starts_schedule: false,
             answers: None,
+            refuses: None,
         }
     }
 
@@ -163,6 +165,11 @@ impl Step {
         self.adopts_proposal
     }
 
+    /// Returns the input's refusal, if all that the step does is to remember it.
+    pub fn refusal(&self) -> Option<Refusal> {
+        self.refuses.map(Refusal::Path)
+    }
+
     /// Returns the message of ours that this step takes the answer to.
     pub fn answers(&self) -> Option<Flight> {
         self.answers
@@ -187,6 +194,13 @@ impl Step {
     /// Makes this the step to commit, without sending, when a [`Purpose::Request`] gets no slot.
     pub fn hold(&mut self) {
         self.next.wait = Wait::Slot;
+    }
+
+    /// Returns whether a send that fails only for now is better taken for a lost packet.
+    ///
+    /// To give up on a DREQ would leave the peer connected, and the caller cannot try again.
+    pub fn is_worth_resending(&self) -> bool {
+        self.if_unsent == IfUnsent::GiveUp
     }
 
     /// Returns the step to commit instead when the send failed, if any.

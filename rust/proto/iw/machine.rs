@@ -9,7 +9,7 @@
 use crate::ib::Task;
 
 /// Where an id stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum State {
     /// Not used yet.
     Idle,
@@ -30,7 +30,7 @@ pub enum State {
 }
 
 /// A consumer's call that is passed on to the provider.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Call {
     /// Take requests.
     Listen,
@@ -43,7 +43,7 @@ pub enum Call {
 }
 
 /// A provider's event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Upcall {
     /// A peer asks a listener for a connection.
     Request,
@@ -60,7 +60,7 @@ pub enum Upcall {
 }
 
 /// What became of an [`Upcall`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Intake {
     /// It is dealt with.
     Taken,
@@ -71,7 +71,7 @@ pub enum Intake {
 }
 
 /// How long to wait for the provider before a connection can be ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Patience {
     /// Not at all.
     None,
@@ -82,7 +82,7 @@ pub enum Patience {
 }
 
 /// What the provider must be told to end an id's business.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Ending {
     /// Nothing.
     Nothing,
@@ -97,11 +97,11 @@ pub enum Ending {
 }
 
 /// The call does not fit the state, and changed nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct WrongState;
 
 /// An id's state, its undelivered events of type `E`, and the gate to its handler.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Machine<E> {
     state: State,
     /// The call that the provider is busy with. Events wait for it, since it may yet fail.

@@ -125,7 +125,7 @@ impl Port {
 
     /// Returns whether packets for `lid` reach this InfiniBand port.
     ///
-    /// Context: may sleep.
+    /// Context: may sleep; on Ethernet it can take the RTNL.
     pub fn has_lid(&self, lid: u32) -> Result<bool> {
         let mut it = bindings::ib_port_attr::default();
         // SAFETY: The port exists by the invariant, and `it` is writable.
@@ -188,7 +188,7 @@ impl Port {
 
     /// Returns the IPoIB interface on this port that has the partition, the GID and the address.
     ///
-    /// Context: may sleep.
+    /// Context: may sleep; takes the device's `client_data_rwsem` to read.
     pub fn ipoib_device(
         &self,
         pkey: u16,

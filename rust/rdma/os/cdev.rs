@@ -83,6 +83,8 @@ impl Region {
         first_minor: u32,
         count: u32,
     ) -> Result<Self> {
+        // Zero asks for a free one too.
+        let major = major.filter(|&major| major != 0);
         let (wanted, operations) = (major.unwrap_or(0), Vtable::<T>::get());
         // SAFETY: The name is a string. The operations last as long as their module, which they
         // name as their owner so that each open file holds it.
@@ -212,7 +214,7 @@ impl<T: Operations> Vtable<T> {
     unsafe extern "C" fn poll(file: *mut bindings::file, table: *mut bindings::poll_table) -> u32 {
         // SAFETY: The VFS holds the file for the call.
         let (opened, _) = unsafe { Self::borrow(file) };
-        // SAFETY: As above, and it does not poll within an `fdget_pos` call.
+        // SAFETY: As above. A stream has no position, so `fdget_pos` has nothing to protect.
         let file = unsafe { File::from_raw_file(file) };
         // SAFETY: The table is null or valid for the call.
         match opened.poll(file, &unsafe { PollTable::from_raw(table) }) {

@@ -6,6 +6,7 @@ pub mod aging;
 pub mod cdev;
 pub mod class;
 pub mod fifo;
+pub mod global;
 pub mod lender;
 pub mod memcg;
 pub mod net;

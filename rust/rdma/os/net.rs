@@ -68,14 +68,14 @@ impl Net {
         unsafe { &*net.cast() }
     }
 
-    /// Returns the namespace of the calling task, which must not be exiting.
+    /// Returns the namespace of the calling task. One that is exiting may have none: `ESRCH`.
     ///
     /// Context: may sleep.
-    pub fn current() -> ARef<Self> {
+    pub fn current() -> Result<ARef<Self>> {
         // SAFETY: There are no requirements.
-        let net = unsafe { bindings::current_net() };
+        let net = NonNull::new(unsafe { bindings::current_net() }).ok_or(ESRCH)?;
         // SAFETY: A task holds its namespace, and only the task itself can leave it.
-        unsafe { Self::from_raw(net) }.into()
+        Ok(unsafe { Self::from_raw(net.as_ptr()) }.into())
     }
 
     /// Returns the namespace that the system booted with.

@@ -27,9 +27,8 @@ pub trait Receiver {
 
 /// A registered [`Receiver`]. Dropping it waits for the messages being handled, and may sleep.
 ///
-/// # Invariants
-///
-/// The table is registered.
+/// If a sender's socket is full, netlink puts its message off until the socket is read. That is not
+/// waited for, and holds only `ib_core`, so the receiver's module must not be unloaded meanwhile.
 pub struct Registration {
     _table: KBox<Table>,
 }
@@ -54,7 +53,7 @@ impl Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        // SAFETY: The table is registered by the invariant.
+        // SAFETY: There are no requirements. Afterwards the core has no table, so not ours.
         unsafe { bindings::rdma_nl_unregister(bindings::RDMA_NL_IWCM) }
     }
 }

@@ -22,7 +22,7 @@ use kernel::{
 };
 
 /// Who is told.
-pub trait Watcher: Send + Sync {
+pub trait Watcher: Send + Sync + 'static {
     /// A bond has switched to another of its links.
     ///
     /// Context: may sleep; with the RTNL held.
@@ -61,7 +61,7 @@ unsafe impl<T: Watcher> Sync for Watch<T> {}
 impl<T: Watcher> Watch<T> {
     /// Starts calling [`Watcher::bond_failed_over`].
     ///
-    /// Context: may sleep.
+    /// Context: may sleep; takes the RTNL, and so does the drop.
     pub fn bonds(watcher: Arc<T>) -> Result<Self> {
         let join = bindings::register_netdevice_notifier;
         let leave = bindings::unregister_netdevice_notifier;

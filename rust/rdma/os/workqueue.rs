@@ -73,7 +73,8 @@ impl WorkQueue {
         let _already_queued = queue.enqueue::<_, ID>(item.clone());
     }
 
-    /// Waits until the queue is empty, including work that its items queue.
+    /// Waits until the queue is empty, including work that its items queue. Work from elsewhere is
+    /// refused meanwhile, with a warning, and its item leaks.
     ///
     /// Context: may sleep.
     pub fn drain(&self) {

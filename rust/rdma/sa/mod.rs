@@ -6,6 +6,7 @@
 
 mod multicast;
 mod query;
+mod unanswered;
 
 pub use multicast::{
     GroupRec,
@@ -16,16 +17,29 @@ pub use multicast::{
 pub use query::{
     Asker,
     PathQuestion,
-    Query,
     ServiceQuestion,
     ServiceRec, //
 };
+pub use unanswered::Query;
 
-use crate::bindings;
+use crate::{
+    bindings,
+    device::Port,
+    management::Management, //
+};
 use kernel::{
     prelude::*,
+    sync::Arc,
     types::Opaque, //
 };
+
+/// Keeps the core's state for the subnet administrator of `port`, if it has one, for a call.
+fn reach(port: &Port) -> Result<Arc<Management>> {
+    if !port.has_sa() {
+        return Err(ENODEV);
+    }
+    Management::of(port.device())
+}
 
 /// Counts a module's queries and memberships. Dropping it waits for their end, and may sleep.
 ///

@@ -2,7 +2,10 @@
 
 //! Multicast groups.
 
-use super::Client;
+use super::{
+    reach,
+    Client, //
+};
 use crate::{
     bindings,
     device::Port,
@@ -44,10 +47,8 @@ impl GroupRec {
         let mut group = gid::to_raw(link.broadcast_gid());
         let mut rec = bindings::ib_sa_mcmember_rec::default();
         let (device, number) = (port.device().as_raw(), port.number());
-        if !port.has_sa() {
-            return Err(ENODEV);
-        }
-        // SAFETY: The port is valid and has a subnet administrator; the rest are references.
+        let _reached = reach(port)?;
+        // SAFETY: The core has state for the port; the rest are references.
         to_result(unsafe {
             bindings::ib_sa_get_mcmember_rec(device, number, &mut group, &mut rec)
         })?;
@@ -79,7 +80,7 @@ pub struct Join<'a> {
 }
 
 /// Who hears of a [`Membership`].
-pub trait Member: Send + Sync {
+pub trait Member: Send + Sync + 'static {
     /// Gives the outcome of the join, and after a success perhaps the loss of the group.
     ///
     /// Context: may sleep, but must not drop the membership.
@@ -109,9 +110,7 @@ impl Client {
         join: &Join<'_>,
         member: T,
     ) -> Result<Membership<T>> {
-        if !port.has_sa() {
-            return Err(ENODEV);
-        }
+        let _reached = reach(port)?;
         let member = KBox::new(member, GFP_KERNEL)?;
         let mut rec = bindings::ib_sa_mcmember_rec {
             mgid: gid::to_raw(join.group),
@@ -125,8 +124,8 @@ impl Client {
         if join.same_link_terms {
             given |= bindings::SA_MEMBER_LINK_TERMS;
         }
-        // SAFETY: The client and the port are valid, and the record is copied. The member stays in
-        // its box until `drop` has ended the callbacks.
+        // SAFETY: The core has state for the port, and keeps it for its members. The record is
+        // copied. The member stays in its box until `drop` has ended the callbacks.
         let raw = from_err_ptr(unsafe {
             bindings::ib_sa_join_multicast(
                 self.0.get(),

@@ -2,7 +2,12 @@
 
 //! Queries for paths and services.
 
-use super::Client;
+use super::{
+    reach,
+    unanswered::answer,
+    Client,
+    Query, //
+};
 use crate::{
     bindings,
     device::Port,
@@ -19,10 +24,7 @@ use crate::{
         },
     },
 };
-use core::{
-    ptr,
-    slice, //
-};
+use core::slice;
 use kernel::{
     error::to_result,
     prelude::*, //
@@ -30,10 +32,7 @@ use kernel::{
 
 const SERVICE_TIMEOUT_MS: c_ulong = 2000;
 
-/// Who waits for answers.
-///
-/// A query is known by a token and not by a reference, because the RDMA core answers it twice if a
-/// cancel comes between the reply and the completion of the send.
+/// Who waits for answers. Each query gets one, with the token that it was started with.
 pub trait Asker {
     /// Answers a [`PathQuestion`].
     ///
@@ -81,32 +80,6 @@ impl ServiceRec {
     }
 }
 
-/// Names a query that may still be under way.
-pub struct Query {
-    id: c_int,
-    raw: *mut bindings::ib_sa_query,
-}
-
-// SAFETY: The pointer only serves as a name.
-unsafe impl Send for Query {}
-
-impl Query {
-    /// Has the answer come soon, as an error, unless it has come already.
-    ///
-    /// Context: atomic.
-    pub fn cancel(self) {
-        // SAFETY: The core checks that the query still exists before it follows the pointer.
-        unsafe { bindings::ib_sa_cancel_query(self.id, self.raw) }
-    }
-
-    fn start(send: impl FnOnce(&mut *mut bindings::ib_sa_query) -> c_int) -> Result<Self> {
-        let mut raw = ptr::null_mut();
-        let id = send(&mut raw);
-        to_result(id)?;
-        Ok(Self { id, raw })
-    }
-}
-
 impl Client {
     /// Starts a query for a path.
     ///
@@ -142,8 +115,10 @@ impl Client {
             rec.qos_class = u16::from(question.tos).to_be();
             bindings::SA_PATH_QOS_CLASS
         };
-        // SAFETY: The client and the port are valid, and the record is copied.
-        Query::start(|raw| unsafe {
+        let _reached = reach(port)?;
+        // SAFETY: The core has state for the port, and ends its queries before it frees that. The
+        // record is copied.
+        let send = |context, raw: &mut _| unsafe {
             bindings::ib_sa_path_rec_get(
                 self.0.get(),
                 port.device().as_raw(),
@@ -153,10 +128,12 @@ impl Client {
                 timeout_ms,
                 kernel::bindings::GFP_KERNEL,
                 Some(paths_found::<T>),
-                ptr::without_provenance_mut(token),
+                context,
                 raw,
             )
-        })
+        };
+        // SAFETY: `paths_found` calls `answer`.
+        unsafe { Query::start(token, send) }
     }
 
     /// Starts a query for a service.
@@ -177,8 +154,9 @@ impl Client {
             rec.name = name;
             given |= bindings::SA_SERVICE_NAME;
         }
+        let _reached = reach(port)?;
         // SAFETY: As in `find_path`.
-        Query::start(|raw| unsafe {
+        let send = |context, raw: &mut _| unsafe {
             bindings::ib_sa_service_rec_get(
                 self.0.get(),
                 port.device().as_raw(),
@@ -188,10 +166,12 @@ impl Client {
                 SERVICE_TIMEOUT_MS,
                 kernel::bindings::GFP_KERNEL,
                 Some(services_found::<T>),
-                ptr::without_provenance_mut(token),
+                context,
                 raw,
             )
-        })
+        };
+        // SAFETY: `services_found` calls `answer`.
+        unsafe { Query::start(token, send) }
     }
 }
 
@@ -216,10 +196,9 @@ unsafe extern "C" fn paths_found<T: Asker>(
     count: c_uint,
     context: *mut c_void,
 ) {
+    let Some(token) = answer(context) else { return };
     // SAFETY: The core passes filled records, and `PathRec` is transparent.
-    T::paths_found(context.addr(), unsafe {
-        records(status, first.cast(), count)
-    });
+    T::paths_found(token, unsafe { records(status, first.cast(), count) });
 }
 
 /// # Safety
@@ -231,8 +210,13 @@ unsafe extern "C" fn services_found<T: Asker>(
     count: c_uint,
     context: *mut c_void,
 ) {
-    // SAFETY: The core passes filled records, and `ServiceRec` is transparent.
-    T::services_found(context.addr(), unsafe {
-        records(status, first.cast(), count)
-    });
+    let Some(token) = answer(context) else { return };
+    // The core leaves in this field what was on the heap, and `rdma_ucm` gives it to user space.
+    for index in 0..count as usize {
+        let record = first.wrapping_add(index);
+        // SAFETY: The core passes `count` records, which are ours for the call.
+        unsafe { (*record).reserved = [0; 2] };
+    }
+    // SAFETY: The records are filled now, and `ServiceRec` is transparent.
+    T::services_found(token, unsafe { records(status, first.cast(), count) });
 }

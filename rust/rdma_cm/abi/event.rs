@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Events as a C handler takes them, and the mutex that it is called under.
+//! Events as a C handler takes them.
 
-use super::Handle;
 use crate::event::{
     Destination,
     Detail,
@@ -11,15 +10,10 @@ use crate::event::{
     Terms, //
 };
 use core::{
-    mem::ManuallyDrop,
     ptr,
     slice, //
 };
-use kernel::{
-    prelude::*,
-    sync::atomic::Relaxed,
-    types::NotThreadSafe, //
-};
+use kernel::prelude::*;
 use rdma::{
     bindings::{
         self,
@@ -38,77 +32,6 @@ pub(crate) struct Cookie(pub(super) *mut c_void);
 
 // SAFETY: The pointer is never followed.
 unsafe impl Send for Cookie {}
-
-/// An id's handler mutex, held. Consumers take it too, with `rdma_lock_handler`.
-///
-/// # Invariants
-///
-/// This task holds the mutex.
-pub(crate) struct HandlerLock<'a>(&'a Handle, NotThreadSafe);
-
-/// The subclasses of the handler mutex, for lockdep.
-enum Role {
-    Connection,
-    Request,
-    /// nvmet destroys its listener under a lock that the handlers of its connections take.
-    Listener,
-}
-
-/// Context: may sleep.
-impl Handle {
-    pub(crate) fn lock_handler(&self) -> HandlerLock<'_> {
-        self.lock_handler_as(match self.is_listener.load(Relaxed) {
-            true => Role::Listener,
-            false => Role::Connection,
-        })
-    }
-
-    /// Has lockdep take the id for a listener from now on.
-    pub(crate) fn mark_as_listener(&self) {
-        self.is_listener.store(true, Relaxed);
-    }
-
-    /// For a request's id, while the mutex of its listener is held.
-    pub(crate) fn lock_handler_under_listener(&self) -> HandlerLock<'_> {
-        self.lock_handler_as(Role::Request)
-    }
-
-    fn lock_handler_as(&self, role: Role) -> HandlerLock<'_> {
-        // SAFETY: The mutex is initialised.
-        unsafe { bindings::rdma_id_lock_handler(self.as_private(), role as c_uint) };
-        HandlerLock(self, NotThreadSafe)
-    }
-
-    /// # Safety
-    ///
-    /// The consumer must hold the mutex, in this task.
-    pub(super) unsafe fn handler_locked_by_consumer(&self) -> ManuallyDrop<HandlerLock<'_>> {
-        // SAFETY: The mutex is initialised.
-        unsafe { bindings::rdma_id_assert_handler_locked(self.as_private()) };
-        ManuallyDrop::new(HandlerLock(self, NotThreadSafe))
-    }
-}
-
-impl Drop for HandlerLock<'_> {
-    fn drop(&mut self) {
-        // SAFETY: This task holds the mutex by the invariant.
-        unsafe { bindings::rdma_id_unlock_handler(self.0.as_private()) }
-    }
-}
-
-impl HandlerLock<'_> {
-    /// Calls the handler of an id that has not been condemned, and returns what it does.
-    ///
-    /// Context: may sleep.
-    pub(crate) fn call(&self, event: &Event<'_>) -> c_int {
-        let Some(handler) = self.0.blueprint().consumer.handler else {
-            return 0;
-        };
-        // SAFETY: By the handle's invariant the handler may be called with it. The consumer's
-        // destroy would wait for the mutex, and `event` keeps alive what the C event points to.
-        unsafe { handler(self.0.as_raw(), &mut c_event(event)) }
-    }
-}
 
 /// Borrows private data. A null pointer stands for none, whatever the length.
 ///
@@ -166,7 +89,7 @@ pub(super) fn raw_ece(ece: Ece) -> rdma_ucm_ece {
 }
 
 /// The fields are set one by one, so that the rest of the union stays zero.
-fn c_event(event: &Event<'_>) -> bindings::rdma_cm_event {
+pub(super) fn c_event(event: &Event<'_>) -> bindings::rdma_cm_event {
     let mut raw = bindings::rdma_cm_event::default();
     (raw.event, raw.status) = (c_kind(event.kind), event.status);
     let to = match &event.detail {

@@ -8,8 +8,8 @@
 #![expect(clippy::missing_safety_doc)]
 
 use super::{
+    consumer::Consumer,
     event,
-    handle::Consumer,
     Blueprint,
     Cookie,
     Handle,
@@ -76,14 +76,14 @@ unsafe fn create(
     module: *const c_char,
 ) -> *mut rdma_cm_id {
     let blueprint = Blueprint {
-        consumer,
         space: PortSpace(space),
         qp_type: QpType(qp_type),
     };
     let id = Manager::get().and_then(|manager| Id::create(&manager, net, blueprint, None));
     id.map_or_else(Error::to_ptr, |id| {
-        // SAFETY: A module destroys its ids before it goes.
+        // SAFETY: The id is new, and a module destroys its ids before it goes.
         unsafe { id.handle.name(module) };
+        id.handle.lock_new_handler().hand_over(&id, consumer);
         id.handle.as_raw()
     })
 }
@@ -140,14 +140,20 @@ rdma::c_functions! {
         qp_type: bindings::ib_qp_type,
     ) -> *mut rdma_cm_id {
         let consumer = Consumer { handler, context };
-        // SAFETY: The contract above.
-        unsafe { create(&Net::current(), consumer, space, qp_type, ptr::null()) }
+        match Net::current() {
+            // SAFETY: The contract above.
+            Ok(net) => unsafe { create(&net, consumer, space, qp_type, ptr::null()) },
+            Err(error) => error.to_ptr(),
+        }
     }
 
     /// Context: may sleep; not from the id's handler.
     unsafe fn rdma_destroy_id(id: *mut rdma_cm_id) {
         // SAFETY: The contract above.
-        unsafe { Handle::id(id) }.destroy()
+        let id = unsafe { Handle::id(id) };
+        let held = id.handle.lock_handler();
+        held.dismiss();
+        id.destroy_under(held)
     }
 
     /// Context: may sleep.
@@ -251,7 +257,7 @@ rdma::c_functions! {
     /// Context: may sleep.
     unsafe fn rdma_destroy_qp(id: *mut rdma_cm_id) {
         // SAFETY: The contract above.
-        unsafe { Handle::id(id) }.destroy_qp()
+        unsafe { Handle::id(id) }.handle.lock_qp().destroy()
     }
 
     /// Context: atomic.

@@ -14,6 +14,7 @@ use crate::{
         Inner, //
     },
     port::Seat,
+    qp::QpState,
     route::Paths, //
 };
 use core::ptr;
@@ -22,7 +23,10 @@ use kernel::{
     prelude::*,
     sync::{
         aref::ARef,
-        atomic::AtomicFlag,
+        atomic::{
+            Atomic,
+            AtomicFlag, //
+        },
         Arc,
         ArcBorrow,
         Mutex,
@@ -49,27 +53,11 @@ use rdma::{
     sa::ServiceRec,
 };
 
-/// A consumer's handler and its argument.
-#[derive(Clone, Copy)]
-pub(crate) struct Consumer {
-    pub(super) handler: bindings::rdma_cm_event_handler,
-    pub(super) context: *mut c_void,
-}
-
 /// What an id is made with.
 #[derive(Clone, Copy)]
 pub(crate) struct Blueprint {
-    pub(crate) consumer: Consumer,
     pub(crate) space: PortSpace,
     pub(crate) qp_type: QpType,
-}
-
-impl Blueprint {
-    /// Returns the same with no handler.
-    pub(crate) fn unattended(mut self) -> Self {
-        self.consumer.handler = None;
-        self
-    }
 }
 
 /// Primary and alternate must be neighbours.
@@ -80,24 +68,31 @@ type PathStore = Opaque<[PathRec; 4]>;
 ///
 /// # Invariants
 ///
-/// - The structure is initialised, and its handler is null or may be called with it.
-/// - Its namespace is `net`, and its paths and services are null or point into the fields here.
+/// - The structure is initialised.
+/// - `owner` is null, or a counted reference to the id around this. It is not null for as long as a
+///   consumer has the id, whose handler may then be called and whose QP is null or valid. It changes
+///   only under the handler mutex, and becomes null only under `qp` as well.
+/// - Its namespace is `net`. Its paths and services are null or point into the fields here, and its
+///   device and source address are null or held by `tracking`.
 /// - Its tracking entry is used only under `tracking`, and is in the state that it says.
 #[pin_data]
 pub(crate) struct Handle {
     #[pin]
     raw: Opaque<rdma_id_private>,
     net: ARef<Net>,
+    pub(super) owner: Atomic<*const Id>,
     pub(super) is_listener: AtomicFlag,
     paths: SetOnce<PathStore>,
     services: SetOnce<KVec<ServiceRec>>,
     #[pin]
     pub(super) tracking: Mutex<Tracking>,
+    #[pin]
+    pub(super) qp: Mutex<QpState>,
 }
 
 // SAFETY: The fields are plain values that any thread may load and store, or have their own locks.
 unsafe impl Send for Handle {}
-// SAFETY: As above; no Rust reference to a field of the C structure is ever made.
+// SAFETY: As above; no Rust reference to a field of the C structure is made once it is shared.
 unsafe impl Sync for Handle {}
 
 macro_rules! load {
@@ -127,8 +122,6 @@ impl Handle {
                 unsafe { raw.write_bytes(0, 1) };
                 // SAFETY: It is initialised now, and not shared yet.
                 let it = unsafe { &mut *raw };
-                it.id.event_handler = blueprint.consumer.handler;
-                it.id.context = blueprint.consumer.context;
                 it.id.ps = blueprint.space.0;
                 it.id.qp_type = blueprint.qp_type.0;
                 it.id.route.addr.dev_addr.net = net.as_raw();
@@ -138,10 +131,12 @@ impl Handle {
                 unsafe { bindings::rdma_id_init_handler_mutex(raw) };
             }),
             net: net.into(),
+            owner: Atomic::new(ptr::null()),
             is_listener: AtomicFlag::new(false),
             paths: SetOnce::new(),
             services: SetOnce::new(),
             tracking <- new_mutex!(Tracking::Nameless, "rdma_cm::tracking"),
+            qp <- new_mutex!(QpState::default(), "rdma_cm::qp"),
         })
     }
 
@@ -194,7 +189,7 @@ impl Handle {
     }
 }
 
-/// Readers go by the count, so the pointer has to be there first.
+/// Readers go by one field, such as a count, so the others have to be there first.
 fn publish_barrier() {
     kernel::sync::barrier::smp_mb(kernel::sync::barrier::Write);
 }
@@ -216,15 +211,15 @@ impl Handle {
     ///
     /// # Safety
     ///
-    /// `raw` must have come from this module, and its id must not have been destroyed.
+    /// `raw` must be the id of a consumer that has not destroyed it, or of an entry that is listed.
     pub(super) unsafe fn id(raw: *mut rdma_cm_id) -> Arc<Id> {
         // SAFETY: Every `rdma_cm_id` that we hand out is within a `Handle`.
         let private = unsafe { container_of!(raw, rdma_id_private, id) };
         // SAFETY: As above.
         let handle = unsafe { container_of!(Opaque::cast_from(private), Self, raw) };
-        // SAFETY: Every `Handle` is within an `Id`.
+        // SAFETY: C learns of a handle only by way of the `Arc<Id>` around it.
         let id = unsafe { container_of!(handle, Id, handle) };
-        // SAFETY: Every `Id` is in an `Arc`, and holds itself until it is destroyed.
+        // SAFETY: `owner` or `tracking` holds that `Arc`, by the caller's promise.
         unsafe { ArcBorrow::from_raw(id) }.into()
     }
 
@@ -242,10 +237,6 @@ impl Handle {
 
     pub(crate) fn blueprint(&self) -> Blueprint {
         Blueprint {
-            consumer: Consumer {
-                handler: load!(self, id.event_handler),
-                context: load!(self, id.context),
-            },
             space: self.space(),
             qp_type: self.qp_type(),
         }
@@ -323,8 +314,10 @@ impl Handle {
         Ok(())
     }
 
-    /// The pointers borrow from `seat`, which the id keeps until [`Handle::hide_seat`].
-    pub(crate) fn show_seat(&self, seat: &Seat) {
+    /// # Safety
+    ///
+    /// `seat` must be kept until [`Handle::hide_seat`].
+    pub(super) unsafe fn show_seat(&self, seat: &Seat) {
         let (port, device) = (seat.hardware(), seat.hardware().device());
         // SAFETY: There are no requirements.
         let transport = unsafe { bindings::rdma_node_get_transport(device.node_type().into()) };
@@ -339,7 +332,14 @@ impl Handle {
             id.port_num,
             if seat.every_port { 0 } else { port.number() }
         );
+        publish_barrier();
         store!(self, id.device, device.as_raw());
+    }
+
+    pub(super) fn hide_seat(&self) {
+        store!(self, id.device, ptr::null_mut());
+        store!(self, id.port_num, 0);
+        store!(self, id.route.addr.dev_addr.sgid_attr, ptr::null());
     }
 
     pub(crate) fn show_qpn(&self, qpn: u32) {

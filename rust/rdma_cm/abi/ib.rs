@@ -19,17 +19,17 @@ use crate::{
     id::Id,
     route::Paths, //
 };
-use core::{
-    mem::ManuallyDrop,
-    ptr, //
-};
+use core::ptr;
 use kernel::{
     error::{
         from_err_ptr,
         to_result, //
     },
     prelude::*,
-    sync::Arc,
+    sync::{
+        aref::ARef,
+        Arc, //
+    },
 };
 use rdma::{
     bindings::{
@@ -68,9 +68,11 @@ pub(crate) struct QpEvent(pub(super) bindings::ib_event_type);
 /// # Invariants
 ///
 /// It owns `raw`, or one share of it if that is a listener. The context of any other id is `user`.
+/// `_device` is the id's device. `raw` is null only while a surrendered id is dropped.
 pub(crate) struct IbId {
     raw: *mut ib_cm_id,
     user: Option<Arc<Id>>,
+    _device: ARef<Device>,
 }
 
 // SAFETY: Any thread may use and destroy an id.
@@ -80,8 +82,10 @@ unsafe impl Sync for IbId {}
 
 impl Drop for IbId {
     fn drop(&mut self) {
-        // SAFETY: It is ours by the invariant. `user` is dropped after the last callback.
-        unsafe { bindings::ib_destroy_cm_id(self.raw) }
+        if !self.raw.is_null() {
+            // SAFETY: It is ours by the invariant. The fields are dropped after the last callback.
+            unsafe { bindings::ib_destroy_cm_id(self.raw) }
+        }
     }
 }
 
@@ -94,6 +98,7 @@ impl IbId {
         Ok(Self {
             raw: from_err_ptr(raw)?,
             user: Some(user.clone()),
+            _device: device.into(),
         })
     }
 
@@ -105,6 +110,7 @@ impl IbId {
         Ok(Self {
             raw: from_err_ptr(raw)?,
             user: None,
+            _device: device.into(),
         })
     }
 
@@ -112,20 +118,29 @@ impl IbId {
     ///
     /// The callback that announces `raw` must be running. If that is to return anything but zero,
     /// the result must be surrendered first.
-    pub(super) unsafe fn adopt(raw: *mut ib_cm_id, user: &Arc<Id>) -> Self {
+    pub(super) unsafe fn adopt(
+        raw: *mut ib_cm_id,
+        device: &Device,
+        user: &Arc<Id>,
+    ) -> Result<Self> {
+        // SAFETY: The id is valid during its callback.
+        if unsafe { (*raw).device } != device.as_raw() {
+            return Err(ENODEV);
+        }
         // SAFETY: No other callback of the id can run now, and the field is the consumer's to set.
         unsafe { (*raw).context = as_context(user) };
         // SAFETY: As above.
         unsafe { (*raw).cm_handler = Some(on_event) };
-        Self {
+        Ok(Self {
             raw,
             user: Some(user.clone()),
-        }
+            _device: device.into(),
+        })
     }
 
     /// Leaves the id to `ib_cm`, for a callback that is about to return an error.
-    pub(super) fn surrender(self) {
-        ManuallyDrop::new(self).user = None;
+    pub(super) fn surrender(mut self) {
+        self.raw = ptr::null_mut();
     }
 
     pub(crate) fn request(
@@ -272,11 +287,23 @@ impl IbId {
     }
 
     /// Starts a disconnection, or completes the peer's. In any other state nothing is left to do.
-    pub(crate) fn disconnect(&self) {
+    ///
+    /// An error means that an established connection has ended without its DREQ.
+    pub(crate) fn disconnect(&self) -> Result {
         // SAFETY: The id is valid.
-        if unsafe { bindings::ib_send_cm_dreq(self.raw, ptr::null(), 0) } != 0 {
+        let state = unsafe { &raw const (*self.raw).state };
+        // SAFETY: As above, and the field is only ever stored whole.
+        let was_established = unsafe { state.read_volatile() } == bindings::IB_CM_ESTABLISHED;
+        // SAFETY: The id is valid.
+        let sent = to_result(unsafe { bindings::ib_send_cm_dreq(self.raw, ptr::null(), 0) });
+        if sent.is_err() {
             // SAFETY: As above.
             unsafe { bindings::ib_send_cm_drep(self.raw, ptr::null(), 0) };
+        }
+        if was_established {
+            sent
+        } else {
+            Ok(())
         }
     }
 

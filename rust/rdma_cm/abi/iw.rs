@@ -20,14 +20,17 @@ use crate::{
     options::Options,
     receive::IwEvent, //
 };
-use core::mem::ManuallyDrop;
+use core::ptr;
 use kernel::{
     error::{
         from_err_ptr,
         to_result, //
     },
     prelude::*,
-    sync::Arc,
+    sync::{
+        aref::ARef,
+        Arc, //
+    },
 };
 use rdma::{
     addr::read_address,
@@ -49,10 +52,12 @@ use rdma::{
 ///
 /// # Invariants
 ///
-/// It owns `raw`, whose context is `user`.
+/// It owns `raw`, whose context is `_user` and whose device is `_device`. `raw` is null only while a
+/// surrendered id is dropped.
 pub(crate) struct IwId {
     raw: *mut iw_cm_id,
-    user: Option<Arc<Id>>,
+    _user: Arc<Id>,
+    _device: ARef<Device>,
 }
 
 // SAFETY: Any thread may use and destroy an id.
@@ -62,8 +67,10 @@ unsafe impl Sync for IwId {}
 
 impl Drop for IwId {
     fn drop(&mut self) {
-        // SAFETY: It is ours by the invariant. `user` is dropped after the last callback.
-        unsafe { bindings::iw_destroy_cm_id(self.raw) }
+        if !self.raw.is_null() {
+            // SAFETY: It is ours by the invariant. The fields are dropped after the last callback.
+            unsafe { bindings::iw_destroy_cm_id(self.raw) }
+        }
     }
 }
 
@@ -130,7 +137,8 @@ impl IwId {
         };
         Ok(Self {
             raw,
-            user: Some(user.clone()),
+            _user: user.clone(),
+            _device: device.into(),
         })
     }
 
@@ -138,20 +146,29 @@ impl IwId {
     ///
     /// The callback that announces `raw` must be running. If that is to return anything but zero,
     /// the result must be surrendered first.
-    pub(super) unsafe fn adopt(raw: *mut iw_cm_id, user: &Arc<Id>) -> Self {
+    pub(super) unsafe fn adopt(
+        raw: *mut iw_cm_id,
+        device: &Device,
+        user: &Arc<Id>,
+    ) -> Result<Self> {
+        // SAFETY: The id is valid during its callback.
+        if unsafe { (*raw).device } != device.as_raw() {
+            return Err(ENODEV);
+        }
         // SAFETY: No other callback of the id can run now, and the field is the consumer's to set.
         unsafe { (*raw).context = as_context(user) };
         // SAFETY: As above.
         unsafe { (*raw).cm_handler = Some(on_event) };
-        Self {
+        Ok(Self {
             raw,
-            user: Some(user.clone()),
-        }
+            _user: user.clone(),
+            _device: device.into(),
+        })
     }
 
     /// Leaves the id to `iw_cm`, for a callback that is about to return an error.
-    pub(super) fn surrender(self) {
-        ManuallyDrop::new(self).user = None;
+    pub(super) fn surrender(mut self) {
+        self.raw = ptr::null_mut();
     }
 
     /// Context: any.

@@ -20,9 +20,12 @@ use kernel::{
         ArcBorrow, //
     },
 };
-use rdma::bindings::{
-    ib_cm_id,
-    iw_cm_id, //
+use rdma::{
+    bindings::{
+        ib_cm_id,
+        iw_cm_id, //
+    },
+    device::Device,
 };
 
 /// Dropping it destroys the lower id, which waits for its callback, and may sleep.
@@ -59,19 +62,19 @@ impl Newcomer {
         }
     }
 
-    /// Makes it the lower id of `id`, which gets its later events.
+    /// Makes it the lower id of `id`, which gets its later events. It must be on `device`.
     ///
     /// Context: any.
-    pub(crate) fn join(&mut self, id: &Arc<Id>) -> Result {
+    pub(crate) fn join(&mut self, id: &Arc<Id>, device: &Device) -> Result {
         if self.owner.is_some() {
             return Err(EINVAL);
         }
         id.lower.fill(|| {
             Ok(match self.calling {
                 // SAFETY: It is ours to keep, and `conclude` gives it up again if we refuse it.
-                Calling::Ib(raw) => Lower::Ib(unsafe { IbId::adopt(raw, id) }),
+                Calling::Ib(raw) => Lower::Ib(unsafe { IbId::adopt(raw, device, id) }?),
                 // SAFETY: As above.
-                Calling::Iw(raw) => Lower::Iw(unsafe { IwId::adopt(raw, id) }),
+                Calling::Iw(raw) => Lower::Iw(unsafe { IwId::adopt(raw, device, id) }?),
             })
         })?;
         self.owner = Some(id.clone());
@@ -80,28 +83,39 @@ impl Newcomer {
 
     /// Returns what the callback is to return.
     pub(super) fn conclude(self, outcome: Result<Option<Doom>>) -> c_int {
-        if let Some(owner) = self.owner.filter(|_| !matches!(outcome, Ok(None))) {
-            self.calling.surrender(&owner);
-        }
-        outcome.map_or_else(Error::to_errno, carry_out)
+        // One that has not joined an id still has its listener's handler and context.
+        let refused = match &self.owner {
+            None => true,
+            Some(owner) => !matches!(outcome, Ok(None)) && self.calling.surrender(owner),
+        };
+        verdict(refused, outcome.map_or_else(Error::to_errno, carry_out))
     }
 }
 
 impl Calling {
     /// Returns what a callback for `id` is to return.
     pub(super) fn conclude(self, id: &Id, doom: Option<Doom>) -> c_int {
-        if doom.is_some() {
-            self.surrender(id);
-        }
-        carry_out(doom)
+        let surrendered = doom.is_some() && self.surrender(id);
+        verdict(surrendered, carry_out(doom))
     }
 
-    fn surrender(self, id: &Id) {
+    /// Returns whether `id` had this lower id, and so nobody has it now.
+    fn surrender(self, id: &Id) -> bool {
         match id.lower.close() {
             Some(Lower::Ib(lower)) if self == Self::Ib(lower.as_raw()) => lower.surrender(),
             Some(Lower::Iw(lower)) if self == Self::Iw(lower.as_raw()) => lower.surrender(),
-            _ => (),
+            _ => return false,
         }
+        true
+    }
+}
+
+/// Has the lower manager destroy its id if, and only if, we do not own it.
+fn verdict(unowned: bool, errno: c_int) -> c_int {
+    match (unowned, errno) {
+        (false, _) => 0,
+        (true, 0) => ECONNABORTED.to_errno(),
+        (true, _) => errno,
     }
 }
 

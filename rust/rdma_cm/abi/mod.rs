@@ -5,6 +5,7 @@
 mod accessors;
 #[cfg(CONFIG_INFINIBAND_ADDR_TRANS_CONFIGFS)]
 mod configfs;
+mod consumer;
 mod event;
 mod functions;
 mod handle;
@@ -18,10 +19,8 @@ mod words;
 
 #[cfg(CONFIG_INFINIBAND_ADDR_TRANS_CONFIGFS)]
 pub(crate) use configfs::Configfs;
-pub(crate) use event::{
-    Cookie,
-    HandlerLock, //
-};
+pub(crate) use consumer::HandlerLock;
+pub(crate) use event::Cookie;
 pub(crate) use handle::{
     Blueprint,
     Handle, //

@@ -13,7 +13,11 @@ use crate::qp::QpState;
 use core::{
     marker::PhantomData,
     mem::ManuallyDrop,
-    ptr, //
+    ops::{
+        Deref,
+        DerefMut, //
+    },
+    ptr,
 };
 use kernel::{
     error::{
@@ -21,6 +25,7 @@ use kernel::{
         to_result, //
     },
     prelude::*,
+    sync::MutexGuard,
 };
 use rdma::{
     bindings::{
@@ -80,15 +85,31 @@ impl Qp<'_> {
     }
 
     /// Context: may sleep.
-    pub(crate) fn modify<'a>(
+    pub(crate) fn modify(
         self,
         to: QpStage,
-        fill: impl FnOnce(&mut QpAttrs<'a>) -> Result,
+        fill: impl FnOnce(&mut QpAttrs<'_>) -> Result,
     ) -> Result {
         let (mut raw, mask) = QpAttrs::gather(to, fill)?;
-        // SAFETY: The QP is valid. The attributes point at most into a lower id, which `fill` has
-        // borrowed for longer than this call.
-        to_result(unsafe { bindings::ib_modify_qp(self.0, &mut raw, mask as c_int) })
+        // SAFETY: The QP is valid, and the field is fixed at its creation.
+        let device = unsafe { (*self.0).device };
+        // SAFETY: A device outlasts its QPs.
+        let first = unsafe { bindings::rdma_start_port(device) };
+        // SAFETY: As above.
+        let last = unsafe { bindings::rdma_end_port(device) };
+        if mask & bindings::IB_QP_PORT != 0 && !(first..=last).contains(&raw.port_num) {
+            return Err(EINVAL);
+        }
+        // The lower manager only lends these, and lets go of them when a message ends the
+        // connection or changes its path. Without them the core takes its own, by their indices.
+        raw.ah_attr.grh.sgid_attr = ptr::null();
+        raw.alt_ah_attr.grh.sgid_attr = ptr::null();
+        // SAFETY: The QP is valid, the port is one of its device's, and there are no pointers.
+        match to_result(unsafe { bindings::ib_modify_qp(self.0, &mut raw, mask as c_int) }) {
+            // The address has been removed, for which the core has this errno otherwise.
+            Err(kernel::error::code::ENODATA) => Err(ENODEV),
+            result => result,
+        }
     }
 }
 
@@ -136,27 +157,57 @@ impl Drop for NewQp {
     }
 }
 
-/// The state stands for the id's QP mutex. A consumer that destroys the QP by other means must clear
-/// the pointer, or make no more use of the id.
-///
-/// Context: may sleep.
+/// An id's QP mutex, held. A consumer that destroys the QP by other means must clear the pointer, or
+/// make no more use of the id.
+pub(crate) struct QpLock<'a> {
+    handle: &'a Handle,
+    state: MutexGuard<'a, QpState>,
+}
+
 impl Handle {
-    pub(crate) fn qp<'a>(&'a self, _locked: &'a QpState) -> Option<Qp<'a>> {
-        let qp = load!(self, id.qp);
-        (!qp.is_null()).then_some(Qp(qp, PhantomData))
-    }
-
-    pub(crate) fn put_qp(&self, _locked: &mut QpState, qp: NewQp) {
-        store!(self, id.qp, ManuallyDrop::new(qp).0);
-    }
-
-    pub(crate) fn destroy_qp(&self, _locked: &mut QpState) {
-        let qp = load!(self, id.qp);
-        if !qp.is_null() {
-            // Its last completions and events may still look for it in the id.
-            drop(NewQp(qp));
-            store!(self, id.qp, ptr::null_mut());
+    /// Context: may sleep.
+    pub(crate) fn lock_qp(&self) -> QpLock<'_> {
+        QpLock {
+            handle: self,
+            state: self.qp.lock(),
         }
+    }
+}
+
+/// Context: may sleep.
+impl QpLock<'_> {
+    pub(crate) fn qp(&self) -> Option<Qp<'_>> {
+        let qp = load!(self.handle, id.qp);
+        // INVARIANT: By the handle's invariant it is valid for as long as the mutex is held.
+        (!qp.is_null() && self.handle.has_consumer()).then_some(Qp(qp, PhantomData))
+    }
+
+    pub(crate) fn put(&mut self, qp: NewQp) {
+        store!(self.handle, id.qp, ManuallyDrop::new(qp).0);
+    }
+
+    /// Only the consumer can tell that it has finished with the QP.
+    pub(super) fn destroy(&mut self) {
+        *self.state = QpState::default();
+        if let Some(qp) = self.qp() {
+            // Its last completions and events may still look for it in the id.
+            drop(NewQp(qp.0));
+            store!(self.handle, id.qp, ptr::null_mut());
+        }
+    }
+}
+
+impl Deref for QpLock<'_> {
+    type Target = QpState;
+
+    fn deref(&self) -> &QpState {
+        &self.state
+    }
+}
+
+impl DerefMut for QpLock<'_> {
+    fn deref_mut(&mut self) -> &mut QpState {
+        &mut self.state
     }
 }
 
@@ -181,20 +232,20 @@ pub(crate) struct InitTerms {
     pub(crate) pkey_index: Option<QpAttr>,
 }
 
-/// Attributes being filled in, which may come to borrow from a lower id for `'a`. Context: any.
+/// Attributes being filled in. Context: any.
 ///
 /// Only the fields of the mask are written, since a consumer may have set others.
 ///
 /// # Invariants
 ///
-/// `raw` is valid for reads and writes, and the fields of `mask` are initialised.
+/// `raw` is valid for reads and writes for `'a`, and the fields of `mask` are initialised.
 pub(crate) struct QpAttrs<'a> {
     raw: *mut ib_qp_attr,
     mask: bindings::ib_qp_attr_mask,
-    lower: PhantomData<&'a mut &'a Lower>,
+    _raw: PhantomData<&'a mut ib_qp_attr>,
 }
 
-impl<'a> QpAttrs<'a> {
+impl QpAttrs<'_> {
     /// Runs `fill` on a consumer's structure, and returns the mask.
     ///
     /// # Safety
@@ -202,17 +253,20 @@ impl<'a> QpAttrs<'a> {
     /// `raw` must be valid for reads and writes, and its `qp_state` initialised.
     pub(super) unsafe fn fill(
         raw: *mut ib_qp_attr,
-        fill: impl FnOnce(&mut Self) -> Result,
+        fill: impl FnOnce(&mut QpAttrs<'_>) -> Result,
     ) -> Result<u32> {
-        let mut attrs = Self {
+        let mut attrs = QpAttrs {
             raw,
             mask: bindings::IB_QP_STATE,
-            lower: PhantomData,
+            _raw: PhantomData,
         };
         fill(&mut attrs).map(|()| attrs.mask)
     }
 
-    fn gather(stage: QpStage, fill: impl FnOnce(&mut Self) -> Result) -> Result<(ib_qp_attr, u32)> {
+    fn gather(
+        stage: QpStage,
+        fill: impl FnOnce(&mut QpAttrs<'_>) -> Result,
+    ) -> Result<(ib_qp_attr, u32)> {
         let mut raw = ib_qp_attr {
             qp_state: stage as u32,
             ..Default::default()
@@ -222,7 +276,7 @@ impl<'a> QpAttrs<'a> {
         Ok((raw, mask))
     }
 
-    pub(crate) fn init_terms(fill: impl FnOnce(&mut Self) -> Result) -> Result<InitTerms> {
+    pub(crate) fn init_terms(fill: impl FnOnce(&mut QpAttrs<'_>) -> Result) -> Result<InitTerms> {
         let (raw, mask) = Self::gather(QpStage::Init, fill)?;
         let given = |attr: QpAttr| (mask & attr.bit() != 0).then_some(attr);
         Ok(InitTerms {
@@ -233,7 +287,7 @@ impl<'a> QpAttrs<'a> {
     }
 
     /// Replaces the attributes with those of the lower manager.
-    pub(crate) fn fill_from(&mut self, lower: &'a Lower) -> Result {
+    pub(crate) fn fill_from(&mut self, lower: &Lower) -> Result {
         let mut mask = 0;
         to_result(match lower {
             // SAFETY: The id is valid, and the attributes are by the invariant.

@@ -1,31 +1,34 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! An id's entry in `rdma resource show cm_id`. Context: may sleep.
+//! An id's device as C sees it, and its entry in `rdma resource show cm_id`. Context: may sleep.
 
-use super::{
-    handle::{
-        load,
-        store, //
-    },
-    Handle,
+use super::Handle;
+use crate::{
+    id::Id,
+    port::Seat, //
 };
-use core::ptr;
 use kernel::{
     prelude::*,
-    sync::aref::ARef, //
+    sync::Arc, //
 };
-use rdma::{
-    bindings,
-    device::Device, //
-};
+use rdma::bindings;
 
 pub(super) enum Tracking {
     Nameless,
     /// The entry holds a task or a module's name.
     Named,
-    /// Readers follow the id's pointer to its device.
-    Listed(#[expect(dead_code, reason = "keeps the device registered")] ARef<Device>),
+    /// With all that readers can reach from the entry.
+    Listed {
+        _id: Arc<Id>,
+        _seat: Seat,
+    },
     Over,
+}
+
+impl Tracking {
+    fn has_name(&self) -> bool {
+        matches!(self, Self::Named | Self::Listed { .. })
+    }
 }
 
 impl Handle {
@@ -38,7 +41,8 @@ impl Handle {
     ///
     /// # Safety
     ///
-    /// `module` must be null, or a string that lasts until the id and its requests are destroyed.
+    /// The id must have no name yet. `module` must be null, or a string that lasts until the id and
+    /// its requests are destroyed.
     pub(super) unsafe fn name(&self, module: *const c_char) {
         let mut tracking = self.tracking.lock();
         // SAFETY: The entry is ours under the lock; for the name, the caller's promise.
@@ -48,51 +52,52 @@ impl Handle {
 
     /// Gives a new id the name of its listener, unless that is being destroyed.
     pub(crate) fn name_after(&self, listener: &Self) -> Result {
-        if !matches!(*self.tracking.lock(), Tracking::Nameless) {
-            return Err(EINVAL);
+        {
+            let mut tracking = self.tracking.lock();
+            if !matches!(*tracking, Tracking::Nameless) {
+                return Err(EINVAL);
+            }
+            // Keeps others off the entry, since two of these locks cannot be held at once.
+            *tracking = Tracking::Over;
         }
         {
             let listener_tracking = listener.tracking.lock();
-            if !matches!(*listener_tracking, Tracking::Named | Tracking::Listed(_)) {
+            if !listener_tracking.has_name() {
                 return Err(ECONNABORTED);
             }
-            // SAFETY: The listener keeps its name under its lock, and nothing else touches the
-            // entry of an id that has none.
+            // SAFETY: The listener keeps its name under its lock, and our entry is left alone.
             unsafe { bindings::rdma_restrack_parent_name(self.entry(), listener.entry()) };
         }
         *self.tracking.lock() = Tracking::Named;
         Ok(())
     }
 
-    /// Lists the id, if it has a device and is not listed yet.
-    pub(crate) fn list(&self) {
-        let mut tracking = self.tracking.lock();
-        let device = load!(self, id.device);
-        if matches!(*tracking, Tracking::Named) && !device.is_null() {
-            // SAFETY: The id's seat holds the device until `hide_seat`, which takes this lock.
-            *tracking = Tracking::Listed(unsafe { Device::from_raw(device) }.into());
-            // SAFETY: The entry is named, and the id holds itself until it has been unlisted.
-            unsafe { bindings::rdma_restrack_add(self.entry()) };
+    /// Shows the device of `id` and lists the id, unless that has been done.
+    ///
+    /// Neither is undone before the id's destruction: `rdma_ucm` finds that there is a device, and
+    /// loads the pointer again, without the lock that it makes its calls under.
+    pub(crate) fn list(id: &Arc<Id>, seat: Seat) {
+        let mut tracking = id.handle.tracking.lock();
+        if matches!(*tracking, Tracking::Named) {
+            // SAFETY: The seat is kept below, until `unlist`.
+            unsafe { id.handle.show_seat(&seat) };
+            *tracking = Tracking::Listed {
+                _id: id.clone(),
+                _seat: seat,
+            };
+            // SAFETY: The entry is named, and the id and its device are held until `unlist`.
+            unsafe { bindings::rdma_restrack_add(id.handle.entry()) };
         }
     }
 
-    /// Ends the entry for good, and waits for its readers.
+    /// Ends the entry for good, waits for its readers, and hides the device.
     pub(crate) fn unlist(&self) {
         let mut tracking = self.tracking.lock();
-        if matches!(*tracking, Tracking::Named | Tracking::Listed(_)) {
+        if tracking.has_name() {
             // SAFETY: The entry is ours under the lock, and if it is listed it has its device.
             unsafe { bindings::rdma_restrack_del(self.entry()) };
         }
+        self.hide_seat();
         *tracking = Tracking::Over;
-    }
-
-    /// Undoes [`Handle::show_seat`].
-    pub(crate) fn hide_seat(&self) {
-        let tracking = self.tracking.lock();
-        store!(self, id.route.addr.dev_addr.sgid_attr, ptr::null());
-        if !matches!(*tracking, Tracking::Listed(_)) {
-            store!(self, id.device, ptr::null_mut());
-            store!(self, id.port_num, 0);
-        }
     }
 }

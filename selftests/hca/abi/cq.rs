@@ -6,7 +6,11 @@ use super::{
     bindings::*,
     depth,
     errno,
-    interrupt::between_handlers,
+    interrupt::{
+        admit,
+        retire,
+        Object, //
+    },
     with_fabric, //
 };
 use crate::cq::{
@@ -73,11 +77,13 @@ pub(super) unsafe extern "C" fn create(
 ) -> c_int {
     // SAFETY: The caller promises it.
     let new = depth(unsafe { (*attr).cqe }).and_then(|size| Cq::new(CqHandle(cq), size));
-    errno(new.and_then(|new| with_fabric(|fabric| fabric.links.add_cq(new))))
+    let object = Object::Cq(CqHandle(cq));
+    errno(new.and_then(|new| admit(object, |fabric| fabric.links.add_cq(new))))
 }
 
 pub(super) extern "C" fn destroy(cq: *mut ib_cq, _: *mut ib_udata) -> c_int {
-    between_handlers(|fabric| fabric.links.remove_cq(CqHandle(cq)));
+    let cq = CqHandle(cq);
+    retire(Object::Cq(cq), |fabric| fabric.links.remove_cq(cq));
     0
 }
 

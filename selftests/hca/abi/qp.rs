@@ -8,7 +8,11 @@ use super::{
     depth,
     device::port_of,
     errno,
-    interrupt::between_handlers,
+    interrupt::{
+        admit,
+        retire,
+        Object, //
+    },
     with_fabric,
     CqHandle, //
 };
@@ -159,7 +163,7 @@ pub(super) unsafe extern "C" fn create(
         };
         // SAFETY: A QP's device is valid. Only QP1 has a port before INIT.
         let new = Qp::new(shape, unsafe { port_of(device, attr.port_num.max(1)) }?)?;
-        let number = with_fabric(|fabric| fabric.add_qp(new))?;
+        let number = admit(Object::Qp(QpHandle(qp)), |fabric| fabric.add_qp(new))?;
         // SAFETY: The QP is valid, and not in use yet.
         unsafe { (*qp).qp_num = number };
         Ok(0)
@@ -231,6 +235,7 @@ pub(super) unsafe extern "C" fn query(
 }
 
 pub(super) extern "C" fn destroy(qp: *mut ib_qp, _: *mut ib_udata) -> c_int {
-    between_handlers(|fabric| fabric.remove_qp(QpHandle(qp)));
+    let qp = QpHandle(qp);
+    retire(Object::Qp(qp), |fabric| fabric.remove_qp(qp));
     0
 }

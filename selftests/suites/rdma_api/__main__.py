@@ -8,7 +8,7 @@ from lib.network import A, B, W
 from lib.rdma import RdmaProbe
 from lib.system import leaks
 
-from . import establish, qps, robustness
+from . import establish, lifetimes, qps, robustness
 
 
 @contextmanager
@@ -24,4 +24,4 @@ def test_nothing_leaked(_):
 network.set_up(modules="rdma_probe", devices=(A, B, W))
 A.pin_neighbour(B.ip, B.mac)
 B.pin_neighbour(A.ip, A.mac)
-ktap.main(vars(establish) | vars(qps) | vars(robustness) | globals(), fixture)
+ktap.main(vars(establish) | vars(lifetimes) | vars(qps) | vars(robustness) | globals(), fixture)

@@ -108,7 +108,7 @@ impl World {
             .unwrap()
             .commit(&step, &mut packet);
         self.dispatch(end);
-        Ok(())
+        step.refusal().map_or(Ok(()), Err)
     }
 
     pub(crate) fn dispatch(&mut self, end: usize) {

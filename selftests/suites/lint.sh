@@ -45,6 +45,7 @@ clippy() {
 test_clippy_host() {
 	clippy rust/proto
 	clippy rust/proto/fuzz --no-default-features
+	clippy rust/proto/model
 }
 
 test_checkpatch() {

@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The promises, as seen from outside the machines.
+
+use super::{
+    consumer::{
+        Call,
+        Way, //
+    },
+    id::{
+        Core,
+        Id, //
+    },
+    Cause,
+    Sight, //
+};
+use crate::explore::{
+    Log,
+    Promise, //
+};
+use rdma_proto::{
+    ib::*,
+    wire::*, //
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
+pub(super) enum Establishment {
+    #[default]
+    None,
+    Owed,
+    Told,
+}
+
+/// What the consumer of an id has done and been told.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
+pub(super) struct Witness {
+    /// The QP that it has offered.
+    qpn: Option<Qpn>,
+    pub(super) accepted: bool,
+    pub(super) establishment: Establishment,
+    pub(super) in_handler: bool,
+    pub(super) destroyed: bool,
+    /// A LAP has timed out, so that the peer may take its path at any time, or never.
+    pub(super) in_doubt: bool,
+    /// The QP has migrated, and the consumer has yet to say so.
+    pub(super) owes_migration: bool,
+}
+
+fn empty(mailbox: &mut Mailbox<Kind>) -> usize {
+    let take = || {
+        mailbox.leave();
+        mailbox.enter_with_event(Task(0))
+    };
+    std::iter::from_fn(take).count()
+}
+
+pub(super) fn queued(machine: &Core) -> usize {
+    empty(&mut machine.mailbox.clone())
+}
+
+impl Witness {
+    pub(super) fn called(&mut self, call: Call, qpn: Qpn) {
+        match call {
+            Call::Connect | Call::Accept => {
+                (self.qpn, self.accepted) = (Some(qpn), call == Call::Accept);
+                (self.in_doubt, self.owes_migration) = (false, false);
+            }
+            Call::Migrate => self.owes_migration = false,
+            Call::Destroy | Call::DropRequest | Call::DestroyAtOnce => self.destroyed = true,
+            _ => (),
+        }
+    }
+
+    pub(super) fn sends(&self, kind: Kind, log: &mut Log<Sight>) {
+        let ends = matches!(kind, Kind::Dreq | Kind::Drep);
+        log.require(Promise::NothingAfterDestroy, !self.destroyed || ends);
+    }
+
+    /// Commits a step, and sees that its event is neither missing nor lost.
+    pub(super) fn commit(
+        &mut self,
+        machine: &mut Core,
+        step: &Step,
+        cause: Cause,
+        log: &mut Log<Sight>,
+    ) {
+        let (from, to) = (*machine.connection(), step.next());
+        let message = || match cause {
+            Cause::Got(kind) => Some(kind),
+            _ => None,
+        };
+        // A copy with an empty mailbox shows what the step raises.
+        let mut roomy = machine.clone();
+        let before = empty(&mut roomy.mailbox);
+        roomy.commit(step, &mut message());
+        let raised = empty(&mut roomy.mailbox);
+        machine.commit(step, &mut message());
+
+        let moved = (from.state(), from.lap_state()) != (to.state(), to.lap_state());
+        let established = from.state() != State::Established && to.state() == State::Established;
+        if self.accepted && established && self.establishment == Establishment::None {
+            self.establishment = Establishment::Owed;
+        }
+        if !machine.mailbox.is_closed() {
+            let after = queued(machine);
+            let unasked = matches!(cause, Cause::Got(_) | Cause::Timer);
+            let owed = self.establishment == Establishment::Owed;
+            log.require(Promise::Room, after == before + raised);
+            log.require(Promise::EstablishedFirst, !owed || after > 0);
+            log.require(Promise::Reported, !(moved && unasked) || raised == 1);
+        }
+        self.in_doubt |= cause == Cause::Timer && moved && from.lap_state().is_under_way();
+
+        log.sights
+            .push(Sight::Move(from.state(), cause, to.state()));
+        if [from.state(), to.state()] == [State::Established; 2] && moved {
+            let sight = Sight::Lap(from.lap_state(), cause, to.lap_state());
+            log.sights.push(sight);
+        }
+    }
+
+    pub(super) fn enters(&mut self, log: &mut Log<Sight>) {
+        log.require(Promise::NothingAfterDestroy, !self.destroyed);
+        log.require(Promise::OneHandler, !self.in_handler);
+        self.in_handler = true;
+    }
+
+    pub(super) fn is_told(&mut self, event: &Event<Kind>, log: &mut Log<Sight>) {
+        let owed = self.establishment == Establishment::Owed;
+        match event {
+            Event::Received(Kind::Rtu) | Event::Notice(Notice::UserEstablished) => {
+                log.require(Promise::EstablishedOnce, owed);
+                self.establishment = Establishment::Told;
+            }
+            // It asks for time for the RTU, and so comes before.
+            Event::Received(Kind::Mra) => (),
+            _ => log.require(Promise::EstablishedFirst, !owed),
+        }
+    }
+}
+
+impl Id {
+    /// Returns whether the id is idle, and its consumer has heard all.
+    pub(super) fn is_done_with(&self) -> bool {
+        self.state() == State::Idle && !self.unannounced && queued(&self.machine) == 0
+    }
+
+    /// Returns whether the id knows as much about its paths as its QP does.
+    pub(super) fn has_settled_paths(&self) -> bool {
+        let behind = self.witness.owes_migration && !self.migrated_unasked;
+        !(self.connection().lap_state().is_under_way() || self.witness.in_doubt || behind)
+    }
+}
+
+/// Compares the ends of a connection, from the moment that the active one has taken a REP.
+pub(super) fn compare(active: &Id, passive: &Id, log: &mut Log<Sight>) {
+    if active.witness.accepted
+        || !passive.witness.accepted
+        || active.connection().peer().id != passive.connection().local_id()
+    {
+        return;
+    }
+    for (one, other) in [(active, passive), (passive, active)] {
+        let (Ok(mine), Ok(theirs)) = (one.connection().rtr_attrs(), other.connection().rtr_attrs())
+        else {
+            return;
+        };
+        let paired = one.connection().peer().id == other.connection().local_id();
+        let same_qp = Some(mine.remote_qpn) == other.witness.qpn;
+        log.require(Promise::SameQps, paired && same_qp);
+
+        // These are no longer to be had once the paths have changed.
+        if let Ok(sender) = other.connection().rts_attrs() {
+            log.require(Promise::SamePsns, mine.receive_psn == sender.send_psn);
+            let issued = sender.requester.map(|it| it.initiator_depth);
+            log.require(Promise::SameDepths, mine.responder_resources == issued);
+        }
+        if one.has_settled_paths() && other.has_settled_paths() {
+            let same = mine.mtu == theirs.mtu
+                && mine.alternate_ack_timeout == theirs.alternate_ack_timeout
+                && mine.alternate_ack_timeout.is_some() == one.routes.alternate.is_some()
+                && one.routes.primary == other.routes.primary.reversed()
+                && one.routes.alternate == other.routes.alternate.map(Way::reversed);
+            log.require(Promise::SamePaths, same);
+        }
+    }
+}

@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """Sets up the network and runs the scenes of the other files."""
 
-from lib import network, play
+from lib import network
 from lib.network import A, B, W
+from lib.play import Comparison
 from lib.system import sh
 
 from . import addresses, connections, devices, infiniband, states
+from .exceptions import ALLOWANCES, EXCUSES
+from .recorder import Play
 
 network.set_up(modules="rdma_probe", devices=(A, B, W))
 # A neighbour that changes state on its own would raise events.
@@ -16,4 +19,5 @@ for here, there, link_local, other_link_local in ((A, B, "fe80::1", "fe80::2"), 
 addresses.set_up()
 devices.set_up()
 sh("modprobe soft_hca")
-play.main(vars(addresses) | vars(states) | vars(connections) | vars(devices) | vars(infiniband))
+comparison = Comparison("rdma_cm", "rdma_probe", Play, ("rxe", "siw", "hca"), ALLOWANCES, EXCUSES)
+comparison.main(vars(addresses) | vars(states) | vars(connections) | vars(devices) | vars(infiniband))

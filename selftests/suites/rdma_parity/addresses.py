@@ -55,11 +55,17 @@ def sysctl(name, value):
 
 
 def bind(end, at):
-    """Returns the errno. After a failure the C module leaves litter in the id, so that is not shown."""
+    """Returns the errno."""
     errno = end.errno("bind", addr=at)
-    if not errno:
-        end.call("show")
+    show(end, errno)
     return errno
+
+
+def show(end, errno):
+    """Names the step differently if the last call has failed."""
+    end.call("show")
+    if errno:
+        end.probe.steps[-1] = ("show after a failure", end.probe.steps[-1][1])
 
 
 def test_binding(stage):
@@ -179,9 +185,9 @@ def test_choice_of_ports(stage):
 
 def resolve(end, **args):
     """Goes as far towards a route as it can."""
-    if end.errno("resolve_addr", **args):
-        return
-    if end.next_event()["type"] == Event.ADDR_RESOLVED:
+    if errno := end.errno("resolve_addr", **args):
+        show(end, errno)
+    elif end.next_event()["type"] == Event.ADDR_RESOLVED:
         end.call("show")
         end.errno("resolve_route")
 
@@ -235,7 +241,7 @@ def test_routes(stage):
             end = play.resolved(address(target, PORT))
             end.call("set_service_type", value=tos)
             end.resolve_route()
-    for timeout in (0, 1, 14, 31, 32):
+    for timeout in (0, 1, 14, 31, 32, 33):
         with stage("ACK timeout", timeout) as play:
             end = play.resolved()
             end.errno("set_ack_timeout", value=timeout)

@@ -26,7 +26,7 @@ from lib.rdma import (
     ib_address,
     mask,
 )
-from lib.rdma_scenes import SILENT, hang_up, header
+from lib.rdma_scenes import SILENT, connection, hang_up, header
 
 from .addresses import SECOND_IP, TCP_SERVICE
 
@@ -72,6 +72,9 @@ def test_connections(stage):
             hang_up(*(active, passive)[:: 1 if own else -1])
             look(active, passive)
 
+    with stage("moves of the QPs") as play:
+        for end in connection(play, "established", qps=True):
+            end.call("transitions")
     with stage("link-local") as play:
         with B.entered():
             there = socket.if_nametoindex(B.link)
@@ -279,6 +282,12 @@ def test_multicast(stage):
             end.call("init_qp_attr")
             end.call("destroy")
             equal(members(play), 0)
+    with stage("the first of two joins is left") as play:
+        end = play.bound(**UD)
+        end.call("join", addr=group, slot=0)
+        end.call("join", addr=group, slot=1, join_state=SEND_ONLY)
+        end.call("leave", addr=group, slot=0)
+        members(play)
     for ip in ("0.0.0.0", "ff0e::1", "::", B.ip, "127.0.0.1"):
         with stage("group", ip) as play:
             play.bound(**UD).errno("join", addr=address(ip))

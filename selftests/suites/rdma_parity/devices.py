@@ -1,17 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0
 """Devices, links and neighbours that change, and the settings in configfs."""
 
+import socket
 from errno import EBADF
 from pathlib import Path
 
 from lib.ktap import equal, includes
 from lib.network import A, B, Host, W
-from lib.rdma import PORT, Event, address, mask
+from lib.rdma import COMM_EST, PORT, UD, Event, address, mask
+from lib.rdma_scenes import connection
 from lib.system import finish, running, sh
 
-from .states import MOVES
+from .states import GROUP, MOVES
 
 BOND = Host("rxe2", "bond", "10.0.2.1", "fd02::1", namespace="c")
+PASSING_IP = "10.0.0.12"
 CONFIGFS = Path("/sys/kernel/config/rdma_cm")
 REMOVAL = mask(Event.DEVICE_REMOVAL)
 
@@ -34,13 +37,14 @@ def test_device_removal(stage):
             play.listen(B, destroy_on=REMOVAL),
         ]
         ends.append((active := play.routed().with_qp()).join(ends[-1]))
+        # Whether the DREQ leaves a device that is going is the driver's affair.
+        B.sh(f"ip route add blackhole {A.ip}")
         with B.without_device():
+            B.sh(f"ip route del blackhole {A.ip}")
             equal([end.errno("show") for end in ends], [EBADF] * 4)
             equal(wildcard.pending(0), [])
             late = play.listen(B, address("0.0.0.0", 6101))
-            # Whether the DREQ leaves a device that is going is the driver's affair.
             active.call("destroy")
-            del play.told[active.index]
         for listener, port in ((wildcard, 6100), (late, 6101)):
             play.routed(address(B.ip, port)).join(listener).call("show")
 
@@ -52,6 +56,7 @@ def test_device_removal(stage):
                 end.expect(Event.DEVICE_REMOVAL)
                 for call in ("bind", "listen", "resolve_addr", "resolve_route", "connect", "accept", "join"):
                     assert end.errno(MOVES[call][0], **MOVES[call][1])
+                end.errno("establish", event=COMM_EST)
                 end.call("show")
                 assert removal.poll() is None, "the device has gone while an id was on it"
                 end.call("destroy")
@@ -60,8 +65,31 @@ def test_device_removal(stage):
         play.routed(address(W.ip, 6100)).with_qp().join(wildcard).call("show")
 
 
-def test_bond_failover(stage):
+def test_device_that_a_wildcard_cannot_listen_on(stage):
     with stage() as play:
+        with W.without_device():
+            wildcard = play.listen(W, address("0.0.0.0", 6102))
+            rival = socket.create_server(("", 6102))
+        with rival:
+            play.create().errno("bind", addr=address(W.ip, PORT))
+        wildcard.call("destroy")
+    W.remove_device()
+    W.add_device()
+
+
+def test_group_of_a_removed_address(stage):
+    with stage() as play:
+        A.sh(f"ip addr add {PASSING_IP}/24 dev {A.link}")
+        play.settle()
+        end = play.bound(A, address(PASSING_IP), **UD)
+        A.sh(f"ip addr del {PASSING_IP}/24 dev {A.link}")
+        play.settle()
+        end.call("join", addr=GROUP)
+        end.expect(Event.MULTICAST_ERROR)
+
+
+def test_bond_failover(stage):
+    with stage("one") as play:
         bound, listener = play.bound(BOND, address(BOND.ip, 6000)), play.listen(BOND)
         doomed = play.routed(address(BOND.ip, PORT), BOND, destroy_on=mask(Event.ADDR_CHANGE))
         bystanders = play.bound(A), play.listen(BOND, address("0.0.0.0", 6001))
@@ -73,10 +101,19 @@ def test_bond_failover(stage):
         play.settle()
         equal([end.pending(0) for end in (bound, listener, *bystanders)], [[]] * 4)
         bound.call("show")
+    with stage("faster than the handler") as play:
+        end = play.bound(BOND, hold_on=mask(Event.ADDR_CHANGE))
+        for slave in ("two", "one") * 3:
+            BOND.sh(f"ip link set bond type bond active_slave {slave}")
+            play.settle()
+        end.call("behave", hold_on=0)
+        end.expect(Event.ADDR_CHANGE)
+        end.expect(Event.ADDR_CHANGE)
 
 
 def test_neighbour_changes_its_address(stage):
     with stage() as play:
+        connection(play, "disconnected", port=PORT + 1)
         listener = play.listen()
         resolved, routed, other = play.resolved(), play.routed(), play.routed(address(B.ip6, PORT))
         connecting, established = play.routed(), play.routed()

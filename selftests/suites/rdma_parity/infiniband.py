@@ -4,10 +4,10 @@
 import socket
 from itertools import product
 
-from lib.hca import A1, A2, B1, B2, Switch
+from lib.hca import A1, A2, B1, B2
 from lib.ktap import equal, includes
 from lib.network import A
-from lib.rdma import MADE_UP_QPN, PORT, PS_IB, PS_TCP, PS_UDP, UD, Event, address, ib_address, mask
+from lib.rdma import LONG_TIMEWAIT, MADE_UP_QPN, PORT, PS_IB, PS_TCP, PS_UDP, UD, Event, address, ib_address, mask
 from lib.rdma_scenes import hang_up
 
 from .addresses import IB_SERVICE, TCP_SERVICE, UDP_SERVICE, bind
@@ -24,6 +24,21 @@ def at(port, service=TCP_SERVICE, **fields):
 def source(port, space=PS_TCP):
     """Returns an address whose port number is left to rdma_cm."""
     return at(port, space << 16)
+
+
+def slow_path(source, destination):
+    """Unlike the subnet administrator's, it keeps resends and TIMEWAIT_EXIT away for a minute."""
+    ends = dict(sgid=source.gid, dgid=destination.gid, slid=source.lid, dlid=destination.lid)
+    return ends | dict(hop_limit=0, packet_life=LONG_TIMEWAIT - 1)
+
+
+def routed(play, end=None, **kind):
+    """Returns an id with a slow path from A1 to B2."""
+    space = kind.get("ps", PS_TCP)
+    end = end or play.create(**kind)
+    end.resolve_addr(at(B2, space << 16 | PORT), source(A1, space))
+    end.call("set_ib_path", **slow_path(A1, B2))
+    return end
 
 
 def test_infiniband_binding(stage):
@@ -63,9 +78,9 @@ def test_infiniband_resolving(stage):
             for _ in range(2):
                 if not end.errno("resolve_route") and end.next_event()["type"] == Event.ROUTE_RESOLVED:
                     end.call("show")
-    with stage("the query") as play, Switch() as switch:
+    with stage("the query") as play:
         play.routed(at(B1), source=source(A1))
-        play.note("query", switch.take("sa")[0].raw[16:])
+        play.note("query", play.mads[0].raw[16:])
     with stage("a service") as play:
         end = play.bound(A, source(A1))
         for _ in range(2):

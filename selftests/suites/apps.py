@@ -31,9 +31,9 @@ def behind_rxe():
 
 def serve_and_call(server, client, host=B):
     """Runs the server on the host and the client on A; both must succeed."""
-    with behind_rxe() as meekly, running(f"{meekly} {host.command(server)}") as process:
+    with running(host.command(server)) as process:
         host.wait_for_listener()
-        output = sh(f"{meekly} {client}")
+        output = sh(client)
         finish(process)
     return output
 
@@ -56,7 +56,8 @@ def test_rping_on_siw():
 
 
 def test_ucmatose_on_siw():
-    assert "return status 0" in serve_and_call(f"ucmatose -c 8 -b {W.ip}", f"ucmatose -c 8 -s {W.ip}", W)
+    """With no messages: its server speaks first, which on iWARP it may not."""
+    assert "return status 0" in serve_and_call(f"ucmatose -c 8 -C 0 -b {W.ip}", f"ucmatose -c 8 -C 0 -s {W.ip}", W)
 
 
 def test_ucmatose():
@@ -83,7 +84,8 @@ def test_rstream():
 
 
 def test_rdma_client_and_server():
-    assert "rdma_client: end 0" in serve_and_call("rdma_server", f"rdma_client -s {B.ip}")
+    with behind_rxe() as meekly:
+        assert "rdma_client: end 0" in serve_and_call(f"{meekly} rdma_server", f"{meekly} rdma_client -s {B.ip}")
 
 
 def test_ib_send_bw():
@@ -146,4 +148,5 @@ def test_each_of_ours_among_the_c_twins():
 
 if __name__ == "__main__":
     network.set_up(modules="rdma_ucm", devices=(A, B, W))
+    W.delay_mpa_replies()
     ktap.main(globals())

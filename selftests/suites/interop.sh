@@ -4,20 +4,11 @@
 # Two guests on one cable: our modules in one, the C modules in the other.
 # shellcheck source=selftests/lib/ktap.sh
 . "$(dirname "$0")/../lib/ktap.sh"
-
-guest() {
-	VM_CABLE=$1 VM_APPEND=kmemleak=off selftests/vm/run --cm "$2" --kernel debug --share "$SCRATCH" \
-		--timeout 900 -- env -C /src/selftests python3 -m suites.interop_guest "$2"
-}
+# shellcheck source=selftests/lib/pair.sh
+. selftests/lib/pair.sh
 
 test_connect_reject_and_disconnect_both_ways() {
-	local status=0
-
-	guest b c >"$SCRATCH/c.log" 2>&1 &
-	guest a rust || status=$?
-	wait $! || status=$?
-	cat "$SCRATCH/c.log"
-	return "$status"
+	run_pair suites.interop_guest
 }
 
 check_capture() {

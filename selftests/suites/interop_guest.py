@@ -146,6 +146,7 @@ def main(cm):
     guest.meet()
     guest.me.remove_device()
     replace(guest.me, device="siw0", driver="siw").add_device()
+    guest.me.delay_mpa_replies()
     for part in (rping_client, rping_server)[::order]:
         part(guest)
     guest.meet()

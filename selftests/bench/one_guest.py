@@ -104,8 +104,7 @@ CASES: dict[str, tuple[Callable[[], Figures], float]] = {
 
 def set_up() -> None:
     network.set_up(modules="rdma_ucm", devices=(A, B, W))
-    A.pin_neighbour(B.ip, B.mac)
-    B.pin_neighbour(A.ip, A.mac)
+    network.pin_neighbours()
     A.pin_neighbour(SILENT, "02:00:00:00:00:99")
 
 

@@ -47,9 +47,9 @@ def require_covered(module: str, transports: Sequence[str], made: Iterable[Case]
         for it in excuses
         for export, transport in product(it.exports.split(), it.transports.split() or transports)
     }
-    never_called: set[tuple[str, ...]] = {(export, transport) for export, transport, _ in wanted} - {it[:2] for it in seen}
+    never_called = {(export, transport) for export, transport, _ in wanted} - {it[:2] for it in seen}
     problems: dict[str, set[tuple[str, ...]]] = {
-        "never called": never_called,
+        "never called": {*never_called},
         "neither seen nor excused": {*(wanted - seen - excused)},
         "excused, but seen": {*(excused & seen)},
         "not an export": {*((seen | excused) - wanted)},

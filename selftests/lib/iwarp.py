@@ -6,14 +6,14 @@ import os
 import select
 import socket
 import struct
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import IntEnum, IntFlag
 from pathlib import Path
 from typing import Any, Self
 
-from .system import PATIENCE
+from .system import PATIENCE, failing_under
 
 type Address = tuple[str, int] | None
 
@@ -169,42 +169,8 @@ def errno_of(call: Callable[..., object], *args: Any, **fields: Any) -> int | No
     return 0
 
 
-@contextmanager
-def without_memory() -> Iterator[Callable[[], int]]:
-    """Fails every slab allocation under rust_rdma, iw_cm, rdma_cm and what was loaded among them.
-
-    Yields a function that returns how many have failed.
-    """
+def without_memory() -> AbstractContextManager[Callable[[], int]]:
+    """Fails every slab allocation under rust_rdma, iw_cm, rdma_cm and what was loaded among them."""
     modules = [Path("/sys/module", name) for name in ("rust_rdma", "iw_cm", "rdma_cm")]
     text = [(int((it / "sections/.text").read_text(), 16), int((it / "coresize").read_text())) for it in modules]
-    budget = 1_000_000
-    failslab = Path("/sys/kernel/debug/failslab")
-    for name, value in {
-        "require-start": hex(min(start for start, _ in text)),
-        "require-end": hex(max(start + size for start, size in text)),
-        "stacktrace-depth": 32,
-        "ignore-gfp-wait": "N",
-        "verbose": 0,
-        "times": budget,
-        "probability": 100,
-    }.items():
-        (failslab / name).write_text(str(value))
-    try:
-        yield lambda: budget - int((failslab / "times").read_text())
-    finally:
-        (failslab / "probability").write_text("0")
-
-
-@contextmanager
-def kernel_log() -> Iterator[list[str]]:
-    """Yields a list that, after the block, has the lines logged during it."""
-    lines: list[str] = []
-    fd = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
-    try:
-        os.lseek(fd, 0, os.SEEK_END)
-        yield lines
-        with suppress(BlockingIOError):
-            while True:
-                lines.append(os.read(fd, 8192).decode().partition(";")[2].strip())
-    finally:
-        os.close(fd)
+    return failing_under(min(start for start, _ in text), max(start + size for start, size in text), frames=32)

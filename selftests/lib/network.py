@@ -95,14 +95,23 @@ class Host(CountingPort):
         return self._filtering(f"numgen random mod 100 < {percent}" if percent < 100 else "", "message", surely)
 
     def delay_mpa_replies(self) -> None:
-        """Makes TCP resend each one that comes to this host.
+        """Makes TCP resend each one that comes to this host, unless bit 130 makes it a rejection.
 
         siw sends its reply before it takes over the socket, and never reads data that comes in between.
         """
-        ports, reply = "tcp sport . tcp dport", f"@ih,0,80 0x{b'MPA ID Rep'.hex()}"
+        ports, reply = "tcp sport . tcp dport", f"@ih,0,80 0x{b'MPA ID Rep'.hex()} @ih,130,1 0"
         seen = "set seen { type inet_service . inet_service; flags dynamic; }"
         rule = f"{reply} {ports} != @seen add @seen {{ {ports} }} drop"
         self.sh(f"nft 'table inet mpa {{ {seen}; chain in {{ type filter hook input priority 0; {rule}; }}; }}'")
+
+    @contextmanager
+    def prompt_mpa_replies(self) -> Iterator[None]:
+        """Suspends that, for a server that disconnects as soon as it has accepted."""
+        self.sh("nft delete table inet mpa")
+        try:
+            yield
+        finally:
+            self.delay_mpa_replies()
 
     @contextmanager
     def _filtering(self, condition: str, kind: str, surely: bool = True) -> Iterator[Callable[[], int]]:
@@ -125,6 +134,12 @@ A = Host("rxe0", "a0", "10.0.0.1", "fd00::1")
 B = Host("rxe1", "b0", "10.0.0.2", "fd00::2", namespace="b")
 # It talks to itself, because siw makes its sockets in the namespace of whoever calls it.
 W = Host("siw0", "w0", "10.0.1.1", "fd01::1", driver="siw")
+
+
+def pin_neighbours() -> None:
+    """Spares A and B a search. ib_core misses an ARP reply that comes at once, and waits for its timeout."""
+    A.pin_neighbour(B.ip, B.mac)
+    B.pin_neighbour(A.ip, A.mac)
 
 
 def set_up(*, modules: str, devices: tuple[Host, ...] = (A, B)) -> None:

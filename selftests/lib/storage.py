@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The stock iSER, NVMe-oF and NFS servers and clients."""
 
+import errno
 import mmap
 import os
 import re
@@ -158,8 +159,9 @@ def write_and_read_back(device: str, size: int) -> None:
     written.write(os.urandom(size))
     fd = os.open(device, os.O_RDWR | os.O_DIRECT)
     try:
-        assert os.pwritev(fd, [written], 0) == size
-        assert os.preadv(fd, [read], 0) == size
+        # A disk that is being removed has no blocks.
+        if os.pwritev(fd, [written], 0) != size or os.preadv(fd, [read], 0) != size:
+            raise OSError(errno.ENOSPC, "the disk has shrunk")
     finally:
         os.close(fd)
     assert written[:] == read[:], "the data came back changed"

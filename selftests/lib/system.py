@@ -90,11 +90,6 @@ def stock(*managers: str, users: str) -> Iterator[None]:
         sh(f"{unload}; modprobe -a {users}")
 
 
-def stock_cm() -> AbstractContextManager[None]:
-    """Puts the C ib_cm under cm_probe."""
-    return stock("ib_cm", users="cm_probe")
-
-
 @contextmanager
 def parameters(module: str, **values: int) -> Iterator[None]:
     """Changes a module's parameters for the length of the block."""
@@ -133,19 +128,23 @@ def text_range(module: str) -> tuple[int, int]:
     return _text_ranges(tuple(re.findall(r"0x\w+", Path("/proc/modules").read_text())))[module]
 
 
+def failing_allocations(module: str) -> AbstractContextManager[Callable[[], int]]:
+    """Fails every slab allocation that the module asks for, in any context, and no other."""
+    return failing_under(*text_range(module), frames=12)
+
+
 @contextmanager
-def failing_allocations(module: str) -> Iterator[Callable[[], int]]:
-    """Fails every slab allocation that the module asks for, in any context, and no other.
+def failing_under(first: int, end: int, frames: int) -> Iterator[Callable[[], int]]:
+    """Fails every slab allocation that is within so many frames of some code.
 
     Yields a function that returns how many have failed.
     """
-    first, end = text_range(module)
     budget = 1_000_000
     failslab = Path("/sys/kernel/debug/failslab")
     for name, value in {
         "require-start": hex(first),
         "require-end": hex(end),
-        "stacktrace-depth": 12,
+        "stacktrace-depth": frames,
         "ignore-gfp-wait": "N",
         "verbose": 0,
         "times": budget,

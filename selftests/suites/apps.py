@@ -57,7 +57,8 @@ def test_rping_on_siw():
 
 def test_ucmatose_on_siw():
     """With no messages: its server speaks first, which on iWARP it may not."""
-    assert "return status 0" in serve_and_call(f"ucmatose -c 8 -C 0 -b {W.ip}", f"ucmatose -c 8 -C 0 -s {W.ip}", W)
+    with W.prompt_mpa_replies():
+        assert "return status 0" in serve_and_call(f"ucmatose -c 8 -C 0 -b {W.ip}", f"ucmatose -c 8 -C 0 -s {W.ip}", W)
 
 
 def test_ucmatose():

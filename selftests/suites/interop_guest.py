@@ -11,7 +11,7 @@ from lib.ktap import equal, includes
 from lib.probe import QP_RC, QP_UC, QP_XRC_INI, Event, Probe, State, path
 from lib.system import finish, running, sh
 
-from .parity import ECE, OFFER, PATH
+from .ib_parity.moves import ECE, OFFER, PATH
 
 SERVICE = 0x1234
 ETH_P_ALL, SO_RCVBUFFORCE = 3, 33

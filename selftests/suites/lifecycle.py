@@ -102,4 +102,5 @@ def test_nothing_leaked():
 
 if __name__ == "__main__":
     network.set_up(modules="cm_probe rdma_probe rdma_ucm", devices=(A, B, W))
+    network.pin_neighbours()
     ktap.main(globals())

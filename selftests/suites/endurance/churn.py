@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 
 from lib.rdma import MADE_UP_QPN, PORT, End, Event, RdmaProbe, address, mask
 
+from .run import flaky_turn
+
 MAX_ACTIVE = 8
 # Well above the 74 s after which a silent peer is given up on.
 OUTCOME_WITHIN = 180
@@ -120,10 +122,12 @@ def work(run, rng):
                 churn.begin()
             churn.step()
             if time.monotonic() > removal:
-                with run.flaky.without_device():
-                    run.count("devices removed")
-                    churn.step()
-                removal = time.monotonic() + rng.uniform(20, 120)
+                with flaky_turn() as ours:
+                    if ours:
+                        with run.flaky.without_device():
+                            run.count("devices removed")
+                            churn.step()
+                        removal = time.monotonic() + rng.uniform(20, 120)
         # What was begun must come to an end by itself.
         while any(life.owed_since for life in churn.lives.values()):
             churn.step()

@@ -53,8 +53,7 @@ class Rdma(RdmaProbe):
 
 def set_up():
     network.set_up(modules="siw")
-    A.pin_neighbour(B.ip, B.mac)
-    B.pin_neighbour(A.ip, A.mac)
+    network.pin_neighbours()
     SIW.sh(f"ip link add {SIW.link} address {SIW.mac} type dummy")
     SIW.bring_up()
     SIW.add_device()

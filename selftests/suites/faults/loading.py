@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lib.caller import libc
 from lib.failslab import ANY_MODULE
-from lib.iwarp import kernel_log
+from lib.kernel_log import KernelLog
 from lib.ktap import equal
 from lib.network import A, B
 from lib.system import sh
@@ -44,15 +44,15 @@ def insert(image):
 
 
 def load_once(module, image, fault):
-    with kernel_log() as log, fault.armed():
+    with KernelLog() as log, fault.armed():
         errno = insert(image)
     if errno:
         fault.excuse(errno)
         return equal(errno, ENOMEM)
     try:
         if not SERVES[module]():
-            fault.excuse(log)
-            assert any("cannot serve device" in line for line in log), log
+            fault.excuse(log.lines())
+            assert any("cannot serve device" in line for line in log.lines()), log.lines()
     finally:
         equal(libc.delete_module(module.encode(), 0), 0)
 

@@ -15,10 +15,10 @@ from lib.iwarp import (
     Event,
     RdmaEvent,
     errno_of,
-    kernel_log,
     sysctl,
     without_memory,
 )
+from lib.kernel_log import KernelLog
 from lib.ktap import equal
 from lib.system import PATIENCE
 
@@ -265,7 +265,7 @@ def test_64_connects_against_a_backlog_of_1(consumer, provider):
     """The handler is let go after every 16th, so 2 in 16 get through."""
     listener, listening = listen(consumer, provider, backlog=1, rdma_cm=True)
     granted, connections = [], []
-    with counting("refused_backlog_full", 56), kernel_log() as log:
+    with counting("refused_backlog_full", 56), KernelLog() as log:
         for number in range(64):
             listener.behave(Behaviour.HOLD)
             errno = errno_of(request, provider, listening, number, data=b"%d" % number)
@@ -285,7 +285,7 @@ def test_64_connects_against_a_backlog_of_1(consumer, provider):
         provider.event(endpoint, Event.CLOSE)
         passive.expect(RdmaEvent.ESTABLISHED)
         passive.expect(RdmaEvent.DISCONNECTED)
-    assert 0 < log.count("iw_cm: refused a request to 10.1.0.1:7000: the backlog is full") < 56
+    assert 0 < log.lines().count("iw_cm: refused a request to 10.1.0.1:7000: the backlog is full") < 56
 
 
 def test_events_need_no_memory(consumer, provider):

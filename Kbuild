@@ -4,7 +4,11 @@
 drivers := $(patsubst $(src)/rust/%/abi/mod.rs,%,$(wildcard $(src)/rust/*/abi/mod.rs))
 
 obj-m := rust_rdma.o $(addsuffix .o,$(drivers))
-obj-$(RDMA_CM_SELFTESTS) += $(patsubst $(src)/%Kbuild,%,$(wildcard $(src)/selftests/*/Kbuild))
+obj-$(RDMA_CM_SELFTESTS) += samples/ $(patsubst $(src)/%Kbuild,%,$(wildcard $(src)/selftests/*/Kbuild))
+
+hostprogs-always-y := rust/tool/rdma-cm
+rust/tool/rdma-cm-rust := y
+HOSTRUSTFLAGS_rust/tool/rdma-cm := -Cstrip=symbols
 
 subdir-ccflags-y := -I$(src)/include
 
@@ -22,10 +26,16 @@ uses = -L $(out) $(addprefix --extern ,$(1))
 rust_rdma-libs := rust/bindings/lib.o rust/proto/lib.o rust/rdma/lib.o rust/helpers/helpers.o
 rust_rdma-y := $(rust_rdma-libs) rust/exports.o
 
+# Rust has no stable ABI. With this in each symbol's name, a module loads only on the library that it
+# was built against.
+digest := $(firstword $(shell cd $(src) && find include $(addprefix rust/,bindings helpers macros proto rdma) \
+	\( -name tests -o -name fuzz -o -name model -o -name target \) -prune -o -type f -print | \
+	LC_ALL=C sort | xargs cat | sha1sum))
+
 RUSTFLAGS_rust/proto/lib.o := $(call library,rdma_proto)
 RUSTFLAGS_rust/bindings/lib.o := $(call library,rdma_bindings)
-RUSTFLAGS_rust/rdma/lib.o := $(call library,rdma) $(call uses,rdma_bindings rdma_proto)
-CFLAGS_rust/helpers/helpers.o := -Wno-missing-prototypes -Wno-missing-declarations
+RUSTFLAGS_rust/rdma/lib.o := $(call library,rdma) $(call uses,rdma_bindings rdma_proto) -Cmetadata=$(digest)
+CFLAGS_rust/helpers/helpers.o := -Wno-missing-prototypes -Wno-missing-declarations -I$(src)/rust/helpers
 CFLAGS_rust/exports.o := -I$(out)/rust
 
 $(obj)/rust/rdma/lib.o: $(obj)/rust/bindings/lib.o $(obj)/rust/proto/lib.o
@@ -42,6 +52,19 @@ $(obj)/rust/exports_generated.h: $(addprefix $(obj)/,$(rust_rdma-libs)) FORCE
 
 include $(src)/rust/bindings/Makefile
 
+quiet_cmd_rdma_rustdoc = RUSTDOC $<
+      cmd_rdma_rustdoc = OBJTREE=$(abspath $(objtree)) RUST_MODFILE=rust_rdma $(RUSTDOC) \
+	$(filter-out --remap-path-% -Zbinary_dep_depinfo=%,$(rust_flags)) -Dwarnings -Zunstable-options \
+	-Zcrate-attr=no_std -Zcrate-attr='feature($(rust_allowed_features))' --sysroot=/dev/null \
+	-L $(objtree)/rust $(call uses,kernel pin_init zerocopy zerocopy_derive $(filter-out $(@:rustdoc-%=%),rdma_bindings rdma_proto)) \
+	--crate-name $(@:rustdoc-%=%) --output $(RDMA_CM_RUSTDOC) $<
+
+always-y += $(if $(RDMA_CM_RUSTDOC),rustdoc-rdma)
+$(obj)/rustdoc-rdma_proto: $(src)/rust/proto/lib.rs $(obj)/rust/rdma/lib.o FORCE
+	$(call cmd,rdma_rustdoc)
+$(obj)/rustdoc-rdma: $(src)/rust/rdma/lib.rs $(obj)/rustdoc-rdma_proto FORCE
+	$(call cmd,rdma_rustdoc)
+
 # The drivers
 
 define driver
@@ -50,3 +73,9 @@ RUSTFLAGS_rust/$(1)/$(1).o := $(call uses,rdma)
 $(obj)/rust/$(1)/$(1).o: $(obj)/rust/rdma/lib.o
 endef
 $(foreach name,$(drivers),$(eval $(call driver,$(name))))
+
+# The samples and the tests use the library as a module outside this tree would.
+
+ulps := $(obj)/samples $(obj)/selftests/ulp
+$(ulps): $(obj)/rust/rdma/lib.o
+$(ulps): private export KBUILD_RUSTFLAGS += $(call uses,rdma)

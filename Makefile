@@ -2,8 +2,9 @@
 
 KDIR ?=
 T ?=
+DESTDIR ?=
 
-.PHONY: modules demo test soak bench format clean help
+.PHONY: modules install uninstall deb doc demo test test-package soak bench format clean help
 
 ifeq ($(KDIR),)
 modules:
@@ -17,6 +18,13 @@ modules:
 	@echo 'Built:' .build/kdir/*.ko
 endif
 
+install: $(if $(KDIR),modules)
+install uninstall:
+	@rust/package/install --$@ '$(KDIR)' .build/kdir '$(DESTDIR)'
+
+deb doc:
+	@selftests/vm/build --$@
+
 demo:
 	@echo "Booting Debian's kernel under QEMU, after any set-up that is missing."
 	@selftests/vm/run --kernel release --timeout 600 -- \
@@ -24,6 +32,9 @@ demo:
 
 test:
 	@selftests/run $(T)
+
+test-package:
+	@selftests/run package
 
 soak:
 	@SOAK=1 selftests/run $(T)
@@ -40,10 +51,14 @@ clean:
 help:
 	@echo "make              build the modules for Debian's Linux 7.3, in .build/release"
 	@echo 'make KDIR=DIR     build them for the kernel built in DIR, in .build/kdir'
+	@echo 'make install      install them; needs KDIR, and takes DESTDIR. So does make uninstall'
+	@echo "make deb          build a package for Debian's Linux 7.3, in .build"
+	@echo 'make doc          build the manual and the rustdoc, in .build/doc'
 	@echo 'make demo         run iSER, a lost RTU and a path failover, under QEMU'
 	@echo 'make test         run lint, the host tests and the guest tests'
 	@echo 'make test T=NAME  run one suite, of:'
 	@selftests/run --list | fmt -w 60 | sed 's/^/                    /'
+	@echo 'make test-package install and remove the package, under QEMU'
 	@echo 'make soak         as make test, with the long counts; takes T too'
 	@echo 'make bench        compare speed with the C stack; takes T too'
 	@echo 'make format       format the Rust and Python sources'

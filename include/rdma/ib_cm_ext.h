@@ -103,4 +103,65 @@ int ib_send_cm_lap(struct ib_cm_id *cm_id, struct sa_path_rec *alternate_path,
 int ib_send_cm_apr(struct ib_cm_id *cm_id, enum ib_cm_apr_status status, void *info,
 		   u8 info_length, const void *private_data, u8 private_data_len);
 
+/**
+ * struct ib_cm_path_info - The ends of a path.
+ * @dgid: The far end's GID, or zeros if the path has no global header.
+ * @dlid: The far end's LID, or zero on RoCE.
+ * @port: The number of the local port.
+ * @exists: Whether there is such a path.
+ */
+struct ib_cm_path_info {
+	union ib_gid dgid;
+	u32 dlid;
+	u32 port;
+	bool exists;
+};
+
+/**
+ * struct ib_cm_info - What is known of an id, for an operator.
+ * @primary: The path in use.
+ * @alternate: The path to migrate to.
+ * @remote_qpn: The peer's QP, or zero.
+ * @resends: How many of the id's messages were repeats. It stops at 65,535.
+ * @tries: How often its latest message has been sent. It stops at 255.
+ */
+struct ib_cm_info {
+	struct ib_cm_path_info primary;
+	struct ib_cm_path_info alternate;
+	u32 remote_qpn;
+	u32 resends;
+	u32 tries;
+};
+
+/**
+ * ib_cm_get_info() - Describe an id.
+ * @cm_id: An id in any state.
+ * @info: Is filled in.
+ *
+ * Context: Any.
+ */
+void ib_cm_get_info(struct ib_cm_id *cm_id, struct ib_cm_info *info);
+
+/**
+ * enum ib_cm_listing - How the rdma-cm tool shows an id and its failures.
+ * @IB_CM_LIST_AS_MODULE: As those of the module that has the handler. The default.
+ * @IB_CM_LIST_AS_PROCESS: As those of the calling process.
+ * @IB_CM_UNLISTED: Not at all, because the consumer shows them itself.
+ */
+enum ib_cm_listing {
+	IB_CM_LIST_AS_MODULE,
+	IB_CM_LIST_AS_PROCESS,
+	IB_CM_UNLISTED,
+};
+
+/**
+ * ib_cm_set_listing() - Choose how an id is shown to operators.
+ * @cm_id: An id in any state. A listener passes the choice on to its requests.
+ * @listing: The choice.
+ *
+ * Context: May sleep.
+ * Return: 0, -EINVAL or -ENOMEM.
+ */
+int ib_cm_set_listing(struct ib_cm_id *cm_id, enum ib_cm_listing listing);
+
 #endif /* IB_CM_EXT_H */

@@ -11,6 +11,7 @@
 #include <rdma/ib_sysfs.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/iw_cm.h>
+#include <rdma/iw_cm_ext.h>
 #include <rdma/rdma_cm.h>
 #include <rdma/rdma_cm_ext.h>
 #include <rdma/rdma_cm_ib.h>
@@ -20,3 +21,5 @@
 
 #include "constants.h"
 #include "../helpers/helpers.c"
+#include "../ib_cm/abi/trace.c"
+#include "../rdma_cm/abi/trace.c"

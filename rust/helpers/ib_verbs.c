@@ -41,3 +41,48 @@ u32 rust_rdma_helper_rdma_ah_get_dlid(const struct rdma_ah_attr *attr)
 {
 	return rdma_ah_get_dlid(attr);
 }
+
+int rust_rdma_helper_ib_post_send(struct ib_qp *qp, const struct ib_send_wr *wr)
+{
+	return ib_post_send(qp, wr, NULL);
+}
+
+int rust_rdma_helper_ib_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr)
+{
+	return ib_post_recv(qp, wr, NULL);
+}
+
+int rust_rdma_helper_ib_poll_cq(struct ib_cq *cq, int count, struct ib_wc *wc)
+{
+	return ib_poll_cq(cq, count, wc);
+}
+
+int rust_rdma_helper_ib_req_notify_cq(struct ib_cq *cq, enum ib_cq_notify_flags flags)
+{
+	return ib_req_notify_cq(cq, flags);
+}
+
+int rust_rdma_helper_ib_dma_map(struct ib_device *device, void *bytes, size_t size,
+				enum dma_data_direction direction, u64 *address)
+{
+	*address = ib_dma_map_single(device, bytes, size, direction);
+	return ib_dma_mapping_error(device, *address);
+}
+
+void rust_rdma_helper_ib_dma_unmap(struct ib_device *device, u64 address, size_t size,
+				   enum dma_data_direction direction)
+{
+	ib_dma_unmap_single(device, address, size, direction);
+}
+
+void rust_rdma_helper_ib_dma_sync_for_cpu(struct ib_device *device, u64 address, size_t size,
+					  enum dma_data_direction direction)
+{
+	ib_dma_sync_single_for_cpu(device, address, size, direction);
+}
+
+void rust_rdma_helper_ib_dma_sync_for_device(struct ib_device *device, u64 address, size_t size,
+					     enum dma_data_direction direction)
+{
+	ib_dma_sync_single_for_device(device, address, size, direction);
+}

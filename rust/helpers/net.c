@@ -37,6 +37,16 @@ struct net *rust_rdma_helper_initial_net(void)
 	return &init_net;
 }
 
+unsigned int rust_rdma_helper_net_inode(const struct net *net)
+{
+	return net->ns.inum;
+}
+
+u64 rust_rdma_helper_net_cookie(const struct net *net)
+{
+	return net->net_cookie;
+}
+
 void rust_rdma_helper_inet_get_local_port_range(const struct net *net, int *low, int *high)
 {
 	inet_get_local_port_range(net, low, high);
@@ -69,6 +79,11 @@ struct net *rust_rdma_helper_dev_net(const struct net_device *dev)
 int rust_rdma_helper_netdev_ifindex(const struct net_device *dev)
 {
 	return READ_ONCE(dev->ifindex);
+}
+
+void rust_rdma_helper_netdev_copy_name(const struct net_device *dev, char *name, size_t size)
+{
+	strscpy_pad(name, dev->name, min_t(size_t, size, IFNAMSIZ));
 }
 
 unsigned int rust_rdma_helper_netdev_mtu(const struct net_device *dev)

@@ -13,6 +13,11 @@ void rust_rdma_helper_rdma_id_init_handler_mutex(struct rdma_id_private *id)
 	mutex_init(&id->handler_mutex);
 }
 
+u32 rust_rdma_helper_rdma_id_number(const struct rdma_id_private *id)
+{
+	return READ_ONCE(id->res.id);
+}
+
 void rust_rdma_helper_rdma_id_lock_handler(struct rdma_id_private *id, unsigned int subclass)
 {
 	mutex_lock_nested(&id->handler_mutex, subclass);

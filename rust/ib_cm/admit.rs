@@ -116,7 +116,7 @@ impl Port {
         match candidate {
             Ok(candidate) => {
                 if let Err(reason) = candidate.queue(mad, fingerprint) {
-                    self.counters.count_drop(reason);
+                    self.count_drop(reason);
                 }
             }
             Err(Denial::Ignore(reason)) => self.refuse(&mad, reason, None),

@@ -2,6 +2,7 @@
 
 //! A port's counters, as sysfs shows them. Context: any.
 
+use crate::port::Port;
 use kernel::prelude::*;
 use rdma::{
     counters::{
@@ -14,6 +15,7 @@ use rdma::{
         Mad,
         ParseError, //
     },
+    trace, //
 };
 
 /// In the order of [`Kind`].
@@ -64,6 +66,8 @@ drop_reasons! {
     NoMemory = c"no_memory",
     /// The port's or the listener's queue is full.
     Overrun = c"overrun",
+    /// The listener's consumer has no room for a request.
+    BacklogFull = c"backlog_full",
 }
 
 impl From<ParseError> for Dropped {
@@ -117,8 +121,11 @@ impl Counters {
             counters: &all.dropped,
         },
     ];
+}
 
+impl Port {
     pub(crate) fn count_drop(&self, reason: Dropped) {
-        self.dropped[reason as usize].increment();
+        self.counters.dropped[reason as usize].increment();
+        trace::ib_drop(&self.hardware, REASONS[reason as usize]);
     }
 }

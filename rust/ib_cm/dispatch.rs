@@ -4,11 +4,12 @@
 
 use crate::{
     abi::Verdict,
+    counters::Dropped,
     id::{
-        Id,
-        DISPATCH, //
+        Id, //
+        DISPATCH,
     },
-    listen::Request,
+    listen::Request, //
 };
 use kernel::{
     prelude::*,
@@ -32,6 +33,7 @@ impl WorkItem<DISPATCH> for Id {
             let connection = *inner.machine.connection();
             let route = inner.routes.as_ref().map(|routes| routes.primary.clone());
             drop(inner);
+            id.note_event(&event);
             let verdict = id.handle.report(&event, &connection, route.as_deref());
             id.leave_handler(verdict);
         } else if inner.listener.has_requests()
@@ -52,23 +54,30 @@ impl Id {
     /// Hands the id of a new request over to this listener's consumer.
     fn announce(&self, mut request: Request) {
         let id = request.id.clone();
+        let listing = self.inner.lock().record.listing();
+        // First, since a listing names the id after its handler.
+        id.handle.set_consumer(self.handle.consumer());
         let route = {
             let mut inner = id.inner.lock();
+            inner.record.set_listing(listing);
             inner.machine.mailbox.enter_to_announce(this_task());
             inner.routes.as_ref().map(|routes| routes.primary.clone())
         };
-        id.handle.set_consumer(self.handle.consumer());
-        let verdict = match route {
-            Some(route) => id.handle.announce(&self.handle, &mut request, &route),
+        let verdict = match &route {
+            Some(route) => id.handle.announce(&self.handle, &mut request, route),
             None => Verdict::Destroy(ENODEV.to_errno()),
         };
+        if let Some(route) = route.filter(|_| verdict.asks_for_resend()) {
+            route.port.count_drop(Dropped::BacklogFull);
+            id.note_backlog_full();
+        }
         id.leave_handler(verdict);
     }
 
     fn leave_handler(self: &Arc<Self>, verdict: Verdict) {
         // Before the gate is given back, or the next event could reach a consumer that is gone.
-        if let Verdict::Destroy(errno) = verdict {
-            self.destroy(errno == ENOMEM.to_errno());
+        if let Verdict::Destroy(_) = verdict {
+            self.destroy(verdict.asks_for_resend());
         }
         let mut inner = self.inner.lock();
         inner.machine.mailbox.leave();

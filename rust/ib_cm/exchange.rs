@@ -3,10 +3,12 @@
 //! Running an id's machine: plan, send, commit, and bring everything else into line.
 
 use crate::{
+    abi::trace,
     id::{
         Id,
         Inner,
         DISPATCH,
+        NEVER,
         TIMER, //
     },
     route::{
@@ -18,7 +20,7 @@ use crate::{
         Claim,
         Conflict, //
     },
-    windows::Place,
+    windows::Place, //
 };
 use kernel::{
     prelude::*,
@@ -165,7 +167,12 @@ impl Id {
             let now = self.manager.now();
             // A step is large, so it stays where it is made.
             let mut planned = inner.machine.plan(input, now);
-            let step = planned.as_mut().map_err(|it| Failure::Refused(*it))?;
+            let step = planned.as_mut().map_err(|&mut refusal| {
+                if refusal == Refusal::WrongState {
+                    trace::out_of_turn(&self.handle, input);
+                }
+                Failure::Refused(refusal)
+            })?;
 
             if let Some(echo) = step.outgoing().filter(|it| it.purpose == Purpose::Echo) {
                 cargo.echo = Some(echo.mad);
@@ -222,6 +229,9 @@ impl Id {
         };
         if let Err(error) = sent {
             *step = step.unsent(now).ok_or(Failure::Unsent(error))?;
+        } else if let Some(outgoing) = step.outgoing().filter(|_| !step.next().awaits_slot()) {
+            inner.record.count(outgoing.purpose);
+            trace::sent(&self.handle, outgoing);
         }
         if let Some(routes) = routes {
             routes.primary.pace(step, now);
@@ -299,8 +309,8 @@ impl Id {
         }
 
         let deadline = connection.deadline().filter(|_| on_the_wire);
-        if deadline != inner.armed {
-            inner.armed = deadline;
+        if deadline.unwrap_or(NEVER) != inner.armed {
+            inner.armed = deadline.unwrap_or(NEVER);
             match deadline {
                 Some(deadline) => self.arm(deadline),
                 None => workqueue::disarm(self),
@@ -337,8 +347,8 @@ impl Id {
     }
 
     fn arm_again(self: &Arc<Self>, inner: &Inner) {
-        if let Some(deadline) = inner.armed {
-            self.arm(deadline);
+        if inner.armed != NEVER {
+            self.arm(inner.armed);
         }
     }
 

@@ -58,7 +58,7 @@ const PACE_LIFETIME: Millis = Millis(600_000);
 const SWEEP_PERIOD: Millis = Millis(5000);
 
 pub(crate) struct History {
-    paces: Aging<PeerAddress, Pace>,
+    pub(crate) paces: Aging<PeerAddress, Pace>,
     probes: ProbeBudget,
     /// With the answer for a copy, if there is one.
     requests: Aging<Fingerprint, Option<KBox<Mad>>>,

@@ -19,11 +19,14 @@ mod commands;
 mod counters;
 mod dispatch;
 mod exchange;
+mod failures;
 mod history;
 mod id;
 mod lap;
 mod listen;
+mod listing;
 mod manager;
+mod peers;
 mod port;
 mod receive;
 mod route;
@@ -32,7 +35,10 @@ mod tables;
 mod windows;
 
 use kernel::prelude::*;
-use rdma::client;
+use rdma::{
+    client,
+    os::proc, //
+};
 
 module! {
     type: IbCm,
@@ -44,6 +50,7 @@ module! {
 /// Dropped in order: the devices go before the manager does.
 #[pin_data]
 struct IbCm {
+    files: [proc::Entry; 2],
     #[pin]
     client: client::Registration,
     manager: manager::Instance,
@@ -54,6 +61,10 @@ impl kernel::InPlaceModule for IbCm {
         try_pin_init!(Self {
             manager: manager::Instance::new()?,
             client <- client::Registration::new::<manager::Manager>(),
+            files: [
+                proc::Entry::table::<id::Id>(c"driver/rdma_cm/ib_ids")?,
+                proc::Entry::table::<peers::Peers>(c"driver/rdma_cm/ib_peers")?,
+            ],
         })
     }
 }

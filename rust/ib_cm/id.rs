@@ -11,6 +11,7 @@ use crate::{
         Listener,
         Pending, //
     },
+    listing::Record,
     manager::Manager,
     port::Port,
     route::Routes,
@@ -18,7 +19,7 @@ use crate::{
         Claims,
         IdNode, //
     },
-    windows::Place,
+    windows::Place, //
 };
 use kernel::{
     new_condvar, new_spinlock_irq,
@@ -68,6 +69,9 @@ pub(crate) const DISPATCH: u64 = 0;
 /// The work that runs when a wait ends.
 pub(crate) const TIMER: u64 = 1;
 
+/// Saves the word that an `Option` would take. An id just fits a slab object of 1 KiB.
+pub(crate) const NEVER: Instant = Instant(u64::MAX);
+
 /// Beyond this many destroyed ids that await a DREP, a further one sends its DREQ only once.
 const MAX_ORPHANS: usize = 16384;
 
@@ -85,8 +89,9 @@ pub(crate) struct Inner {
     pub(crate) routes: Option<Routes>,
     pub(crate) claims: Claims,
     pub(crate) place: Option<Place>,
-    /// The deadline that the timer is set for.
-    pub(crate) armed: Option<Instant>,
+    /// The deadline that the timer is set for, or [`NEVER`].
+    pub(crate) armed: Instant,
+    pub(crate) record: Record,
     pub(crate) listener: Listener,
     /// The request that made the id, to be remembered once it is over.
     pub(crate) request: Option<Fingerprint>,
@@ -161,7 +166,8 @@ impl Id {
             routes,
             claims,
             place: None,
-            armed: None,
+            armed: NEVER,
+            record: Record::new(manager.now()),
             listener: Listener::default(),
             request: None,
             pending: None,

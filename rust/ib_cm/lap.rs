@@ -183,7 +183,7 @@ impl Port {
         };
         id.follow_sender(self, packet, &mad);
         let Ok(route) = id.judge(self, lap) else {
-            return self.counters.count_drop(Dropped::NoMemory);
+            return self.count_drop(Dropped::NoMemory);
         };
 
         let input = Input::Proposed(packet, route.as_ref().map(drop).map_err(|status| *status));
@@ -209,8 +209,8 @@ impl Port {
             Refusal::Path(status) => refuse(&mad, Dropped::BadPath, status),
             Refusal::Stray => refuse(&mad, Dropped::UnknownId, AprStatus::INVALID_COMM_ID),
             Refusal::Duplicate => self.counters.duplicates.count(mad.bytes()),
-            Refusal::NoRoom => self.counters.count_drop(Dropped::Overrun),
-            _ => self.counters.count_drop(Dropped::WrongState),
+            Refusal::NoRoom => self.count_drop(Dropped::Overrun),
+            _ => self.count_drop(Dropped::WrongState),
         }
     }
 }

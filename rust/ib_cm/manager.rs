@@ -57,6 +57,7 @@ pub(crate) struct Manager {
     pub(crate) wire: WorkQueue,
     /// How many destroyed ids are still resending a DREQ.
     pub(crate) orphans: Atomic<usize>,
+    pub(crate) ports_made: Atomic<u32>,
     /// For the fingerprints of requests.
     pub(crate) secret: u64,
     epoch: time::Instant<Monotonic>,
@@ -87,6 +88,18 @@ impl Manager {
             .map(Attachment::port)
             .find(|port| wanted(port))
             .cloned()
+    }
+
+    /// Returns the port with the lowest serial that is not below `from`.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn port_from(&self, from: u16) -> Option<Arc<Port>> {
+        let ports = self.ports.lock();
+        let later = ports
+            .iter()
+            .map(Attachment::port)
+            .filter(|port| port.serial >= from);
+        later.min_by_key(|port| port.serial).cloned()
     }
 
     fn attach(self: &Arc<Self>, device: &Device) -> Result {
@@ -147,6 +160,7 @@ impl Instance {
                 events: WorkQueue::per_cpu(c"ib_cm", HANDLERS_PER_CPU)?,
                 wire: WorkQueue::per_cpu(c"ib_cm_wire", UNLIMITED)?,
                 orphans: Atomic::new(0),
+                ports_made: Atomic::new(0),
                 secret: (u64::from(random_u32()) << 32) | u64::from(random_u32()),
                 epoch: time::Instant::now(),
             }),

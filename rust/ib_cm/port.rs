@@ -52,8 +52,9 @@ use rdma::{
             self,
             Guid,
             Mad, //
-        },
+        }, //
     },
+    trace, //
 };
 
 /// The QP of a connection manager that has not been redirected.
@@ -78,6 +79,8 @@ const OTHER_VERSIONS: [u8; 2] = [wire::CLASS_VERSION - 1, wire::CLASS_VERSION + 
 pub(crate) struct Port {
     pub(crate) manager: Arc<Manager>,
     pub(crate) hardware: device::Port,
+    /// Tells the ports apart in a listing.
+    pub(crate) serial: u16,
     pub(crate) counters: Arc<Counters>,
     /// Holds a reference to the port until it is revoked, so dropping a port never unregisters it.
     agent: SetOnce<Pin<KBox<Revocable<Agent<Port>>>>>,
@@ -149,6 +152,9 @@ impl Port {
         self.counters.sent.count(mad);
         if matches!(purpose, Purpose::Resend | Purpose::Echo) {
             self.counters.resent.count(mad);
+            trace::ib_resend(&self.hardware, mad);
+        } else {
+            trace::ib_send(&self.hardware, mad);
         }
         Ok(())
     }
@@ -180,6 +186,7 @@ impl Attachment {
     pub(crate) fn new(manager: Arc<Manager>, hardware: device::Port) -> Result<Self> {
         let port = Arc::pin_init(
             try_pin_init!(Port {
+                serial: manager.ports_made.fetch_add(1, Relaxed) as u16,
                 manager,
                 hardware,
                 counters: Arc::new(Counters::default(), GFP_KERNEL)?,

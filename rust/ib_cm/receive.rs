@@ -7,6 +7,7 @@
 //! the port's backlog. There it is looked at afresh, in order of arrival.
 
 use crate::{
+    abi::trace,
     backlog::LatestSender,
     counters::Dropped,
     exchange::{
@@ -18,7 +19,7 @@ use crate::{
     tables::{
         Claim,
         Conflict, //
-    },
+    }, //
 };
 use kernel::sync::Arc;
 use rdma::{
@@ -51,8 +52,8 @@ use rdma::{
 /// What is left to do about a message that changed nothing.
 #[expect(clippy::large_enum_variant)]
 enum Leftover {
-    /// It is a repeat, and its sender has missed this answer.
-    Echo(Mad),
+    /// It is a repeat, and its sender has missed this answer of the id.
+    Echo(Mad, Arc<Id>),
     /// No id takes it.
     Unclaimed,
     /// It names an id whose peer is another host.
@@ -75,9 +76,10 @@ fn takes_its_turn(message: &Message) -> bool {
 impl Receiver for Port {
     fn received(port: &Arc<Self>, mad: RecvMad) {
         if mad.is_truncated(&port.hardware) {
-            return port.counters.count_drop(Dropped::Truncated);
+            return port.count_drop(Dropped::Truncated);
         }
         port.counters.received.count(mad.bytes());
+        rdma::trace::ib_receive(&port.hardware, mad.bytes());
         let mad = match Packet::parse(mad.bytes()) {
             Ok(packet) if takes_its_turn(&packet.message) => mad,
             Ok(packet) => match port.deliver(&packet, mad) {
@@ -85,10 +87,10 @@ impl Receiver for Port {
                 None => return,
             },
             Err(ParseError::Version) => mad,
-            Err(error) => return port.counters.count_drop(error.into()),
+            Err(error) => return port.count_drop(error.into()),
         };
         if let Err(reason) = port.defer(mad) {
-            port.counters.count_drop(reason);
+            port.count_drop(reason);
         }
     }
 }
@@ -119,7 +121,7 @@ impl Port {
                 self.counters.duplicates.count(mad.bytes());
                 return None;
             }
-            Ok(()) | Err(Failure::Unsent(_)) => Leftover::Echo(cargo.echo?),
+            Ok(()) | Err(Failure::Unsent(_)) => Leftover::Echo(cargo.echo?, id),
             Err(Failure::Refused(Refusal::Stray)) => Leftover::Unclaimed,
             Err(Failure::Stranger) => Leftover::Stranger,
             Err(Failure::Conflict(Conflict {
@@ -131,7 +133,7 @@ impl Port {
                 return None;
             }
             Err(Failure::Refused(_)) => {
-                self.counters.count_drop(Dropped::WrongState);
+                self.count_drop(Dropped::WrongState);
                 return None;
             }
         };
@@ -156,12 +158,14 @@ impl Port {
             return;
         };
         match (leftover, packet.message.kind()) {
-            (Leftover::Echo(answer), _) => {
+            (Leftover::Echo(answer, id), kind) => {
+                id.inner.lock().record.count(Purpose::Echo);
+                trace::echoed(&id.handle, kind);
                 self.counters.duplicates.count(mad.bytes());
                 self.answer(&mad, &answer, Purpose::Echo);
             }
             (Leftover::Stale(holder), _) => self.refuse_stale(&packet, &mad, &holder),
-            (Leftover::Stranger, Kind::Req) => self.counters.count_drop(Dropped::WrongSender),
+            (Leftover::Stranger, Kind::Req) => self.count_drop(Dropped::WrongSender),
             // As for an id that does not exist, which to this sender it does not.
             (Leftover::Stranger, _) => {
                 self.refuse(&mad, Dropped::WrongSender, stray::answer(&packet))
@@ -181,8 +185,10 @@ impl Port {
     ///
     /// Context: may sleep.
     pub(crate) fn refuse(&self, mad: &RecvMad, reason: Dropped, answer: Option<Packet>) {
-        self.counters.count_drop(reason);
+        self.count_drop(reason);
+        self.note_refusal(mad, reason);
         if let Some(answer) = answer {
+            trace::answered_without_id(&answer, reason);
             self.answer(mad, &answer.emit(), Purpose::First);
         }
     }

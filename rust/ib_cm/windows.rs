@@ -40,6 +40,16 @@ struct Peer {
 #[derive(Default)]
 pub(crate) struct Windows(RBTree<PeerAddress, Peer>);
 
+impl Windows {
+    /// Context: any.
+    pub(crate) fn of(&self, peer: &PeerAddress) -> Window {
+        self.0
+            .get(peer)
+            .map(|it| it.window.clone())
+            .unwrap_or_default()
+    }
+}
+
 /// A slot in a peer's window, or a place in the queue for one. Dropping it passes the slot on.
 ///
 /// Context: any, except for [`Place::take`].

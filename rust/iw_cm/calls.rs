@@ -75,6 +75,7 @@ impl Id {
         let provider = self.provider()?;
         let mut inner = self.lock_settled();
         let ending = inner.machine.disconnect(abrupt).map_err(errno)?;
+        self.trace_move(&mut inner);
         if ending != Ending::Nothing {
             // A reference of our own: the peer's close releases the id's at any moment.
             let qp = inner.qp.clone();
@@ -88,6 +89,7 @@ impl Id {
     fn begin(&self, call: Call) -> Result<SpinLockIrqGuard<'_, Inner>> {
         let mut inner = self.inner.lock();
         inner.machine.begin(call).map_err(errno)?;
+        self.trace_move(&mut inner);
         Ok(inner)
     }
 
@@ -97,7 +99,7 @@ impl Id {
         let undone = result
             .is_err()
             .then(|| (inner.qp.take(), inner.mapping.take(), inner.backlog.take()));
-        self.settle(&inner);
+        self.settle(&mut inner);
         drop(inner);
         if let Some((_qp, _mapping, Some(backlog))) = undone {
             backlog.refuse_all(provider);

@@ -22,13 +22,23 @@ use kernel::{
     sync::Arc,
     workqueue::WorkItem, //
 };
-use rdma::proto::{
-    ib::Task,
-    iw::{
-        Intake,
-        State,
-        Upcall, //
+use rdma::{
+    diagnosis::{
+        names,
+        Cause,
+        Failure,
+        Owner, //
     },
+    os::net::Net,
+    proto::{
+        ib::Task,
+        iw::{
+            Intake,
+            State,
+            Upcall, //
+        }, //
+    },
+    trace, //
 };
 
 pub(crate) fn this_task() -> Task {
@@ -75,7 +85,7 @@ impl Id {
             (Intake::Backlog, None) => Err(ECONNREFUSED),
             (Intake::Unexpected, _) => Err(EINVAL),
         };
-        self.settle(&inner);
+        self.settle(&mut inner);
         drop(inner);
 
         if intake == Intake::Unexpected {
@@ -86,6 +96,13 @@ impl Id {
         } else if result == Err(ENOMEM) {
             let listener = self.handle.local();
             BACKLOG_FULL.note(fmt!("refused a request to {listener}: the backlog is full"));
+            let failure = Failure {
+                cause: Cause::BacklogFull,
+                owner: Owner::module(b"iw_cm", Net::initial()),
+                local: listener.into(),
+                remote: raised.remote().into(),
+            };
+            failure.record();
         }
         result
     }
@@ -93,7 +110,8 @@ impl Id {
     /// Wakes whoever the machine's last move may concern.
     ///
     /// Context: any.
-    pub(crate) fn settle(self: &Arc<Self>, inner: &Inner) {
+    pub(crate) fn settle(self: &Arc<Self>, inner: &mut Inner) {
+        self.trace_move(inner);
         if inner.has_work() && inner.machine.gate_is_free() {
             self.manager.events.enqueue(self);
         }
@@ -112,6 +130,7 @@ impl Id {
         if event.kind() == Upcall::Granted {
             self.unmap_reply(&mut event);
         }
+        trace::iw_event(self.serial, names::iw_event(event.kind()));
         Some(self.handle.report(&mut event))
     }
 
@@ -132,7 +151,7 @@ impl Id {
         }
         let mut inner = self.inner.lock();
         inner.machine.leave();
-        self.settle(&inner);
+        self.settle(&mut inner);
     }
 
     /// Waits until the handler of this destroyed id has returned, unless it is the caller.

@@ -18,9 +18,14 @@ use crate::{
     wait, //
 };
 use kernel::{
-    new_condvar, new_spinlock_irq,
+    new_condvar,
+    new_spinlock_irq,
     prelude::*,
     sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
         Arc,
         CondVar,
         SpinLockIrq,
@@ -31,12 +36,17 @@ use kernel::{
         impl_has_work,
         new_work,
         Work, //
-    },
+    }, //
 };
-use rdma::proto::iw::{
-    Ending,
-    Machine,
-    Patience, //
+use rdma::{
+    diagnosis::names,
+    proto::iw::{
+        Ending,
+        Machine,
+        Patience,
+        State, //
+    },
+    trace, //
 };
 
 /// How long an accepted connection that is to be ended may take to be established first.
@@ -50,6 +60,8 @@ pub(crate) struct Inner {
     pub(crate) qp: Option<Qp>,
     pub(crate) mapping: Option<Mapping>,
     pub(crate) backlog: Option<Backlog>,
+    /// The state that the tracepoint was last told of.
+    traced: State,
 }
 
 #[pin_data]
@@ -64,6 +76,8 @@ pub(crate) struct Id {
     #[pin]
     dispatch: Work<Id>,
     pub(crate) manager: Lease,
+    /// Tells ids apart in a trace.
+    pub(crate) serial: u32,
 }
 
 impl_has_work! {
@@ -79,7 +93,9 @@ impl Id {
         provider: &Provider,
         machine: Machine<Event>,
     ) -> Result<Arc<Self>> {
+        static SERIALS: Atomic<u32> = Atomic::new(1);
         let inner = Inner {
+            traced: State::Idle,
             machine,
             provider: None,
             qp: None,
@@ -93,6 +109,7 @@ impl Id {
                 changed <- new_condvar!("iw_cm::changed"),
                 dispatch <- new_work!("iw_cm::dispatch"),
                 manager,
+                serial: SERIALS.fetch_add(1, Relaxed),
             }),
             GFP_KERNEL,
         )
@@ -102,7 +119,20 @@ impl Id {
     ///
     /// Context: any.
     pub(crate) fn attach(&self, provider: Provider) {
-        self.inner.lock().provider = Some(provider);
+        let mut inner = self.inner.lock();
+        inner.provider = Some(provider);
+        self.trace_move(&mut inner);
+    }
+
+    /// Fires the tracepoint if the state has changed.
+    ///
+    /// Context: any.
+    pub(crate) fn trace_move(&self, inner: &mut Inner) {
+        let to = inner.machine.state();
+        let from = core::mem::replace(&mut inner.traced, to);
+        if from != to {
+            trace::iw_transition(self.serial, names::iw_state(from), names::iw_state(to));
+        }
     }
 
     /// Returns the provider, unless the id is destroyed.
@@ -138,6 +168,7 @@ impl Id {
         let mut inner = self.lock_settled();
         let (ending, qp) = (inner.machine.tear_down(), inner.qp.take());
         let (provider, mapping) = (inner.provider.take(), inner.mapping.take());
+        self.trace_move(&mut inner);
         drop(inner);
         let Some(provider) = provider else { return };
         self.end(ending, &provider, qp);

@@ -10,9 +10,13 @@ use crate::{
 };
 use core::net::SocketAddr;
 use kernel::prelude::*;
-use rdma::proto::iw::{
-    address::narrow,
-    Machine, //
+use rdma::{
+    diagnosis::names,
+    proto::iw::{
+        address::narrow,
+        Machine, //
+    },
+    trace, //
 };
 
 impl Id {
@@ -49,6 +53,7 @@ impl Id {
         id.handle.set_remote(request.remote());
 
         id.attach(provider);
+        trace::iw_event(id.serial, names::iw_event(request.kind()));
         id.leave_handler(self.handle.announce(&id, &mut request));
     }
 

@@ -3,13 +3,13 @@
 //! What all ids share.
 
 use crate::{
-    abi,
     mapper::Mapper,
     wait, //
 };
 use core::ops::Deref;
 use kernel::{
     prelude::*,
+    static_lock_class,
     sync::{
         atomic::{
             Acquire,
@@ -17,16 +17,21 @@ use kernel::{
             Relaxed,
             Release, //
         },
-        Arc,
+        Arc, //
     },
-    time::delay::fsleep,
+    time::delay::fsleep, //
 };
 use rdma::os::{
+    global::GlobalMutex,
     netlink,
     workqueue::WorkQueue, //
 };
 
 static LEASES: Atomic<usize> = Atomic::new(0);
+
+/// For the entry points that are given no id.
+static MANAGER: GlobalMutex<Arc<Manager>> =
+    GlobalMutex::new(c"iw_cm::manager", || static_lock_class!());
 
 #[pin_data]
 pub(crate) struct Manager {
@@ -55,7 +60,7 @@ pub(crate) struct Lease {
 impl Lease {
     /// Context: may sleep.
     pub(crate) fn new() -> Result<Self> {
-        let published = abi::MANAGER.lock();
+        let published = MANAGER.lock();
         Ok(Self {
             manager: published.clone().ok_or(ENODEV)?,
             _counted: Counted::new(),
@@ -107,14 +112,14 @@ impl Instance {
             }),
             GFP_KERNEL,
         )?;
-        abi::publish(manager.clone());
+        *MANAGER.lock() = Some(manager.clone());
         Ok(Self(manager))
     }
 }
 
 impl Drop for Instance {
     fn drop(&mut self) {
-        *abi::MANAGER.lock() = None;
+        *MANAGER.lock() = None;
         // However long it takes: a provider that still holds an id will call into this module.
         while LEASES.load(Acquire) != 0 {
             fsleep(wait::POLL);

@@ -7,7 +7,6 @@
 
 use crate::{
     abi::{
-        self,
         Address,
         Provider, //
     },
@@ -16,7 +15,7 @@ use crate::{
         Callers, //
     },
     manager::Lease,
-    wait,
+    wait, //
 };
 use core::net::SocketAddr;
 use kernel::{
@@ -34,9 +33,12 @@ use kernel::{
     time::Delta,
 };
 use rdma::{
-    os::netlink::{
-        self,
-        Destination, //
+    os::{
+        net,
+        netlink::{
+            self,
+            Destination, //
+        }, //
     },
     proto::iw::mapper::{
         Answer,
@@ -51,7 +53,7 @@ use rdma::{
         Request,
         Stamp,
         Version, //
-    },
+    }, //
 };
 
 /// How long the daemon has to answer. For a connection it must hear from the peer's daemon first.
@@ -219,7 +221,7 @@ impl Mapper {
 }
 
 fn complain(what: kernel::fmt::Arguments<'_>) {
-    if abi::may_log() {
+    if net::may_log() {
         pr_notice!("the port mapper {}\n", what);
     }
 }

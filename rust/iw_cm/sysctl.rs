@@ -2,7 +2,6 @@
 
 //! `/proc/sys/net/iw_cm`.
 
-use crate::abi;
 use kernel::{
     fmt,
     prelude::*,
@@ -11,9 +10,12 @@ use kernel::{
         Relaxed, //
     },
 };
-use rdma::os::sysctl::{
-    Directory,
-    Entry, //
+use rdma::os::{
+    net,
+    sysctl::{
+        Directory,
+        Entry, //
+    }, //
 };
 
 /// The backlog of a listener that asks for none.
@@ -36,7 +38,7 @@ impl Mishap {
     /// Context: any.
     pub(crate) fn note(&self, what: fmt::Arguments<'_>) {
         self.0.add(1, Relaxed);
-        if abi::may_log() {
+        if net::may_log() {
             pr_notice!("{}\n", what);
         }
     }

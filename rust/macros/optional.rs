@@ -11,13 +11,9 @@ macro_rules! optional_function {
     ($visibility:vis $name:ident: $prototype:ty) => {
         $visibility fn $name() -> Option<$prototype> {
             const _: $prototype = $crate::bindings::$name;
-            let name = ::kernel::str::CStrExt::as_char_ptr(::kernel::c_str!(stringify!($name)));
-            // SAFETY: The name is a string.
-            let address = unsafe { $crate::bindings::__symbol_get(name) };
-            if !address.is_null() {
-                // SAFETY: This undoes the lookup.
-                unsafe { $crate::bindings::__symbol_put(name) };
-            }
+            const NAME: &::core::ffi::CStr = ::kernel::c_str!(stringify!($name));
+            static SYMBOL: $crate::os::symbol::Symbol = $crate::os::symbol::Symbol::new(NAME);
+            let address = SYMBOL.address();
             // SAFETY: The address is null or that of a function with this prototype.
             unsafe { ::core::mem::transmute::<*mut ::kernel::ffi::c_void, Option<$prototype>>(address) }
         }

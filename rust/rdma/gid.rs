@@ -68,6 +68,14 @@ impl GidEntry {
         (DeviceKey::of(device), unsafe { (*self.0.get()).port_num })
     }
 
+    /// Returns the address.
+    ///
+    /// Context: any.
+    pub fn gid(&self) -> Gid {
+        // SAFETY: The entry is valid by the invariant, and the field never changes.
+        from_raw(unsafe { (*self.0.get()).gid })
+    }
+
     /// Returns the kind of path that starts at this address.
     ///
     /// Context: any.

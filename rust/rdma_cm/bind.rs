@@ -6,6 +6,7 @@
 
 use crate::{
     abi,
+    failures,
     id::{
         Addressing,
         Id, //
@@ -15,7 +16,7 @@ use crate::{
     registry::{
         Number,
         Registry, //
-    },
+    }, //
 };
 use kernel::{
     prelude::*,
@@ -23,6 +24,10 @@ use kernel::{
 };
 use rdma::{
     addr,
+    diagnosis::{
+        Cause,
+        Step, //
+    },
     os::random_u32,
     proto::cma::{
         ephemeral_ports,
@@ -33,7 +38,7 @@ use rdma::{
         Ends,
         Link,
         PortSpace, //
-    },
+    }, //
 };
 
 const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
@@ -60,13 +65,18 @@ impl Id {
         remote: &Address,
         interface: i32,
     ) -> Result {
-        let mut addressing = Addressing {
-            ends: Ends {
-                local: *local,
-                remote: *remote,
-            },
-            link: self.link_for(local, interface)?,
+        let ends = Ends {
+            local: *local,
+            remote: *remote,
         };
+        let link = self.link_for(local, interface).inspect_err(|&error| {
+            let cause = match error {
+                EADDRNOTAVAIL => Cause::NoSuchAddress,
+                _ => Cause::Failed(Step::Bind, error),
+            };
+            self.failure(cause, &ends).record();
+        })?;
+        let mut addressing = Addressing { ends, link };
         let (options, family_only) = (self.options(), self.is_family_only_by_default(local));
         let claim = Claim {
             local: *local,
@@ -79,7 +89,12 @@ impl Id {
         let mut registry = self.manager.registry.lock();
         let seat = (!local.is_wildcard()).then(|| self.find_seat(&registry, &addressing));
         let seat = seat.transpose()?;
-        let number = self.choose_number(&mut registry, &claim)?;
+        let number = self
+            .choose_number(&mut registry, &claim)
+            .inspect_err(|&error| {
+                self.failure(failures::of_port(local.port(), error), &ends)
+                    .record();
+            })?;
         if let Some(seat) = seat {
             registry.seat(room_for_seat, self, seat)?;
         }
@@ -132,7 +147,7 @@ impl Id {
         ports
             .filter(|port| options.allow(port.hardware.device()))
             .find_map(|port| port.seat_for(self.handle.net(), addressing))
-            .ok_or(ENODEV)
+            .ok_or_else(|| self.note_no_gid(addressing))
     }
 
     fn choose_number(&self, registry: &mut Registry, claim: &Claim) -> Result<Number> {

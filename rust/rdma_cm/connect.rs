@@ -19,14 +19,20 @@ use kernel::{
     prelude::*,
     sync::Arc, //
 };
-use rdma::proto::{
-    cma::{
-        Call,
-        Depths,
-        RequestData,
-        State, //
+use rdma::{
+    diagnosis::{
+        Cause,
+        Step, //
     },
-    wire::RejectReason,
+    proto::{
+        cma::{
+            Call,
+            Depths,
+            RequestData,
+            State, //
+        },
+        wire::RejectReason, //
+    }, //
 };
 
 /// What has been said about read depths.
@@ -56,14 +62,15 @@ impl Id {
             }
             self.inner.lock().depths.own = terms.depths;
             // The handler mutex keeps the answer out until the lower id is in its place.
-            if port.speaks_ib_cm() {
+            let sent = if port.speaks_ib_cm() {
                 self.lower
                     .fill(|| self.connect_ib(&seat, terms).map(Lower::Ib))
             } else if port.speaks_iw_cm() {
                 self.lower.fill(|| self.connect_iw(&seat, &terms))
             } else {
                 Err(ENOSYS)
-            }
+            };
+            sent.inspect_err(|&error| self.note_failed_connect(error))
         })
     }
 
@@ -112,7 +119,10 @@ impl Id {
             (Lower::Iw(_), None) => Err(EINVAL),
             (_, Some(terms)) => self.reply(&lower, terms),
         };
-        accepted.inspect_err(|_| self.give_up())
+        accepted.inspect_err(|&error| {
+            self.note(Cause::Failed(Step::Accept, error));
+            self.give_up();
+        })
     }
 
     fn reply(&self, lower: &Lower, mut terms: Terms<'_>) -> Result {

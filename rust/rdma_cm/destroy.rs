@@ -6,7 +6,10 @@
 //! mutex, since that waits for callbacks that may be waiting for the mutex.
 
 use crate::{
-    abi::HandlerLock,
+    abi::{
+        trace::Point,
+        HandlerLock, //
+    },
     id::Id, //
 };
 use kernel::{
@@ -47,6 +50,7 @@ impl Id {
 impl Doom {
     pub(crate) fn carry_out(self) {
         let id = self.id;
+        id.handle.trace(Point::IdDestroy);
         let resolution = id.inner.lock().resolution.take();
         drop(resolution);
         id.stop_asking();

@@ -3,7 +3,10 @@
 //! The coming and going of devices. Context: may sleep.
 
 use crate::{
-    abi::Handle,
+    abi::{
+        trace,
+        Handle, //
+    },
     event::{
         Event,
         Kind, //
@@ -23,7 +26,8 @@ use rdma::{
         Device,
         DeviceKey, //
     },
-    proto::cma::Happening,
+    diagnosis::Cause,
+    proto::cma::Happening, //
 };
 
 impl Client for Manager {
@@ -45,11 +49,13 @@ impl Client for Manager {
                 pr_warn!("cannot listen on port {port} of device {guid:016x}: {error:?}\n");
             }
         }
+        trace::device_added(device);
         Ok(())
     }
 
     fn remove(device: &Device) {
         let Ok(manager) = Self::get() else { return };
+        trace::device_removed(device);
         let device = device.key();
         // From here on no id can be given this device.
         manager
@@ -99,6 +105,7 @@ impl Id {
         if !self.step(|machine| machine.admit(Happening::Removal)) {
             return;
         }
+        self.note(Cause::DeviceRemoved);
         // A call that is under way has not shown it yet, and no other device can follow now.
         Handle::list(self, seat);
         let doom = self.heed(&held, held.call(&Event::plain(Kind::DeviceRemoval)));

@@ -101,8 +101,13 @@ impl Id {
         happening: Happening,
         event: &Event<'_>,
     ) -> Option<Doom> {
-        let admitted = self.step(|machine| machine.admit(happening));
-        self.heed(held, admitted.then(|| held.call(event))?)
+        if !self.step(|machine| machine.admit(happening)) {
+            return None;
+        }
+        if event.status != 0 {
+            self.note_event(happening, event);
+        }
+        self.heed(held, held.call(event))
     }
 
     fn report_next(self: &Arc<Self>, held: &HandlerLock<'_>) -> Option<Doom> {

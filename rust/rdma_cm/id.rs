@@ -19,7 +19,10 @@ use crate::{
     route::Asking, //
 };
 use kernel::{
-    impl_has_work, new_condvar, new_spinlock_irq, new_work,
+    impl_has_work,
+    new_condvar,
+    new_spinlock_irq,
+    new_work,
     prelude::*,
     sync::{
         Arc,
@@ -27,10 +30,18 @@ use kernel::{
         SpinLockIrq,
         SpinLockIrqGuard, //
     },
-    workqueue::Work,
+    time::{
+        BootTime,
+        Instant, //
+    },
+    workqueue::Work, //
 };
 use rdma::{
     addr::Resolution,
+    diagnosis::{
+        names,
+        Owner, //
+    },
     os::{
         lender::Lender,
         net::Net,
@@ -46,8 +57,9 @@ use rdma::{
             Machine,
             State, //
         },
-        wire::Psn,
+        wire::Psn, //
     },
+    trace, //
 };
 
 /// Where an id and its peer are, as far as that is known.
@@ -77,6 +89,8 @@ pub(crate) struct Id {
     pub(crate) handle: Handle,
     pub(crate) manager: Arc<Manager>,
     pub(crate) serial: u64,
+    pub(crate) owner: Owner,
+    pub(crate) born: Instant<BootTime>,
     /// The listener that this id stands in for on one device.
     pub(crate) wildcard: Option<Arc<Id>>,
     /// The first PSN that its QP expects.
@@ -122,6 +136,7 @@ impl Id {
         manager: &Arc<Manager>,
         net: &Net,
         blueprint: Blueprint,
+        owner: Owner,
         wildcard: Option<Arc<Self>>,
     ) -> Result<Arc<Self>> {
         Arc::pin_init(
@@ -129,6 +144,8 @@ impl Id {
                 handle <- Handle::new(net, blueprint),
                 manager: manager.clone(),
                 serial: manager.next_serial(),
+                owner,
+                born: Instant::now(),
                 wildcard,
                 psn: Psn::new(random_u32()),
                 inner <- new_spinlock_irq!(Inner::default(), "rdma_cm::id"),
@@ -167,8 +184,17 @@ impl Id {
     /// The one way to change the state, since `ib_core` reads a copy of it.
     pub(crate) fn step<R>(&self, change: impl FnOnce(&mut Machine) -> R) -> R {
         let mut inner = self.inner.lock();
+        let from = inner.machine.state();
         let result = change(&mut inner.machine);
-        self.handle.show_state(inner.machine.state());
+        let to = inner.machine.state();
+        if from != to {
+            self.handle.show_state(to);
+            trace::rdma_transition(
+                self.handle.number(),
+                names::rdma_state(from),
+                names::rdma_state(to),
+            );
+        }
         result
     }
 

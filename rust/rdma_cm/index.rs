@@ -50,7 +50,21 @@ impl<K: Copy + Ord> Index<K> {
     ///
     /// This lets a caller walk the ids and drop the lock between two.
     pub(crate) fn next(&self, key: K, previous: Option<&Id>) -> Option<Arc<Id>> {
-        let from = previous.map_or(0, |id| id.serial + 1);
+        self.first_from(key, previous.map_or(0, |id| id.serial + 1))
+    }
+
+    /// Returns the oldest id of any key whose serial is not below `from`. The keys must be few.
+    pub(crate) fn oldest_from(&self, from: u64) -> Option<Arc<Id>> {
+        let first = self.0.keys().next().map(|&(key, _)| key);
+        let keys = iter::successors(first, |&key| {
+            let cursor = self.0.cursor_lower_bound(&(key, u64::MAX))?;
+            Some(cursor.current().0 .0)
+        });
+        keys.filter_map(|key| self.first_from(key, from))
+            .min_by_key(|id| id.serial)
+    }
+
+    fn first_from(&self, key: K, from: u64) -> Option<Arc<Id>> {
         let cursor = self.0.cursor_lower_bound(&(key, from))?;
         let ((found, _), id) = cursor.current();
         (*found == key).then(|| id.clone())

@@ -27,12 +27,16 @@ use kernel::{
 };
 use rdma::{
     device::DeviceKey,
+    diagnosis::{
+        Cause,
+        Step, //
+    },
     proto::cma::{
         Address,
         Call,
         Claim,
         State, //
-    },
+    }, //
 };
 
 impl Id {
@@ -43,7 +47,13 @@ impl Id {
                 self.take_address(&Address::ANY_V4, &Address::ANY_V4, 0)?;
             }
             let before = self.options();
-            self.start_listening(backlog).inspect_err(|_| {
+            self.start_listening(backlog).inspect_err(|&error| {
+                self.note(match error {
+                    EADDRINUSE | EADDRNOTAVAIL | EBUSY => {
+                        Cause::PortInUse(self.claim().local.port())
+                    }
+                    _ => Cause::Failed(Step::Listen, error),
+                });
                 self.stop_following_devices();
                 self.inner.lock().options = before;
                 if begun.was_idle() {
@@ -157,6 +167,7 @@ impl Id {
             &self.manager,
             self.handle.net(),
             blueprint,
+            self.owner,
             Some(self.clone()),
         )?;
         deputy.handle.mark_as_listener();

@@ -3,14 +3,16 @@
 //! What all ids share.
 
 use crate::{
-    abi,
     index::Index,
     network::Neighbour,
     registry::Registry, //
 };
 use kernel::{
-    new_condvar, new_mutex, new_spinlock_irq,
+    new_condvar,
+    new_mutex,
+    new_spinlock_irq,
     prelude::*,
+    static_lock_class,
     sync::{
         atomic::{
             Atomic,
@@ -20,18 +22,23 @@ use kernel::{
         CondVar,
         Mutex,
         SpinLockIrq, //
-    },
+    }, //
 };
 use rdma::{
     os::{
+        global::GlobalMutex,
         lender::Lender,
         workqueue::WorkQueue, //
     },
-    sa,
+    sa, //
 };
 
 /// How many consumers' handlers may be asleep on one CPU before further events wait.
 const HANDLERS_PER_CPU: u16 = 16;
+
+/// For the entry points that are given no id.
+static MANAGER: GlobalMutex<Arc<Manager>> =
+    GlobalMutex::new(c"rdma_cm::manager", || static_lock_class!());
 
 #[pin_data]
 pub(crate) struct Manager {
@@ -55,7 +62,7 @@ impl Manager {
     ///
     /// Context: may sleep.
     pub(crate) fn get() -> Result<Arc<Self>> {
-        abi::MANAGER.lock().clone().ok_or(ENODEV)
+        MANAGER.lock().clone().ok_or(ENODEV)
     }
 
     /// Returns a number that is greater than all before it, and than zero.
@@ -86,14 +93,14 @@ impl Instance {
             GFP_KERNEL,
         )?;
         manager.sa.fill(sa::Client::new)?;
-        abi::publish(manager.clone());
+        *MANAGER.lock() = Some(manager.clone());
         Ok(Self(Some(manager)))
     }
 }
 
 impl Drop for Instance {
     fn drop(&mut self) {
-        *abi::MANAGER.lock() = None;
+        *MANAGER.lock() = None;
         let Some(manager) = self.0.take() else { return };
         // Waits for the callbacks of cancelled queries.
         drop(manager.sa.close());

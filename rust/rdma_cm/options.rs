@@ -89,6 +89,7 @@ impl Id {
 
     pub(crate) fn set_tos(&self, tos: u8) {
         self.inner.lock().options.tos = Some(tos);
+        self.handle.show_tos(tos);
     }
 
     pub(crate) fn set_ack_timeout(&self, timeout: u8) -> Result {

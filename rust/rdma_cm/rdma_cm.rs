@@ -23,9 +23,11 @@ mod destroy;
 mod devices;
 mod dispatch;
 mod event;
+mod failures;
 mod id;
 mod index;
 mod listen;
+mod listing;
 mod manager;
 mod migration;
 mod multicast;
@@ -43,7 +45,10 @@ use kernel::prelude::*;
 use manager::Manager;
 use rdma::{
     client,
-    os::notifier::Watch, //
+    os::{
+        notifier::Watch,
+        proc, //
+    }, //
 };
 
 module! {
@@ -56,6 +61,7 @@ module! {
 /// Dropped in order: everything that calls into the manager goes before it does.
 #[pin_data]
 struct RdmaCm {
+    file: proc::Entry,
     settings: abi::Configfs,
     #[pin]
     client: client::Registration,
@@ -72,6 +78,7 @@ impl kernel::InPlaceModule for RdmaCm {
             neighbours: Watch::neighbours(Manager::get()?)?,
             client <- client::Registration::new::<Manager>(),
             settings: abi::Configfs::register()?,
+            file: proc::Entry::table::<id::Id>(c"driver/rdma_cm/ids")?,
         })
     }
 }

@@ -15,6 +15,7 @@ use crate::{
         Detail,
         Terms, //
     },
+    failures,
     id::{
         Addressing,
         Id, //
@@ -38,6 +39,7 @@ use kernel::{
 use rdma::{
     addr,
     device::DeviceKey,
+    diagnosis::Cause,
     gid::GidEntry,
     os::net::Net,
     proto::{
@@ -52,8 +54,8 @@ use rdma::{
             State,
             Target, //
         },
-        wire::ServiceId,
-    },
+        wire::ServiceId, //
+    }, //
 };
 
 /// A REQ or a SIDR_REQ.
@@ -169,12 +171,23 @@ impl Manager {
         let port = port.ok_or(ENODEV)?;
         let (space, number) = PortSpace::of_service(request.service_id);
         let target = Target::parse(request.terms.private_data, number).ok_or(EINVAL)?;
+        let refuse = |cause, net: &Net, error| {
+            failures::note_refusal(cause, net, &target, request.service_id);
+            error
+        };
         let ingress = match &target {
-            Target::Ip(ends) => Some(request.ingress(&port, ends)?),
+            Target::Ip(ends) => Some(request.ingress(&port, ends).map_err(|error| {
+                let cause = match error {
+                    ENODEV => Cause::NoGid(None),
+                    _ => Cause::WrongInterface,
+                };
+                refuse(cause, Net::initial(), error)
+            })?),
             Target::Native => None,
         };
+        let net = ingress.as_ref().map_or(Net::initial(), |it| &it.net);
         let number = Number {
-            net: ingress.as_ref().map_or(Net::initial(), |it| &it.net).key(),
+            net: net.key(),
             space,
             port: number,
         };
@@ -182,10 +195,9 @@ impl Manager {
         let interface = link.map_or(0, |link| link.interface);
         let listener = self
             .find_listener(number, &target, &port, interface)
-            .ok_or(EINVAL)?;
-        if ![QpType::ANY, request.qp_type].contains(&listener.handle.qp_type()) {
-            return Err(EINVAL);
-        }
+            .filter(|it| [QpType::ANY, request.qp_type].contains(&it.handle.qp_type()))
+            .ok_or_else(|| refuse(Cause::NoListener(request.service_id.into()), net, EINVAL))?;
+        listener.handle.trace_request(request.qp_type == QpType::UD);
 
         let (space, own) = (listener.handle.space(), listener.claim().local);
         let addressing = request.addressing(&own, &target, link)?;
@@ -198,7 +210,7 @@ impl Manager {
             qp_type: request.qp_type,
             seat: port
                 .seat_for(listener.handle.net(), &addressing)
-                .ok_or(ENODEV)?,
+                .ok_or_else(|| listener.note_no_gid(&addressing))?,
             addressing,
             paths: request.paths.as_ref(),
             terms,
@@ -252,7 +264,7 @@ impl Id {
             space: PortSpace::TCP,
             qp_type: QpType::RC,
             addressing,
-            seat: seat.ok_or(ENODEV)?,
+            seat: seat.ok_or_else(|| self.note_no_gid(&addressing))?,
             paths: None,
             terms,
         };
@@ -270,7 +282,13 @@ impl Id {
             space: arrival.space,
             qp_type: arrival.qp_type,
         };
-        let id = Self::create(&self.manager, self.handle.net(), blueprint, None)?;
+        let id = Self::create(
+            &self.manager,
+            self.handle.net(),
+            blueprint,
+            self.owner,
+            None,
+        )?;
         let held = id.handle.lock_handler_under_listener();
         let settled = id.attempt(Call::TakeRequest, |_| id.settle_in(self, &arrival));
         let device = arrival.seat.hardware().device();
@@ -285,7 +303,9 @@ impl Id {
             Detail::Connection(arrival.terms)
         };
         let doom = id.heed(&held, held.announce(&id, &listening, detail));
-        if doom.is_none() && !datagram {
+        if let Some(doom) = &doom {
+            id.note_unwanted(doom.errno);
+        } else if !datagram {
             if let Some(Lower::Ib(lower)) = id.lower.borrow().as_deref() {
                 lower.ask_for_patience();
             }

@@ -5,6 +5,7 @@
 use crate::{
     bind::check_family,
     dispatch::Outcome,
+    failures,
     id::{
         Addressing,
         Id, //
@@ -22,13 +23,17 @@ use rdma::{
         Resolution,
         Resolver, //
     },
+    diagnosis::{
+        Cause,
+        Step, //
+    },
     proto::cma::{
         Address,
         Call,
         IbAddress,
         Link,
         State, //
-    },
+    }, //
 };
 
 impl Id {
@@ -73,13 +78,20 @@ impl Id {
             return Err(EINVAL);
         }
         it.ends.remote = *remote;
+        let ends = it.ends;
+        let note = |&error: &Error| {
+            self.failure(Cause::Failed(Step::ResolveAddress, error), &ends)
+                .record()
+        };
         let peer = match remote {
             _ if remote.is_wildcard() => {
-                self.seat_if_needed(|registry| loopback_seat(registry, &mut it))?;
+                self.seat_if_needed(|registry| loopback_seat(registry, &mut it))
+                    .inspect_err(note)?;
                 it.link.source_gid()
             }
             Address::Ib(peer) => {
-                self.seat_if_needed(|registry| native_seat(registry, peer, &mut it))?;
+                self.seat_if_needed(|registry| native_seat(registry, peer, &mut it))
+                    .inspect_err(note)?;
                 peer.gid
             }
             _ => return self.ask_neighbours(&it, timeout_ms),
@@ -99,7 +111,8 @@ impl Id {
             inner.resolution.replace(resolution.clone())
         };
         drop(previous);
-        resolution.start(&addressing.ends, timeout_ms)
+        let started = resolution.start(&addressing.ends, timeout_ms);
+        started.inspect_err(|&error| self.note(failures::of_resolution(error)))
     }
 
     /// Takes on what the search found. It fails if no device has the route's source address.
@@ -124,6 +137,9 @@ impl Id {
 
 impl Resolver for Id {
     fn address_resolved(self: &Arc<Self>, outcome: Result<(Address, Link)>) {
+        if let Err(error) = outcome {
+            self.note(failures::of_resolution(error));
+        }
         self.conclude(Outcome::Address(outcome));
     }
 }

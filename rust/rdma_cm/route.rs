@@ -17,6 +17,10 @@ use kernel::{
     sync::Arc, //
 };
 use rdma::{
+    diagnosis::{
+        Cause,
+        Step, //
+    },
     path::{
         PathRec,
         PathRole, //
@@ -30,7 +34,7 @@ use rdma::{
             State, //
         },
         ib::PathKind,
-        wire::ServiceId,
+        wire::ServiceId, //
     },
     sa::{
         self,
@@ -38,7 +42,7 @@ use rdma::{
         PathQuestion,
         ServiceQuestion,
         ServiceRec, //
-    },
+    }, //
 };
 
 /// The paths of one connection.
@@ -114,6 +118,7 @@ impl Id {
             self.conclude(Outcome::Route(Ok(())));
             Ok(())
         })
+        .inspect_err(|&error| self.note(Cause::Failed(Step::ResolveRoute, error)))
     }
 
     fn roce_path(&self, seat: &Seat, addressing: &Addressing) -> Result<PathRec> {

@@ -10,7 +10,7 @@ from typing import Self
 from lib.network import Host
 from lib.system import running
 
-PROGRAM = "/src/.build/bench/workload"
+PROGRAM = "/src/.build/programs/workload"
 
 
 def record(figure: str, stack: str, value: float) -> None:

@@ -8,7 +8,7 @@ import os
 import struct
 import subprocess
 
-PROGRAMS = "/src/.build/ucm"
+PROGRAMS = "/src/.build/programs"
 PAGE = 4096
 SLOT = 2 * PAGE
 ARENA = 128 * SLOT

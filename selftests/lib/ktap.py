@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from .system import loaded_managers
+from .system import SOAK, loaded_managers
 
 type Fixture = Callable[[], AbstractContextManager[tuple[Any, ...]]]
 
@@ -22,8 +22,18 @@ def includes(actual: Mapping[str, object], **expected: object) -> None:
     equal({key: actual.get(key) for key in expected}, expected)
 
 
+_SOAK_ONLY: set[object] = set()
+
+
+def soak_only[T](test: T) -> T:
+    """Marks a test that runs only in a soak, or when it is named."""
+    _SOAK_ONLY.add(test)
+    return test
+
+
 def selected(suite: Mapping[str, Any]) -> list[str]:
-    return sys.argv[1:] or [name.removeprefix("test_") for name in suite if name.startswith("test_")]
+    tests = (name for name, it in suite.items() if name.startswith("test_") and (SOAK or it not in _SOAK_ONLY))
+    return sys.argv[1:] or [name.removeprefix("test_") for name in tests]
 
 
 def main(suite: Mapping[str, Any], fixture: Fixture = lambda: nullcontext(()), cm: str | None = "rust") -> None:

@@ -346,6 +346,7 @@ def test_counters(probe, peer):
     wait_until(lambda: A.counters() - before == expected, "the counters")
 
 
+@ktap.soak_only
 def test_nothing_leaked(*_):
     equal(leaks(), "")
 

@@ -32,6 +32,25 @@ test_kdir() {
 	expect 0 '^Built:.*ib_cm.ko' sandbox make "-j$(nproc)" "KDIR=/cache/$KERNEL/build"
 }
 
+test_install_and_uninstall() {
+	local root=$SCRATCH/root make=(sandbox make "KDIR=/cache/$KERNEL/build" "DESTDIR=/src/$SCRATCH/root")
+
+	expect 2 'KDIR must name a built kernel' make install
+	"${make[@]}" install
+	[ "$(find "$root"/lib/modules/*/updates -name '*.ko' | wc -l)" = 5 ]
+	cp -r "$root/lib" "$SCRATCH/before"
+	expect 2 nowhere "${make[@]}" install SIGN_KEY=nowhere
+	diff -r "$root/lib" "$SCRATCH/before"
+	expect 0 '^usage: rdma-cm' sandbox "$root/usr/bin/rdma-cm" --help
+	# The tool stays for as long as any kernel has our modules.
+	mkdir "$root/usr/lib/rust-rdma-cm/another"
+	"${make[@]}" uninstall
+	[ -x "$root/usr/bin/rdma-cm" ] && [ -z "$(find "$root" -name '*.ko')" ]
+	rmdir "$root/usr/lib/rust-rdma-cm/another"
+	"${make[@]}" uninstall
+	[ -z "$(find "$root" -type f)" ]
+}
+
 test_kdir_says_what_it_lacks() {
 	local kdir=$SCRATCH/kernel
 
@@ -49,7 +68,7 @@ test_kdir_says_what_it_lacks() {
 }
 
 test_help() {
-	for target in demo test soak format clean; do
+	for target in install deb doc demo test test-package soak format clean; do
 		expect 0 "^make $target " make help
 	done
 	expect 2 "no suite 'nonsense'" make test T=nonsense
@@ -74,4 +93,4 @@ test_interrupted_setup_resumes() {
 }
 
 need_kernel release
-run_tests default_target exports_are_the_stock_ones kdir kdir_says_what_it_lacks help interrupted_setup_resumes
+run_tests default_target exports_are_the_stock_ones kdir install_and_uninstall kdir_says_what_it_lacks help interrupted_setup_resumes

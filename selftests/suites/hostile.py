@@ -211,6 +211,7 @@ def test_garbled_and_out_of_turn(probe, peer):
     assert {Event.RTU, Event.DREQ, Event.REJ, "rdma_cm ESTABLISHED", "rdma_cm REJECTED"} <= set(seen), seen
 
 
+@ktap.soak_only
 def test_nothing_leaked(*_):
     equal(leaks(), "")
 

@@ -72,7 +72,8 @@ test_mypy() {
 }
 
 test_documentation() {
-	sandbox sphinx-build -q -W -C -D root_doc=index Documentation /tmp/html
+	expect 0 '^Built: .*rustdoc' make --no-print-directory doc
+	[ -s .build/doc/troubleshooting.html ] && [ -s .build/doc/rustdoc/rdma/cm/struct.Notifier.html ]
 }
 
 test_licence_lines() {

@@ -241,6 +241,7 @@ if SOAK:
             includes(peer.expect("rej"), reason=reason)
 
 
+@ktap.soak_only
 def test_nothing_leaked(*_):
     equal(leaks(), "")
 

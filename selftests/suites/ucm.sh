@@ -7,15 +7,7 @@
 . "$(dirname "$0")/../lib/ktap.sh"
 set -e
 
-compile() {
-	local name=${1##*/}
-
-	[ ".build/ucm/$name" -nt "$1.c" ] && [ -z "$(find include/uapi -newer ".build/ucm/$name")" ] && return
-	sandbox cc -O1 -Wall -Wextra -Werror -Iinclude/uapi -o ".build/ucm/$name" "$1.c" "${@:2}"
-}
-
 need_root
-mkdir -p .build/ucm
 compile samples/ucm_echo -libverbs
 compile selftests/ucm/fill
 compile selftests/ucm/fuzz -pthread

@@ -58,7 +58,7 @@ def test_node_and_class(caller, peer):
 def test_udev_rule(caller, peer):
     """The guest has no udev daemon, so udevadm says what one would do. Debian's rules would only slow it."""
     said = sh(f"""exec unshare --mount sh -ec 'mount -t tmpfs rules /usr/lib/udev/rules.d
-        cp /src/samples/90-rdma-ucm.rules /usr/lib/udev/rules.d; udevadm test {CLASS}/ucm1'""")
+        cp /src/rust/package/90-rdma-ucm.rules /usr/lib/udev/rules.d; udevadm test {CLASS}/ucm1'""")
     assert f"rdma (gid={grp.getgrnam('rdma').gr_gid})" in said and "0660" in said, said
 
 

@@ -245,6 +245,7 @@ def test_random_datagrams_leave_a_bystander_alone(probe, peer):
     equal((bystander.state, bystander.pending()), (State.ESTABLISHED, []))
 
 
+@ktap.soak_only
 def test_nothing_leaked(*_):
     equal(leaks(), "")
 

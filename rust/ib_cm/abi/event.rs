@@ -4,7 +4,10 @@
 //!
 //! An event points into the parsed message on the dispatcher's stack, so it lasts for the call.
 
-use super::Handle;
+use super::{
+    trace,
+    Handle, //
+};
 use crate::{
     listen::Request,
     route::Route, //
@@ -37,6 +40,13 @@ pub(crate) enum Verdict {
     Destroy(c_int),
 }
 
+impl Verdict {
+    /// Returns whether a new request is to count as lost, because the consumer has no room for it.
+    pub(crate) fn asks_for_resend(self) -> bool {
+        matches!(self, Self::Destroy(errno) if errno == ENOMEM.to_errno())
+    }
+}
+
 /// For an id that nobody would ever destroy.
 const UNWANTED: Verdict = Verdict::Destroy(-1);
 
@@ -51,7 +61,10 @@ impl Handle {
         route: Option<&Route>,
     ) -> Verdict {
         let verdict = match event {
-            Event::Notice(notice) => self.call(&notice_event(*notice)),
+            Event::Notice(notice) => {
+                trace::noticed(*notice);
+                self.call(&notice_event(*notice))
+            }
             Event::Received(mad) => Packet::parse(mad.bytes()).ok().and_then(|mut packet| {
                 if let Message::Lap(lap) = &mut packet.message {
                     return self.propose(lap, connection, route?);
@@ -93,6 +106,7 @@ impl Handle {
     /// Returns `None` if there is no handler.
     fn call(&self, event: &bindings::ib_cm_event) -> Option<Verdict> {
         let handler = self.consumer().handler?;
+        rdma::trace::ib_event(self.number(), event.event);
         // SAFETY: By the invariant the handler may be called with this id. Our callers hold its
         // gate, so the consumer's destroy has not returned, and keep alive what `event` points to.
         Some(match unsafe { handler(self.as_raw(), event) } {

@@ -10,10 +10,14 @@
 use super::{
     params,
     qp_attr,
+    trace,
     Consumer,
     Handle, //
 };
-use crate::id::Id;
+use crate::{
+    id::Id,
+    listing::Listing, //
+};
 use core::ptr;
 use kernel::{
     error::from_result,
@@ -95,6 +99,30 @@ rdma::c_functions! {
         };
         // SAFETY: The contract above.
         unsafe { with_id(id, set) }
+    }
+
+    /// Context: may sleep.
+    unsafe fn ib_cm_set_listing(id: *mut ib_cm_id, listing: bindings::ib_cm_listing) -> c_int {
+        let set = |id: &Arc<Id>| {
+            let listing = match listing {
+                bindings::IB_CM_LIST_AS_MODULE => Listing::AsModule,
+                bindings::IB_CM_LIST_AS_PROCESS => Listing::as_caller()?,
+                bindings::IB_CM_UNLISTED => Listing::Hidden,
+                _ => return Err(EINVAL),
+            };
+            id.inner.lock().record.set_listing(listing);
+            Ok(())
+        };
+        // SAFETY: The contract above.
+        unsafe { with_id(id, set) }
+    }
+
+    /// Context: any.
+    unsafe fn ib_cm_get_info(id: *mut ib_cm_id, info: *mut bindings::ib_cm_info) {
+        // SAFETY: The contract above.
+        let known = unsafe { Handle::id(id) }.inner.lock().wire_info();
+        // SAFETY: The contract above.
+        unsafe { info.write(known.to_raw()) }
     }
 
     /// Context: any.
@@ -256,7 +284,10 @@ rdma::c_functions! {
     ) -> c_int {
         let fill = |id: &Arc<Id>| {
             // SAFETY: The contract above.
-            let filled = unsafe { qp_attr::fill(id, attr) }?;
+            let stage = unsafe { (*attr).qp_state };
+            // SAFETY: The contract above.
+            let filled = unsafe { qp_attr::fill(id, attr) };
+            let filled = filled.inspect_err(|_| trace::no_qp_attrs(&id.handle, stage))?;
             // SAFETY: The contract above.
             unsafe { mask.write(filled) };
             Ok(())

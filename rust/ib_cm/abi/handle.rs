@@ -2,6 +2,10 @@
 
 //! The `struct ib_cm_id` that a consumer holds. Context: any.
 
+use super::fields::{
+    load,
+    store, //
+};
 use crate::{
     id::Id,
     port::CM_QPN, //
@@ -19,11 +23,13 @@ use kernel::{
 use rdma::{
     bindings,
     device::Device,
+    diagnosis::names,
     proto::ib::{
         Connection,
         LapState,
         State, //
     },
+    trace, //
 };
 
 /// A consumer's handler and its argument.
@@ -40,46 +46,33 @@ pub(crate) struct Consumer {
 ///
 /// The structure is initialised, and its handler is null or may be called with it.
 #[repr(transparent)]
-pub(crate) struct Handle(Opaque<bindings::ib_cm_id>);
+pub(crate) struct Handle {
+    raw: Opaque<bindings::ib_cm_id>,
+}
 
 // SAFETY: The fields are plain values that any thread may load and store.
 unsafe impl Send for Handle {}
 // SAFETY: As above; no Rust reference to a field is ever made.
 unsafe impl Sync for Handle {}
 
-macro_rules! load {
-    ($handle:expr, $field:ident) => {{
-        let raw = $handle.as_raw();
-        // SAFETY: The structure is initialised by the invariant.
-        unsafe { (&raw const (*raw).$field).read_volatile() }
-    }};
-}
-
-macro_rules! store {
-    ($handle:expr, $field:ident, $value:expr) => {{
-        let (raw, value) = ($handle.as_raw(), $value);
-        // SAFETY: The structure is valid by the invariant.
-        unsafe { (&raw mut (*raw).$field).write_volatile(value) }
-    }};
-}
-
 impl Handle {
     /// Creates a handle with no consumer.
     pub(crate) fn new(device: &Device, connection: &Connection) -> Self {
-        let handle = Self(Opaque::new(bindings::ib_cm_id {
+        let raw = Opaque::new(bindings::ib_cm_id {
             cm_handler: None,
             context: ptr::null_mut(),
             device: device.as_raw(),
             local_id: connection.local_id().0.to_be(),
             remote_cm_qpn: CM_QPN,
             ..Default::default()
-        }));
+        });
+        let handle = Self { raw };
         handle.mirror(connection);
         handle
     }
 
     pub(super) fn as_raw(&self) -> *mut bindings::ib_cm_id {
-        self.0.get()
+        self.raw.get()
     }
 
     /// Returns the id behind a consumer's pointer.
@@ -114,6 +107,23 @@ impl Handle {
         load!(self, remote_cm_qpn)
     }
 
+    pub(super) fn number(&self) -> u32 {
+        u32::from_be(load!(self, local_id))
+    }
+
+    pub(crate) fn state_name(&self) -> &'static CStr {
+        names::ib_state(load!(self, state))
+    }
+
+    pub(crate) fn lap_state_name(&self) -> &'static CStr {
+        names::lap_state(load!(self, lap_state))
+    }
+
+    /// Returns where the handler's code is, if there is a consumer.
+    pub(crate) fn handler_address(&self) -> Option<usize> {
+        load!(self, cm_handler).map(|handler| handler as usize)
+    }
+
     /// Shows the consumer where the connection stands.
     pub(crate) fn mirror(&self, connection: &Connection) {
         let lap_state = match connection.lap_state() {
@@ -124,7 +134,18 @@ impl Handle {
             LapState::Rcvd => bindings::IB_CM_LAP_RCVD,
             LapState::MraSent => bindings::IB_CM_MRA_LAP_SENT,
         };
-        store!(self, state, c_state(connection.state()));
+        let state = c_state(connection.state());
+        if state != load!(self, state) {
+            trace::ib_transition(self.number(), self.state_name(), names::ib_state(state));
+        }
+        if lap_state != load!(self, lap_state) {
+            trace::ib_transition(
+                self.number(),
+                self.lap_state_name(),
+                names::lap_state(lap_state),
+            );
+        }
+        store!(self, state, state);
         store!(self, lap_state, lap_state);
         store!(self, service_id, connection.service_id().0.to_be());
         store!(self, remote_id, connection.peer().id.0.to_be());

@@ -3,10 +3,13 @@
 //! The boundary with C: `include/rdma/ib_cm.h`.
 
 mod event;
+#[path = "../../macros/fields.rs"]
+mod fields;
 mod functions;
 mod handle;
 mod params;
 mod qp_attr;
+pub(crate) mod trace;
 
 pub(crate) use event::Verdict;
 pub(crate) use handle::{

@@ -11,6 +11,8 @@ use rdma::bindings::{
 rdma::optional_function!(pub(super) ib_cm_listen_mask:
     unsafe extern "C" fn(*mut ib_cm_id, u64, u64) -> c_int);
 rdma::optional_function!(pub(super) ib_cm_drop_request: unsafe extern "C" fn(*mut ib_cm_id));
+rdma::optional_function!(pub(super) ib_cm_set_listing:
+    unsafe extern "C" fn(*mut ib_cm_id, bindings::ib_cm_listing) -> c_int);
 rdma::optional_function!(pub(super) ib_send_cm_mra:
     unsafe extern "C" fn(*mut ib_cm_id, u8, *const c_void, u8) -> c_int);
 rdma::optional_function!(pub(super) ib_send_cm_lap:

@@ -17,13 +17,16 @@ use core::{
     },
 };
 use kernel::{
-    error::from_err_ptr,
+    error::{
+        from_err_ptr,
+        to_result, //
+    },
     prelude::*,
     sync::{
         aref::ARef,
         Arc,
         ArcBorrow, //
-    },
+    }, //
 };
 use rdma::{
     bindings::{
@@ -95,7 +98,12 @@ impl<H: Handler> CmId<H> {
         };
         let raw = NonNull::new(from_err_ptr(raw)?).ok_or(ENOMEM)?;
         // SAFETY: The id is new and ours.
-        Ok(unsafe { Self::own(raw, device, handler) })
+        let id = unsafe { Self::own(raw, device, handler) };
+        if let Some(set_listing) = extensions::ib_cm_set_listing() {
+            // SAFETY: The id is live.
+            to_result(unsafe { set_listing(id.as_raw(), bindings::IB_CM_LIST_AS_PROCESS) })?;
+        }
+        Ok(id)
     }
 
     /// # Safety

@@ -9,10 +9,14 @@ use core::{
 use kernel::fmt;
 use rdma::{
     bindings::__kernel_sockaddr_storage as sockaddr_storage,
-    proto::iw::address::{
-        self,
-        Storage, //
-    },
+    diagnosis::Endpoint,
+    proto::{
+        cma,
+        iw::address::{
+            self,
+            Storage, //
+        }, //
+    }, //
 };
 
 /// An address of any family, which is passed on byte for byte.
@@ -39,6 +43,13 @@ impl Address {
 impl From<SocketAddr> for Address {
     fn from(address: SocketAddr) -> Self {
         Self(address::emit(address))
+    }
+}
+
+impl From<Address> for Endpoint {
+    fn from(address: Address) -> Self {
+        let known = address.parse().map(cma::Address::from);
+        known.map(Self::from).unwrap_or_default()
     }
 }
 

@@ -53,6 +53,10 @@ impl<'a> Raised<'a> {
         self.raw.event
     }
 
+    pub(crate) fn remote(&self) -> Address {
+        Address::from_raw(self.raw.remote_addr)
+    }
+
     /// Returns `None` for what no provider should raise.
     pub(crate) fn kind(&self) -> Option<Upcall> {
         Some(match (self.raw.event, self.raw.status) {

@@ -2,7 +2,7 @@
 /* The functions are defined in functions.rs. */
 
 #include <linux/export.h>
-#include <rdma/iw_cm.h>
+#include <rdma/iw_cm_ext.h>
 
 EXPORT_SYMBOL(iw_cm_accept);
 EXPORT_SYMBOL(iw_cm_connect);
@@ -13,3 +13,5 @@ EXPORT_SYMBOL(iw_cm_reject);
 EXPORT_SYMBOL(iw_create_cm_id);
 EXPORT_SYMBOL(iw_destroy_cm_id);
 EXPORT_SYMBOL(iwcm_reject_msg);
+
+EXPORT_SYMBOL_GPL(iw_cm_state_name);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The exported functions. `include/rdma/iw_cm.h` says what each does.
+//! The exported functions. `include/rdma/iw_cm.h` and `iw_cm_ext.h` say what each does.
 //!
 //! Their safety contract is the same throughout: a device is registered, an id came from this
 //! module and has not been destroyed, and any other pointer is valid for the call.
@@ -30,7 +30,8 @@ use rdma::{
         iw_cm_id, //
     },
     device::Device,
-    proto::iw::Machine,
+    diagnosis::names,
+    proto::iw::Machine, //
 };
 
 /// Runs `call` on the id behind a consumer's pointer, and returns an errno or zero.
@@ -137,6 +138,13 @@ rdma::c_functions! {
             unsafe { mask.write(filled) };
             Ok(0)
         })
+    }
+
+    /// Context: any.
+    unsafe fn iw_cm_state_name(id: *mut iw_cm_id) -> *const c_char {
+        // SAFETY: The contract above.
+        let state = unsafe { Handle::id(id) }.inner.lock().machine.state();
+        names::iw_state(state).as_char_ptr()
     }
 
     /// Context: any.

@@ -7,6 +7,10 @@ use super::{
         Consumer,
         Hold, //
     },
+    fields::{
+        load,
+        store, //
+    },
     Address,
     Event,
     Provider,
@@ -66,22 +70,6 @@ pub(crate) struct Handle {
 unsafe impl Send for Handle {}
 // SAFETY: As above; no Rust reference to a field of the C structure is ever made.
 unsafe impl Sync for Handle {}
-
-macro_rules! load {
-    ($handle:expr, $field:ident) => {{
-        let raw = $handle.as_raw();
-        // SAFETY: The structure is initialised by the invariant.
-        unsafe { (&raw const (*raw).$field).read_volatile() }
-    }};
-}
-
-macro_rules! store {
-    ($handle:expr, $field:ident, $value:expr) => {{
-        let (raw, value) = ($handle.as_raw(), $value);
-        // SAFETY: The structure is valid by the invariant.
-        unsafe { (&raw mut (*raw).$field).write_volatile(value) }
-    }};
-}
 
 impl Handle {
     /// Creates a handle with no consumer.

@@ -7,6 +7,7 @@ use core::net::{
     IpAddr,
     Ipv4Addr,
     Ipv6Addr,
+    SocketAddr,
     SocketAddrV4,
     SocketAddrV6, //
 };
@@ -43,6 +44,15 @@ pub enum Address {
     Ib(IbAddress),
     /// A family that cannot be used, with its number.
     Other(u16),
+}
+
+impl From<SocketAddr> for Address {
+    fn from(address: SocketAddr) -> Self {
+        match address {
+            SocketAddr::V4(address) => Self::V4(address),
+            SocketAddr::V6(address) => Self::V6(address),
+        }
+    }
 }
 
 impl Address {

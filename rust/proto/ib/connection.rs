@@ -10,6 +10,7 @@ use super::{
     Trigger, //
 };
 use crate::{
+    cma::Depths,
     pacing::{
         Flight,
         Schedule,
@@ -19,7 +20,7 @@ use crate::{
         Instant,
         TimeCode, //
     },
-    wire::*,
+    wire::*, //
 };
 
 /// The largest MTU code: 10 KiB, on Omni-Path.
@@ -185,6 +186,14 @@ impl Connection {
     /// Returns the kind of QP.
     pub fn transport(&self) -> Transport {
         self.transport
+    }
+
+    /// Returns the read depths of this end, as far as they have been agreed.
+    pub fn read_depths(&self) -> Depths {
+        Depths {
+            initiator: self.initiator_depth,
+            responder: self.responder_resources,
+        }
     }
 
     /// Returns when [`Input::Timer`](super::Input::Timer) is due.

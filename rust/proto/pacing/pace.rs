@@ -71,6 +71,11 @@ impl Pace {
         self.round_trip.timeout()
     }
 
+    /// Returns the smoothed round trip, once the peer has answered.
+    pub fn round_trip(&self) -> Option<Millis> {
+        self.round_trip.mean()
+    }
+
     /// Notes the answer to a message. An MRA is none.
     pub fn answered(&mut self, flight: Flight, now: Instant) {
         let time = flight.last_sent.until(now);

@@ -45,6 +45,10 @@ impl RoundTrip {
         }
     }
 
+    pub(super) fn mean(&self) -> Option<Millis> {
+        (self.mean != 0).then_some(Millis(self.mean.div_ceil(SCALE)))
+    }
+
     fn scaled(time: Millis) -> u32 {
         time.0.clamp(1, MAX_TIMEOUT.0) * SCALE
     }

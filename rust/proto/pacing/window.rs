@@ -59,8 +59,17 @@ pub struct Window([Traffic; LANES]);
 
 impl Window {
     fn has_room(&self, lane: &Traffic) -> bool {
-        let in_flight: usize = self.0.iter().map(|lane| lane.in_flight).sum();
-        in_flight < WINDOW_SIZE || lane.in_flight < LANE_SHARE
+        self.in_flight() < WINDOW_SIZE || lane.in_flight < LANE_SHARE
+    }
+
+    /// Returns how many requests have a slot.
+    pub fn in_flight(&self) -> usize {
+        self.0.iter().map(|lane| lane.in_flight).sum()
+    }
+
+    /// Returns how many wait for one.
+    pub fn waiting(&self) -> usize {
+        self.0.iter().map(|lane| lane.waiting).sum()
     }
 
     /// Takes a slot for a request to `service`, or a place in the queue for one.

@@ -2,7 +2,7 @@
 
 //! The commands of the ucm device.
 //!
-//! [`ioctl`] and [`write`] each turn a system call into a [`Call`] and a [`Reply`] that knows where
+//! [`ioctl`] and [`mod@write`] each turn a system call into a [`Call`] and a [`Reply`] that knows where
 //! its outcome goes. The latter restates its commands as ioctl structures, so there is one set of
 //! checks. Nothing that they return needs checking again.
 //!

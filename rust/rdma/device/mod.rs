@@ -9,7 +9,9 @@ mod port;
 pub use port::Port;
 
 use crate::{
-    bindings, gid,
+    bindings,
+    diagnosis::Name,
+    gid,
     os::net::Net,
     proto::{
         cma::Depths,
@@ -18,8 +20,8 @@ use crate::{
         wire::{
             Gid,
             Guid, //
-        },
-    },
+        }, //
+    }, //
 };
 use core::ptr::{
     self,
@@ -157,13 +159,19 @@ impl Device {
         unsafe { bindings::ib_device_driver_id(self.as_raw()) }
     }
 
+    /// Returns the name that the device has now.
+    ///
+    /// Context: any.
+    pub fn name(&self) -> Name<64> {
+        // SAFETY: The device is valid. A rename may be under way, hence the volatile read.
+        Name(unsafe { (&raw const (*self.as_raw()).name).read_volatile() })
+    }
+
     /// Returns whether the device goes by `name` now.
     ///
     /// Context: any.
     pub fn is_named(&self, name: &CStr) -> bool {
-        // SAFETY: The device is valid. A rename may be under way, hence the volatile read.
-        let own = unsafe { (&raw const (*self.as_raw()).name).read_volatile() };
-        own.starts_with(name.to_bytes_with_nul())
+        self.name().0.starts_with(name.to_bytes_with_nul())
     }
 
     /// Returns whether tasks in `net` may use the device.

@@ -48,6 +48,12 @@ impl<K: Ord + Copy, V> Aging<K, V> {
         self.entries.get(key)
     }
 
+    /// Returns the key of the oldest entry whose number is at least `from`, and that number.
+    pub fn first_from(&self, from: u64) -> Option<(u64, K)> {
+        let (number, (key, _)) = self.order.first_from(from)?;
+        Some((number, key))
+    }
+
     /// Returns the entry for `key`, which `make` makes if it is missing and memory is at hand.
     pub fn entry(&mut self, key: K, now: Instant, make: impl FnOnce() -> V) -> Option<&mut V> {
         if self.entries.get(&key).is_none() {

@@ -2,6 +2,7 @@
 
 //! A queue that entries can also leave out of turn.
 
+use core::num::NonZeroU64;
 use kernel::{
     alloc::Flags,
     prelude::*,
@@ -13,7 +14,13 @@ use kernel::{
 
 /// Names an entry of a [`Fifo`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticket(u64);
+pub struct Ticket(NonZeroU64);
+
+impl Ticket {
+    fn numbered(number: u64) -> Self {
+        Self(NonZeroU64::MIN.saturating_add(number))
+    }
+}
 
 /// The memory for one entry, so that it can be allocated before a lock is taken.
 pub struct Room<T>(RBTreeNodeReservation<Ticket, T>);
@@ -59,16 +66,31 @@ impl<T> Fifo<T> {
 
     /// Appends an entry.
     pub fn push(&mut self, room: Room<T>, value: T) -> Ticket {
-        let ticket = Ticket(self.issued);
+        let ticket = Ticket::numbered(self.issued);
         self.issued += 1;
         self.len += 1;
         self.entries.insert(room.0.into_node(ticket, value));
         ticket
     }
 
+    /// Returns the entries, the oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.entries.values()
+    }
+
     /// Returns the oldest entry.
     pub fn first(&self) -> Option<&T> {
-        self.entries.values().next()
+        self.iter().next()
+    }
+
+    /// Returns the oldest entry that had at least `from` others before it, and how many it had.
+    pub fn first_from(&self, from: u64) -> Option<(u64, T)>
+    where
+        T: Copy,
+    {
+        let cursor = self.entries.cursor_lower_bound(&Ticket::numbered(from))?;
+        let (ticket, value) = cursor.current();
+        Some((ticket.0.get() - 1, *value))
     }
 
     /// Takes out the oldest entry.

@@ -2,14 +2,13 @@
 
 //! A value that any context may borrow, even across a sleep, and that its owner can take back.
 
+use crate::class::with_class;
 use core::{
     cell::UnsafeCell,
     ops::Deref,
     ptr::NonNull, //
 };
 use kernel::{
-    new_condvar,
-    new_spinlock_irq,
     prelude::*,
     sync::{
         CondVar,
@@ -35,8 +34,8 @@ struct Books {
 ///
 /// # Invariants
 ///
-/// `value` is written only by the one task that set [`Phase::Filling`], before it returns its loan,
-/// or under the lock once the phase is [`Phase::Closed`] and there is no loan.
+/// `value` is written only by the one task that set `Filling`, before it returns its loan,
+/// or under the lock once the phase is `Closed` and there is no loan.
 #[pin_data]
 pub struct Lender<T> {
     #[pin]
@@ -66,8 +65,8 @@ impl<T> Lender<T> {
             loans: 0,
         };
         pin_init!(Self {
-            books <- new_spinlock_irq!(books, "Lender::books"),
-            all_returned <- new_condvar!("Lender::all_returned"),
+            books <- with_class!(c"Lender::books", SpinLockIrq::new(books)),
+            all_returned <- with_class!(c"Lender::all_returned", CondVar::new()),
             value: UnsafeCell::new(None),
         })
     }

@@ -12,6 +12,8 @@ pub mod memcg;
 pub mod net;
 pub mod netlink;
 pub mod notifier;
+pub mod proc;
+pub mod symbol;
 pub mod sysctl;
 pub mod workqueue;
 

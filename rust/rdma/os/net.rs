@@ -4,7 +4,10 @@
 //!
 //! C headers: `include/net/net_namespace.h`, `include/linux/netdevice.h`
 
-use crate::bindings;
+use crate::{
+    bindings,
+    diagnosis::Name, //
+};
 use core::{
     net::{
         IpAddr,
@@ -102,6 +105,22 @@ impl Net {
         NetKey(self.as_raw().addr())
     }
 
+    /// Returns the number that user space knows the namespace by.
+    ///
+    /// Context: any.
+    pub fn inode(&self) -> u32 {
+        // SAFETY: The namespace is valid.
+        unsafe { bindings::net_inode(self.as_raw()) }
+    }
+
+    /// Returns a number that no other namespace has, or ever will.
+    ///
+    /// Context: any.
+    pub fn cookie(&self) -> u64 {
+        // SAFETY: The namespace is valid.
+        unsafe { bindings::net_cookie(self.as_raw()) }
+    }
+
     /// Returns `net.ipv4.ip_local_port_range`.
     ///
     /// Context: any.
@@ -129,6 +148,14 @@ impl Net {
         // SAFETY: The lookup took a reference if it found a device.
         unsafe { NetDevice::adopt(device) }
     }
+}
+
+/// Returns whether the rate limit on the network stack's messages allows one more.
+///
+/// Context: any.
+pub fn may_log() -> bool {
+    // SAFETY: There are no requirements.
+    unsafe { bindings::net_ratelimit() != 0 }
 }
 
 /// A link-layer address.
@@ -204,6 +231,16 @@ impl NetDevice {
     pub fn index(&self) -> i32 {
         // SAFETY: The device is valid.
         unsafe { bindings::netdev_ifindex(self.as_raw()) }
+    }
+
+    /// Returns the interface's name.
+    ///
+    /// Context: any.
+    pub fn name(&self) -> Name<16> {
+        let mut name = Name::new(&[]);
+        // SAFETY: The device is valid, and the name is writable for its length.
+        unsafe { bindings::netdev_copy_name(self.as_raw(), name.0.as_mut_ptr(), name.0.len()) };
+        name
     }
 
     /// Returns the MTU.

@@ -8,11 +8,11 @@
 
 use super::{
     event::c_event,
-    handle::{
+    fields::{
         load,
         store, //
     },
-    Handle,
+    Handle, //
 };
 use crate::{
     event::{
@@ -161,9 +161,14 @@ impl HandlerLock<'_> {
         else {
             return 0;
         };
+        let mut raw = c_event(event);
+        // SAFETY: Both are valid.
+        unsafe { bindings::call_cm_event_handler(handle.as_private(), &raw) };
         // SAFETY: By the handle's invariant the handler may be called for as long as the mutex is
         // held, and `event` keeps alive what the C event points to.
-        let errno = unsafe { handler(handle.as_raw(), &mut c_event(event)) };
+        let errno = unsafe { handler(handle.as_raw(), &mut raw) };
+        // SAFETY: Both are valid.
+        unsafe { bindings::call_cm_event_done(handle.as_private(), &raw, errno) };
         // No id is destroyed over news of a group.
         if errno == 0 || matches!(event.detail, Detail::Group(..)) {
             return 0;

@@ -10,6 +10,7 @@
 use super::{
     consumer::Consumer,
     event,
+    trace::Point,
     Blueprint,
     Cookie,
     Handle,
@@ -47,6 +48,7 @@ use rdma::{
         rdma_ucm_ece,
         sockaddr, //
     },
+    diagnosis::Owner,
     os::net::Net,
     path::PathRec,
     proto::{
@@ -57,9 +59,9 @@ use rdma::{
         wire::{
             RejectReason,
             ServiceId, //
-        },
+        }, //
     },
-    sa::ServiceQuestion,
+    sa::ServiceQuestion, //
 };
 
 /// Runs `call` on the id behind a consumer's pointer, and returns an errno or zero.
@@ -79,7 +81,12 @@ unsafe fn create(
         space: PortSpace(space),
         qp_type: QpType(qp_type),
     };
-    let id = Manager::get().and_then(|manager| Id::create(&manager, net, blueprint, None));
+    let owner = match module.is_null() {
+        true => Owner::process(net),
+        // SAFETY: The contract above.
+        false => Owner::module(unsafe { CStr::from_char_ptr(module) }.to_bytes(), net),
+    };
+    let id = Manager::get().and_then(|manager| Id::create(&manager, net, blueprint, owner, None));
     id.map_or_else(Error::to_ptr, |id| {
         // SAFETY: The id is new, and a module destroys its ids before it goes.
         unsafe { id.handle.name(module) };
@@ -251,13 +258,19 @@ rdma::c_functions! {
         // SAFETY: The contract above.
         let attrs = unsafe { &mut *attrs };
         // SAFETY: The contract above.
-        unsafe { with_id(id, |id| id.create_qp(QpRecipe { pd, attrs })) }
+        let id = unsafe { Handle::id(id) };
+        let result = from_result(|| id.create_qp(QpRecipe { pd, attrs }).map(|()| 0));
+        // SAFETY: The contract above.
+        unsafe { bindings::call_cm_qp_create(id.handle.as_private(), pd, attrs, result) };
+        result
     }
 
     /// Context: may sleep.
     unsafe fn rdma_destroy_qp(id: *mut rdma_cm_id) {
         // SAFETY: The contract above.
-        unsafe { Handle::id(id) }.handle.lock_qp().destroy()
+        let id = unsafe { Handle::id(id) };
+        id.handle.trace(Point::QpDestroy);
+        id.handle.lock_qp().destroy();
     }
 
     /// Context: atomic.

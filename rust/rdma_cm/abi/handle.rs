@@ -3,6 +3,10 @@
 //! The `struct rdma_cm_id` that a consumer holds, within the structure that `ib_core` reads.
 
 use super::{
+    fields::{
+        load,
+        store, //
+    },
     tracking::Tracking,
     words,
     QpType, //
@@ -78,7 +82,7 @@ type PathStore = Opaque<[PathRec; 4]>;
 #[pin_data]
 pub(crate) struct Handle {
     #[pin]
-    raw: Opaque<rdma_id_private>,
+    pub(super) raw: Opaque<rdma_id_private>,
     net: ARef<Net>,
     pub(super) owner: Atomic<*const Id>,
     pub(super) is_listener: AtomicFlag,
@@ -94,24 +98,6 @@ pub(crate) struct Handle {
 unsafe impl Send for Handle {}
 // SAFETY: As above; no Rust reference to a field of the C structure is made once it is shared.
 unsafe impl Sync for Handle {}
-
-macro_rules! load {
-    ($handle:expr, $($field:ident).+) => {{
-        let raw = $handle.as_private();
-        // SAFETY: The structure is initialised by the invariant.
-        unsafe { (&raw const (*raw).$($field).+).read_volatile() }
-    }};
-}
-pub(super) use load;
-
-macro_rules! store {
-    ($handle:expr, $($field:ident).+, $value:expr) => {{
-        let (raw, value) = ($handle.as_private(), $value);
-        // SAFETY: The structure is valid by the invariant.
-        unsafe { (&raw mut (*raw).$($field).+).write_volatile(value) }
-    }};
-}
-pub(super) use store;
 
 impl Handle {
     /// Context: may sleep.
@@ -340,6 +326,20 @@ impl Handle {
         store!(self, id.device, ptr::null_mut());
         store!(self, id.port_num, 0);
         store!(self, id.route.addr.dev_addr.sgid_attr, ptr::null());
+    }
+
+    /// Returns the `cm-idn` of `rdma resource`, which is zero until the id has a device.
+    pub(crate) fn number(&self) -> u32 {
+        // SAFETY: The structure is valid.
+        unsafe { bindings::rdma_id_number(self.as_private()) }
+    }
+
+    pub(crate) fn qpn(&self) -> u32 {
+        load!(self, qp_num)
+    }
+
+    pub(crate) fn show_tos(&self, tos: u8) {
+        store!(self, tos, tos);
     }
 
     pub(crate) fn show_qpn(&self, qpn: u32) {

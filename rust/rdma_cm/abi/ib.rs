@@ -12,7 +12,8 @@ use super::{
         on_request, //
     },
     lower::as_context,
-    QpType,
+    trace::Point,
+    QpType, //
 };
 use crate::{
     event::Terms,
@@ -37,6 +38,10 @@ use rdma::{
         ib_cm_id, //
     },
     device::Device,
+    diagnosis::{
+        names,
+        WireInfo, //
+    },
     gid::GidEntry,
     path::PathRec,
     proto::{
@@ -46,14 +51,17 @@ use rdma::{
             Psn,
             RejectReason,
             ServiceId, //
-        },
-    },
+        }, //
+    }, //
 };
 
 /// A QP's retry counts have three bits.
 const MAX_QP_RETRIES: u8 = 7;
 
 rdma::optional_function!(ib_cm_set_timeout: unsafe extern "C" fn(*mut ib_cm_id, u8, u8) -> c_int);
+rdma::optional_function!(ib_cm_set_listing:
+    unsafe extern "C" fn(*mut ib_cm_id, bindings::ib_cm_listing) -> c_int);
+rdma::optional_function!(ib_cm_get_info: unsafe extern "C" fn(*mut ib_cm_id, *mut bindings::ib_cm_info));
 rdma::optional_function!(ib_send_cm_lap:
     unsafe extern "C" fn(*mut ib_cm_id, *mut bindings::sa_path_rec, *const c_void, u8) -> c_int);
 rdma::optional_function!(ib_send_cm_apr:
@@ -95,11 +103,8 @@ impl IbId {
         // SAFETY: The device is registered, and the context is the one that the handler expects.
         let raw =
             unsafe { bindings::ib_create_cm_id(device.as_raw(), Some(on_event), as_context(user)) };
-        Ok(Self {
-            raw: from_err_ptr(raw)?,
-            user: Some(user.clone()),
-            _device: device.into(),
-        })
+        // SAFETY: It is what `ib_cm` has just returned for these.
+        unsafe { Self::own(raw, device, Some(user)) }
     }
 
     pub(crate) fn listen(device: &Device, service_id: ServiceId) -> Result<Self> {
@@ -107,9 +112,22 @@ impl IbId {
         // SAFETY: The device is registered, and the handler needs no context.
         let raw =
             unsafe { bindings::ib_cm_insert_listen(device.as_raw(), Some(on_request), service_id) };
+        // SAFETY: It is what `ib_cm` has just returned for these.
+        unsafe { Self::own(raw, device, None) }
+    }
+
+    /// # Safety
+    ///
+    /// `raw` must be an error, or an id that upholds the invariant.
+    unsafe fn own(raw: *mut ib_cm_id, device: &Device, user: Option<&Arc<Id>>) -> Result<Self> {
+        let raw = from_err_ptr(raw)?;
+        if let Some(set_listing) = ib_cm_set_listing() {
+            // SAFETY: The id is valid. This choice cannot fail.
+            unsafe { set_listing(raw, bindings::IB_CM_UNLISTED) };
+        }
         Ok(Self {
-            raw: from_err_ptr(raw)?,
-            user: None,
+            raw,
+            user: user.cloned(),
             _device: device.into(),
         })
     }
@@ -179,6 +197,7 @@ impl IbId {
             private_data,
             private_data_len,
         };
+        self.trace(Point::SendReq);
         // SAFETY: The id is valid, and so is all that `param` points to.
         to_result(unsafe { bindings::ib_send_cm_req(self.raw, &mut param) })
     }
@@ -207,6 +226,7 @@ impl IbId {
             private_data,
             private_data_len,
         };
+        self.trace(Point::SendSidrReq);
         // SAFETY: The id is valid, and so is all that `param` points to.
         to_result(unsafe { bindings::ib_send_cm_sidr_req(self.raw, &mut param) })
     }
@@ -216,6 +236,31 @@ impl IbId {
 impl IbId {
     pub(super) fn as_raw(&self) -> *mut ib_cm_id {
         self.raw
+    }
+
+    fn trace(&self, point: Point) {
+        if let Some(user) = &self.user {
+            user.handle.trace(point);
+        }
+    }
+
+    fn state(&self) -> bindings::ib_cm_state {
+        // SAFETY: The id is valid.
+        let state = unsafe { &raw const (*self.raw).state };
+        // SAFETY: As above, and the field is only ever stored whole.
+        unsafe { state.read_volatile() }
+    }
+
+    pub(crate) fn state_name(&self) -> &'static CStr {
+        names::ib_state(self.state())
+    }
+
+    /// The C `ib_cm` does not say.
+    pub(crate) fn info(&self) -> Option<WireInfo> {
+        let (get, mut info) = (ib_cm_get_info()?, bindings::ib_cm_info::default());
+        // SAFETY: Both are valid.
+        unsafe { get(self.raw, &mut info) };
+        Some(WireInfo::from_raw(&info))
     }
 
     fn timeout(&self) -> Timeout {
@@ -235,6 +280,7 @@ impl IbId {
 
     /// Has a repeat of the message that is being handled answered with an MRA.
     pub(crate) fn ask_for_patience(&self) {
+        self.trace(Point::PrepareMra);
         // SAFETY: The id is valid. This fails if the message has been answered, which is as well.
         unsafe { bindings::ib_prepare_cm_mra(self.raw) };
     }
@@ -254,17 +300,20 @@ impl IbId {
             private_data,
             private_data_len,
         };
+        self.trace(Point::SendRep);
         // SAFETY: The id is valid, and so is the private data.
         to_result(unsafe { bindings::ib_send_cm_rep(self.raw, &mut param) })
     }
 
     pub(crate) fn confirm(&self) -> Result {
+        self.trace(Point::SendRtu);
         // SAFETY: The id is valid.
         to_result(unsafe { bindings::ib_send_cm_rtu(self.raw, ptr::null(), 0) })
     }
 
     pub(crate) fn reject(&self, reason: RejectReason, data: &[u8]) -> Result {
         let (reason, (data, len)) = (reason.0.into(), raw_bytes(data));
+        self.trace(Point::SendRej);
         // SAFETY: The id is valid, and so is the private data.
         to_result(unsafe {
             bindings::ib_send_cm_rej(self.raw, reason, ptr::null_mut(), 0, data, len)
@@ -290,15 +339,17 @@ impl IbId {
     ///
     /// An error means that an established connection has ended without its DREQ.
     pub(crate) fn disconnect(&self) -> Result {
-        // SAFETY: The id is valid.
-        let state = unsafe { &raw const (*self.raw).state };
-        // SAFETY: As above, and the field is only ever stored whole.
-        let was_established = unsafe { state.read_volatile() } == bindings::IB_CM_ESTABLISHED;
+        let was_established = self.state() == bindings::IB_CM_ESTABLISHED;
+        self.trace(Point::Disconnect);
         // SAFETY: The id is valid.
         let sent = to_result(unsafe { bindings::ib_send_cm_dreq(self.raw, ptr::null(), 0) });
-        if sent.is_err() {
-            // SAFETY: As above.
-            unsafe { bindings::ib_send_cm_drep(self.raw, ptr::null(), 0) };
+        if sent.is_ok() {
+            self.trace(Point::SentDreq);
+            return sent;
+        }
+        // SAFETY: As above.
+        if unsafe { bindings::ib_send_cm_drep(self.raw, ptr::null(), 0) } == 0 {
+            self.trace(Point::SentDrep);
         }
         if was_established {
             sent
@@ -330,6 +381,7 @@ impl IbId {
             private_data_len,
             ..Default::default()
         };
+        self.trace(Point::SendSidrRep);
         // SAFETY: The id is valid, and so is the private data.
         to_result(unsafe { bindings::ib_send_cm_sidr_rep(self.raw, &mut param) })
     }

@@ -48,6 +48,8 @@ use rdma::{
     },
 };
 
+rdma::optional_function!(iw_cm_state_name: unsafe extern "C" fn(*mut iw_cm_id) -> *const c_char);
+
 /// Dropping it destroys the id, and may sleep.
 ///
 /// # Invariants
@@ -174,6 +176,17 @@ impl IwId {
     /// Context: any.
     pub(super) fn as_raw(&self) -> *mut iw_cm_id {
         self.raw
+    }
+
+    /// The C `iw_cm` does not say.
+    ///
+    /// Context: any.
+    pub(crate) fn state_name(&self) -> Option<&'static CStr> {
+        let name_of = iw_cm_state_name()?;
+        // SAFETY: The id is valid.
+        let name = unsafe { name_of(self.raw) };
+        // SAFETY: It is a constant string, of a module that outlasts this one.
+        Some(unsafe { CStr::from_char_ptr(name) })
     }
 
     pub(crate) fn connect(&self, terms: &Terms<'_>) -> Result {

@@ -7,6 +7,8 @@ mod accessors;
 mod configfs;
 mod consumer;
 mod event;
+#[path = "../../macros/fields.rs"]
+mod fields;
 mod functions;
 mod handle;
 mod ib;
@@ -14,6 +16,7 @@ mod ib_events;
 mod iw;
 mod lower;
 mod qp;
+pub(crate) mod trace;
 mod tracking;
 mod words;
 
@@ -49,29 +52,7 @@ pub(crate) mod parameters {
     rdma::parameters!(rdma_cm: response_timeout, max_retries);
 }
 
-use crate::manager::Manager;
-use kernel::{
-    prelude::*,
-    sync::{
-        global_lock,
-        Arc, //
-    },
-};
-
-global_lock! {
-    /// The manager, for the C entry points that are given no id.
-    // SAFETY: `publish` runs before the client is registered or any export can be called.
-    pub(crate) unsafe(uninit) static MANAGER: Mutex<Option<Arc<Manager>>> = None;
-}
-
-/// Sets [`MANAGER`].
-///
-/// Context: may sleep; once, when the module loads.
-pub(crate) fn publish(manager: Arc<Manager>) {
-    // SAFETY: The module is initialised only once.
-    unsafe { MANAGER.init() };
-    *MANAGER.lock() = Some(manager);
-}
+use kernel::prelude::*;
 
 /// Context: may sleep.
 pub(crate) fn may_bind_privileged_port() -> bool {

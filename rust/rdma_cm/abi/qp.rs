@@ -3,11 +3,12 @@
 //! Queue pairs and their attributes: `include/rdma/ib_verbs.h`.
 
 use super::{
-    handle::{
+    fields::{
         load,
         store, //
     },
-    Handle, Lower,
+    Handle,
+    Lower, //
 };
 use crate::qp::QpState;
 use core::{

@@ -83,10 +83,11 @@ impl Handle {
             unsafe { id.handle.show_seat(&seat) };
             *tracking = Tracking::Listed {
                 _id: id.clone(),
-                _seat: seat,
+                _seat: seat.clone(),
             };
             // SAFETY: The entry is named, and the id and its device are held until `unlist`.
             unsafe { bindings::rdma_restrack_add(id.handle.entry()) };
+            id.handle.trace_attach(seat.hardware().device());
         }
     }
 

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """Sets up the devices, and runs the tests of the other files."""
 
-import os
 from contextlib import contextmanager, suppress
 
 from lib import ktap
@@ -27,8 +26,6 @@ def both_sides():
             raise
 
 
-if not os.environ.get("SOAK"):
-    del mapper.test_callers_are_bounded
 # The providers first, which keeps them out of the addresses that without_memory covers.
 sh(f"""modprobe -a siw iw_provider
     modprobe -a {USERS}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lib.iwarp import Call, Consumer, Event, Provider, errno_of, pack_address
 from lib.iwpm import NAME, NLMSG_DONE, Daemon, Op, attributes, iwpmd, u16, u32
-from lib.ktap import equal
+from lib.ktap import equal, soak_only
 from lib.system import PATIENCE, finish, loaded_cm, running, sh, wait_until
 
 from .common import (
@@ -95,6 +95,7 @@ def test_restarted_daemon_gets_every_mapping(consumer, provider):
         equal(total, [u32(0), u32(len(ports))])
 
 
+@soak_only
 def test_callers_are_bounded(consumer, provider):
     with serving(consumer, provider) as (daemon, listener, endpoint):
         template = attributes(u32(0), HERE, THERE, MAPPED_HERE, MAPPED_THERE, u16(0))

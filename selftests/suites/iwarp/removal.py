@@ -3,7 +3,7 @@
 
 from contextlib import ExitStack
 
-from lib import mpa
+from lib import ktap, mpa
 from lib.iwarp import Behaviour, Call, Event, Message, sysctl
 from lib.iwpm import Daemon, Op, u16, u32
 from lib.ktap import equal
@@ -53,6 +53,7 @@ def test_remove_devices_in_use(consumer, provider):
     equal(sh("ls /sys/class/infiniband"), "")
     equal(provider.run("qp_references"), 0)
     equal(sum(call.what == Call.REJECT for call in provider.pending()), 4)
+    sh("rdma link add siw0 type siw netdev siw")
 
 
 def test_unload_waits_for_the_provider(consumer, provider):
@@ -71,6 +72,7 @@ def test_unload_waits_for_the_provider(consumer, provider):
     sh(f"modprobe -a {USERS}")
 
 
+@ktap.soak_only
 def test_nothing_leaked(consumer, provider):
     with serving(consumer, provider) as (daemon, *_):
         daemon.send(Op.REMOTE_INFO, u32(0), HERE, THERE, MAPPED_HERE, MAPPED_THERE, u16(0))

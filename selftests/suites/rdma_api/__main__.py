@@ -17,11 +17,11 @@ def fixture():
         yield (probe,)
 
 
+@ktap.soak_only
 def test_nothing_leaked(_):
     ktap.equal(leaks(), "")
 
 
 network.set_up(modules="rdma_probe", devices=(A, B, W))
-A.pin_neighbour(B.ip, B.mac)
-B.pin_neighbour(A.ip, A.mac)
+network.pin_neighbours()
 ktap.main(vars(establish) | vars(lifetimes) | vars(qps) | vars(robustness) | globals(), fixture)

@@ -16,6 +16,11 @@ need_linux() {
 	cached "$LINUX" "Debian's Linux $SERIES: image, modules and source (about 1 min)" fetch_linux
 }
 
+# The version of the Debian packages in LINUX.
+linux_version() {
+	sed -n 's/.* Debian \(.*\)"/\1/p' "$CACHE/$LINUX"/debian/usr/src/linux-headers-*/include/generated/package.h
+}
+
 make_kernel() {
 	sandbox env -C "/cache/$1" "/src/$LIB/build-$FLAVOUR-kernel" "/cache/$LINUX"
 }

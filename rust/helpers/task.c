@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include <linux/pid_namespace.h>
+#include <linux/sched.h>
+
+void rust_rdma_helper_current_process_name(char *name, size_t size)
+{
+	strscpy_pad(name, current->group_leader->comm, min_t(size_t, size, TASK_COMM_LEN));
+}
+
+bool rust_rdma_helper_current_is_in_init_pid_ns(void)
+{
+	return task_is_in_init_pid_ns(current);
+}
+
+void rust_rdma_helper_describe_code(char *text, size_t size, const void *code)
+{
+	snprintf(text, size, "%ps", code);
+}

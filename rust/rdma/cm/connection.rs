@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The three handles of a connection.
+
+use super::{
+    data::PrivateData,
+    endpoint::Endpoint,
+    id::{
+        CmId,
+        Wire, //
+    },
+    scope::Member,
+    ConnectionEvent,
+    Scope, //
+};
+use crate::{
+    bindings,
+    os::net::Net,
+    path::PathRec, //
+};
+use core::ops::Deref;
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use rdma_proto::{
+    cma::Address,
+    ib::Path,
+    wire::ServiceId, //
+};
+
+/// Takes the events of one connection.
+pub trait ConnectionHandler: Sized + Send + 'static {
+    /// Handles one event. It may drop or close any connection, its own included.
+    ///
+    /// Context: may sleep.
+    fn event(&mut self, link: &Link<Self>, event: ConnectionEvent<'_>);
+}
+
+/// How a connection is set up. Start from the default, and change fields.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Options {
+    /// How many messages can be under way in each direction; 16 by default.
+    ///
+    /// A peer that sends more before they are handled has to wait, or on iWARP breaks the connection.
+    pub depth: u16,
+    /// The size of the longest message, in bytes; 4,096 by default. A longer one from the peer breaks
+    /// the connection.
+    pub message_size: u32,
+    /// The address to connect from. By default the routing table chooses.
+    pub source: Option<Address>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            depth: 16,
+            message_size: 4096,
+            source: None,
+        }
+    }
+}
+
+/// Owns a connection. Dropping it is [`Link::close`].
+#[must_use = "dropping a connection closes it; see `detach`"]
+pub struct Connection<H: ConnectionHandler> {
+    link: Link<H>,
+    detached: bool,
+}
+
+impl<H: ConnectionHandler> Connection<H> {
+    pub(super) fn own(endpoint: Arc<Endpoint<H>>) -> Self {
+        Self {
+            link: Link(endpoint),
+            detached: false,
+        }
+    }
+
+    /// Starts to connect to `peer` in `net`, with `data` for its listener. There is room for 56 bytes
+    /// on every transport. For an [`Address::Ib`], start it with two zeros, or the listener may take
+    /// it for an IP header.
+    ///
+    /// Unless this fails, `handler` gets [`ConnectionEvent::Established`] or
+    /// [`ConnectionEvent::Closed`] first.
+    ///
+    /// Context: may sleep.
+    pub fn connect(
+        scope: &Scope,
+        net: &Net,
+        peer: impl Into<Address>,
+        options: &Options,
+        data: &[u8],
+        handler: H,
+    ) -> Result<Self> {
+        u8::try_from(data.len())?;
+        let handler = KBox::new(handler, GFP_KERNEL)?;
+        let this = Self::own(Endpoint::new(&scope.0)?);
+        let endpoint = &this.link.0;
+        let make = || CmId::new(net, scope.0.owner, endpoint.clone()).map(Wire::new);
+        endpoint.wire.fill(make)?;
+        {
+            let wire = endpoint.wire.borrow().ok_or(ECONNABORTED)?;
+            let mut inner = endpoint.inner.lock();
+            (inner.handler, inner.options) = (Some(handler), *options);
+            inner.data = PrivateData::new(data);
+            drop(inner);
+            wire.id
+                .resolve_address(options.source.as_ref(), &peer.into())?;
+        }
+        Ok(this)
+    }
+
+    /// Lets the connection go on until it ends, is closed through a [`Link`], or its scope is dropped.
+    ///
+    /// Context: any.
+    pub fn detach(mut self) {
+        self.detached = true;
+    }
+}
+
+impl<H: ConnectionHandler> Deref for Connection<H> {
+    type Target = Link<H>;
+
+    fn deref(&self) -> &Link<H> {
+        &self.link
+    }
+}
+
+impl<H: ConnectionHandler> Drop for Connection<H> {
+    fn drop(&mut self) {
+        if !self.detached {
+            self.close();
+        }
+    }
+}
+
+/// Uses a connection without owning it. It may be cloned and dropped in any context.
+///
+/// Once the connection is over, its calls fail with `ENOTCONN`.
+pub struct Link<H: ConnectionHandler>(pub(super) Arc<Endpoint<H>>);
+
+impl<H: ConnectionHandler> Clone for Link<H> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<H: ConnectionHandler> Link<H> {
+    fn with_wire<R>(&self, call: impl FnOnce(&Wire<Endpoint<H>>) -> Result<R>) -> Result<R> {
+        let established = self.0.inner.lock().established;
+        let wire = self.0.wire.borrow().filter(|_| established);
+        call(&*wire.ok_or(ENOTCONN)?)
+    }
+
+    /// Sends a copy of `message`. [`ConnectionEvent::Sent`] follows, unless the connection ends first.
+    ///
+    /// It fails with `ENOTCONN` before [`ConnectionEvent::Established`], with `EMSGSIZE`, and with
+    /// `EAGAIN` while [`Options::depth`] messages are under way.
+    ///
+    /// Context: atomic.
+    pub fn send(&self, message: &[u8]) -> Result {
+        self.with_wire(|wire| wire.queues().ok_or(ENOTCONN)?.send(message))
+    }
+
+    /// Ends an established connection. [`ConnectionEvent::Closed`] follows once the peer has answered.
+    /// Messages that have not had their [`ConnectionEvent::Sent`] may be lost.
+    ///
+    /// Context: may sleep.
+    pub fn disconnect(&self) -> Result {
+        self.with_wire(|wire| wire.id.disconnect())
+    }
+
+    /// Returns the path that an established connection began on. On iWARP that gives `EOPNOTSUPP`.
+    ///
+    /// Context: any.
+    pub fn first_path(&self) -> Result<Path> {
+        self.with_wire(|wire| wire.path().map(|rec| rec.path()).ok_or(EOPNOTSUPP))
+    }
+
+    /// Proposes a path for an established InfiniBand connection to migrate to, should its own fail.
+    /// [`ConnectionEvent::PathLoaded`] follows, and from then on also when the peer loads one.
+    ///
+    /// A module that calls this needs the Rust `rdma_cm`. For the errors, see `rdma_set_alt_path`.
+    ///
+    /// Context: may sleep.
+    pub fn set_alternate_path(&self, path: &Path) -> Result {
+        let rec = PathRec::new(path, ServiceId(0), [0; 6]);
+        self.with_wire(|wire| wire.id.set_alternate_path(rec))
+    }
+
+    /// Ends the connection in any state, with no further event. The peer is told.
+    ///
+    /// This does not wait. The handler finishes a call that is under way, and is then dropped.
+    ///
+    /// Context: any.
+    pub fn close(&self) {
+        self.0.clone().close();
+    }
+
+    /// Returns a handle for interrupt handlers.
+    ///
+    /// Context: any.
+    pub fn notifier(&self) -> Notifier<H> {
+        Notifier(self.0.clone())
+    }
+}
+
+/// What may be done to a connection in hard irq. That includes cloning and dropping this handle.
+pub struct Notifier<H: ConnectionHandler>(Arc<Endpoint<H>>);
+
+impl<H: ConnectionHandler> Clone for Notifier<H> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<H: ConnectionHandler> Notifier<H> {
+    /// Establishes an accepted connection whose peer has shown that it is ready, by sending.
+    ///
+    /// After success the handler has had [`ConnectionEvent::Established`] or will, exactly once,
+    /// unless the connection is closed or its device removed first. `EINVAL` means that it has ended,
+    /// or that this is the end that connects and is not established yet.
+    ///
+    /// Context: any. Nothing is allocated.
+    pub fn establish(&self) -> Result {
+        match self.0.notify(bindings::IB_EVENT_COMM_EST) {
+            Err(EISCONN) => Ok(()),
+            result => result,
+        }
+    }
+}

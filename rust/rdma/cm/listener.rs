@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Listening. As with a connection, only its work calls the handler or takes it apart.
+
+use super::{
+    id::{
+        CmId,
+        NewId,
+        News,
+        User, //
+    },
+    scope::{
+        Home,
+        Member, //
+    },
+    ConnectionHandler,
+    Ending,
+    ListenerEvent,
+    Request,
+    Scope, //
+};
+use crate::{
+    class::with_class,
+    os::{
+        fifo::{
+            Fifo,
+            Room,
+            Ticket, //
+        },
+        lender::Lender,
+        net::Net, //
+    }, //
+};
+use core::mem;
+use kernel::{
+    prelude::*,
+    sync::{
+        Arc,
+        SpinLockIrq, //
+    },
+    workqueue::{
+        impl_has_work,
+        Work,
+        WorkItem, //
+    }, //
+};
+use rdma_proto::cma::Address;
+
+/// Takes the events of one listener.
+pub trait ListenerHandler: Sized + Send + 'static {
+    /// The handler of the connections that it accepts.
+    type Connection: ConnectionHandler;
+
+    /// Handles one event. It may drop its own listener.
+    ///
+    /// Context: may sleep.
+    fn event(&mut self, event: ListenerEvent<Self::Connection>);
+}
+
+/// Owns a listener.
+///
+/// Dropping it, in any context, rejects the requests that the handler has not seen, and leaves the
+/// others alone. That does not wait, so the port is free only a moment later.
+#[must_use = "dropping a listener closes it"]
+pub struct Listener<H: ListenerHandler>(Arc<Post<H>>);
+
+impl<H: ListenerHandler> Listener<H> {
+    /// Listens at `local` in `net`.
+    ///
+    /// At most `backlog` requests wait for the handler. Further peers send theirs again, or on iWARP
+    /// are refused.
+    ///
+    /// Context: may sleep.
+    pub fn new(
+        scope: &Scope,
+        net: &Net,
+        local: impl Into<Address>,
+        backlog: u16,
+        handler: H,
+    ) -> Result<Self> {
+        if backlog == 0 {
+            return Err(EINVAL);
+        }
+        let inner = Inner {
+            handler: Some(KBox::new(handler, GFP_KERNEL)?),
+            requests: Fifo::default(),
+            address_changed: false,
+            device_removed: false,
+            closed: false,
+            ticket: None,
+        };
+        let post = pin_init!(Post {
+            home: scope.0.clone(),
+            backlog: backlog.into(),
+            id <- Lender::new(),
+            inner <- with_class!(c"cm::listener", SpinLockIrq::new(inner)),
+            work <- with_class!(c"cm::listener_work", Work::new()),
+        });
+        let post = Arc::pin_init(post, GFP_KERNEL)?;
+        scope.0.join(post.clone(), |ticket| {
+            post.inner.lock().ticket = Some(ticket)
+        })?;
+        let this = Self(post.clone());
+        post.id.fill(|| {
+            let id = CmId::new(net, scope.0.owner, post.clone())?;
+            id.listen(&local.into(), backlog).map(|()| id)
+        })?;
+        Ok(this)
+    }
+}
+
+impl<H: ListenerHandler> Drop for Listener<H> {
+    fn drop(&mut self) {
+        self.0.clone().close();
+    }
+}
+
+struct Inner<H: ListenerHandler> {
+    /// Missing while the work has it.
+    handler: Option<KBox<H>>,
+    requests: Fifo<Request<H::Connection>>,
+    address_changed: bool,
+    device_removed: bool,
+    closed: bool,
+    ticket: Option<Ticket>,
+}
+
+#[pin_data]
+struct Post<H: ListenerHandler> {
+    home: Arc<Home>,
+    backlog: usize,
+    #[pin]
+    id: Lender<CmId<Self>>,
+    #[pin]
+    inner: SpinLockIrq<Inner<H>>,
+    #[pin]
+    work: Work<Self>,
+}
+
+impl_has_work! {
+    impl{H: ListenerHandler} HasWork<Self> for Post<H> { self.work }
+}
+
+impl<H: ListenerHandler> Post<H> {
+    /// Context: any.
+    fn note(self: &Arc<Self>, change: impl FnOnce(&mut Inner<H>)) {
+        change(&mut self.inner.lock());
+        self.home.wake(self);
+    }
+
+    fn take_apart(&self) {
+        let Some(ticket) = self.inner.lock().ticket.take() else {
+            return;
+        };
+        drop(self.id.close());
+        let mut inner = self.inner.lock();
+        let (requests, handler) = (mem::take(&mut inner.requests), inner.handler.take());
+        let wanted = !inner.closed;
+        drop(inner);
+        drop(requests);
+        if let Some(mut handler) = handler.filter(|_| wanted) {
+            handler.event(ListenerEvent::DeviceRemoved);
+        }
+        self.home.leave(ticket);
+    }
+}
+
+impl<H: ListenerHandler> WorkItem for Post<H> {
+    type Pointer = Arc<Self>;
+
+    /// Delivers one event, so that a busy listener takes turns with the connections.
+    fn run(this: Arc<Self>) {
+        let mut inner = this.inner.lock();
+        if inner.closed || inner.device_removed {
+            drop(inner);
+            return this.take_apart();
+        }
+        let event = match mem::take(&mut inner.address_changed) {
+            true => Some(ListenerEvent::AddressChanged),
+            false => inner.requests.pop().map(ListenerEvent::Request),
+        };
+        let handler = inner.handler.take_if(|_| event.is_some());
+        drop(inner);
+        if let Some((mut handler, event)) = handler.zip(event) {
+            handler.event(event);
+            this.note(|inner| inner.handler = Some(handler));
+        }
+    }
+}
+
+impl<H: ListenerHandler> Member for Post<H> {
+    fn close(self: Arc<Self>) {
+        self.note(|inner| inner.closed = true);
+    }
+}
+
+impl<H: ListenerHandler> User for Post<H> {
+    fn hear(self: &Arc<Self>, news: News<'_>) {
+        match news {
+            News::AddressChanged => self.note(|it| it.address_changed = true),
+            News::Ended(Ending::DeviceRemoved) => self.note(|it| it.device_removed = true),
+            _ => (),
+        }
+    }
+
+    fn take_request(self: &Arc<Self>, id: &mut NewId, data: &[u8]) -> Result {
+        if self.inner.lock().requests.len() >= self.backlog {
+            return Err(ENOMEM);
+        }
+        let room = Room::new(GFP_KERNEL)?;
+        let request = Request::new(&self.home, id, data)?;
+        self.note(|inner| _ = inner.requests.push(room, request));
+        Ok(())
+    }
+}

@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Connections for upper-layer protocols, in safe Rust.
+//!
+//! A module makes a [`Scope`], and in it a [`Listener`] or a [`Connection`]. Each has a handler,
+//! which gets its events one at a time in the scope's work queue, and may sleep. A connection comes
+//! with its protection domain, completion queue, QP and buffers, and carries messages.
+//!
+//! Dropping a listener, a connection or a [`Request`] cleans it up, in any context and also from
+//! within a handler. Dropping the scope waits until all of that is done.
+//!
+//! `samples/rust_echo_server.rs` and `samples/rust_echo_client.rs` are whole programs.
+//!
+//! C header: `include/rdma/rdma_cm.h`
+
+// All that calls `rdma_cm` is generic, and so becomes part of the user's module. This library must
+// not import from a module that imports from it.
+
+mod connection;
+mod data;
+mod endpoint;
+mod event;
+mod id;
+mod listener;
+mod request;
+mod scope;
+
+pub use crate::os::net::Net;
+pub use connection::{
+    Connection,
+    ConnectionHandler,
+    Link,
+    Notifier,
+    Options, //
+};
+pub use event::{
+    ConnectionEvent,
+    Ending,
+    ListenerEvent, //
+};
+pub use listener::{
+    Listener,
+    ListenerHandler, //
+};
+pub use rdma_proto::{
+    cma::{
+        Address,
+        IbAddress, //
+    },
+    ib::Path, //
+};
+pub use request::Request;
+pub use scope::Scope;

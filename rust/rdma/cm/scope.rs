@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What keeps a module's listeners and connections from outlasting it.
+
+use crate::os::{
+    fifo::{
+        Fifo,
+        Room,
+        Ticket, //
+    },
+    lender::Lender,
+    workqueue::WorkQueue, //
+};
+use kernel::{
+    new_condvar,
+    new_mutex,
+    prelude::*,
+    sync::{
+        Arc,
+        CondVar,
+        Mutex, //
+    },
+    workqueue::{
+        HasWork,
+        WorkItem, //
+    }, //
+};
+
+/// The kernel's default.
+const UNLIMITED: u16 = 0;
+
+/// The home of some listeners and connections, with the work queue that their handlers run in.
+///
+/// Dropping it closes them all, and waits until their handlers have been dropped. That may sleep, and
+/// would never end if one of those handlers did it.
+pub struct Scope(pub(super) Arc<Home>);
+
+impl Scope {
+    /// Creates a scope. `owner` is the name that `rdma-cm` and `rdma resource` show.
+    ///
+    /// Context: may sleep.
+    pub fn new(owner: &'static CStr) -> Result<Self> {
+        let home = pin_init!(Home {
+            owner,
+            queue <- Lender::new(),
+            members <- new_mutex!(Members::default(), "Scope::members"),
+            member_left <- new_condvar!("Scope::member_left"),
+        });
+        let home = Arc::pin_init(home, GFP_KERNEL)?;
+        home.queue.fill(|| WorkQueue::per_cpu(owner, UNLIMITED))?;
+        Ok(Self(home))
+    }
+}
+
+impl Drop for Scope {
+    fn drop(&mut self) {
+        let mut members = self.0.members.lock();
+        members.closed = true;
+        members.all.iter().for_each(|member| member.clone().close());
+        while !members.all.is_empty() {
+            self.0.member_left.wait(&mut members);
+        }
+        drop(members);
+        drop(self.0.queue.close());
+    }
+}
+
+/// A listener or a connection.
+pub(super) trait Member: Send + Sync {
+    /// Has its work release everything, and then [`Home::leave`].
+    ///
+    /// Context: any.
+    fn close(self: Arc<Self>);
+}
+
+#[derive(Default)]
+struct Members {
+    all: Fifo<Arc<dyn Member>>,
+    closed: bool,
+}
+
+/// The part of a scope that its members hold. The last of them may drop it in any context.
+#[pin_data]
+pub(super) struct Home {
+    pub(super) owner: &'static CStr,
+    #[pin]
+    queue: Lender<WorkQueue>,
+    #[pin]
+    members: Mutex<Members>,
+    #[pin]
+    member_left: CondVar,
+}
+
+impl Home {
+    /// Enters `member`, unless the scope is being dropped. `keep` runs before the scope can close it.
+    ///
+    /// Context: may sleep.
+    pub(super) fn join(&self, member: Arc<dyn Member>, keep: impl FnOnce(Ticket)) -> Result {
+        let room = Room::new(GFP_KERNEL)?;
+        let mut members = self.members.lock();
+        if members.closed {
+            return Err(ECONNABORTED);
+        }
+        keep(members.all.push(room, member));
+        Ok(())
+    }
+
+    /// Context: may sleep.
+    pub(super) fn leave(&self, ticket: Ticket) {
+        self.members.lock().all.remove(ticket);
+        self.member_left.notify_all();
+    }
+
+    /// Has a member's work run. No two runs of one member overlap.
+    ///
+    /// Context: any.
+    pub(super) fn wake<T>(&self, member: &Arc<T>)
+    where
+        T: WorkItem<Pointer = Arc<T>> + HasWork<T> + Send + Sync + 'static,
+    {
+        if let Some(queue) = self.queue.borrow() {
+            queue.enqueue(member);
+        }
+    }
+}

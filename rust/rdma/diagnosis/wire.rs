@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What `ib_cm` knows of a connection, for its own listing and for that of `rdma_cm`. Context: any.
+//!
+//! C header: `include/rdma/ib_cm_ext.h`
+
+use super::{
+    Host,
+    Row, //
+};
+use crate::{
+    bindings,
+    gid, //
+};
+use kernel::prelude::*;
+use rdma_proto::ib::PeerAddress;
+
+/// The ends of a path.
+#[derive(Clone, Copy)]
+pub struct PathInfo {
+    /// The number of the local port.
+    pub port: u32,
+    /// The far end.
+    pub peer: PeerAddress,
+}
+
+impl PathInfo {
+    fn from_raw(raw: bindings::ib_cm_path_info) -> Option<Self> {
+        let peer = PeerAddress {
+            lid: raw.dlid,
+            gid: gid::from_raw(raw.dgid),
+        };
+        raw.exists.then_some(Self {
+            port: raw.port,
+            peer,
+        })
+    }
+
+    fn to_raw(self) -> bindings::ib_cm_path_info {
+        bindings::ib_cm_path_info {
+            dgid: gid::to_raw(self.peer.gid),
+            dlid: self.peer.lid,
+            port: self.port,
+            exists: true,
+        }
+    }
+}
+
+/// A `struct ib_cm_info`.
+#[derive(Clone, Copy)]
+pub struct WireInfo {
+    /// The path in use.
+    pub primary: Option<PathInfo>,
+    /// The one to migrate to.
+    pub alternate: Option<PathInfo>,
+    /// The peer's QP, or zero.
+    pub remote_qpn: u32,
+    /// How many of the id's messages were repeats.
+    pub resends: u32,
+    /// How often its latest message has been sent.
+    pub tries: u32,
+}
+
+impl WireInfo {
+    /// Reads the C structure.
+    pub fn from_raw(raw: &bindings::ib_cm_info) -> Self {
+        Self {
+            primary: PathInfo::from_raw(raw.primary),
+            alternate: PathInfo::from_raw(raw.alternate),
+            remote_qpn: raw.remote_qpn,
+            resends: raw.resends,
+            tries: raw.tries,
+        }
+    }
+
+    /// Returns the C structure.
+    pub fn to_raw(&self) -> bindings::ib_cm_info {
+        bindings::ib_cm_info {
+            primary: self.primary.map(PathInfo::to_raw).unwrap_or_default(),
+            alternate: self.alternate.map(PathInfo::to_raw).unwrap_or_default(),
+            remote_qpn: self.remote_qpn,
+            resends: self.resends,
+            tries: self.tries,
+        }
+    }
+
+    /// Adds it to a listing.
+    pub fn show(&self, row: &Row<'_>) {
+        row.number("resends", self.resends);
+        if self.remote_qpn != 0 {
+            row.number("remote_qpn", self.remote_qpn);
+        }
+        for (key, path) in [("path", self.primary), ("alternate_path", self.alternate)] {
+            if let Some(PathInfo { port, peer }) = path {
+                row.text(key, fmt!("port {} to {}", port, Host::from(peer)));
+            }
+        }
+    }
+}

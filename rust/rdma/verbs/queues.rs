@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A reliable QP with its domain, its completion queue and its buffers.
+
+use super::{
+    buffer::Buffer,
+    cq::CompletionQueue,
+    pd::ProtectionDomain,
+    Observer,
+    QpEvent, //
+};
+use crate::{
+    bindings,
+    class::with_class,
+    device::Device, //
+};
+use kernel::{
+    alloc::flags::__GFP_NOWARN,
+    error::to_result,
+    prelude::*,
+    sync::{
+        Arc,
+        ArcBorrow,
+        SpinLockIrq, //
+    }, //
+};
+
+/// The end of a work request.
+pub(crate) enum Completion<'a> {
+    Sent,
+    Received(&'a [u8]),
+    /// The QP is in the error state, for some other reason.
+    Flushed,
+    Failed,
+}
+
+/// Dropping it may sleep.
+///
+/// # Invariants
+///
+/// - `qp` is valid for every call, and is destroyed before this is dropped.
+/// - A work request's id is the index of its buffer. The first `depth` are for receives.
+/// - A buffer has one user at a time: `idle`, the adapter, or the task that took it from either.
+pub(crate) struct Queues<T: Observer> {
+    qp: *mut bindings::ib_qp,
+    depth: usize,
+    /// The buffers that a send may take.
+    idle: Pin<KBox<SpinLockIrq<KVec<usize>>>>,
+    buffers: KVec<Buffer>,
+    cq: CompletionQueue<T>,
+    pd: ProtectionDomain,
+}
+
+// SAFETY: Any thread may use and destroy these objects.
+unsafe impl<T: Observer> Send for Queues<T> {}
+
+// SAFETY: Drivers lock their queues, and for the buffers there is the invariant.
+unsafe impl<T: Observer> Sync for Queues<T> {}
+
+impl<T: Observer> Queues<T> {
+    /// Makes room for `depth` messages of `size` bytes each way. Nothing is posted yet.
+    ///
+    /// Context: may sleep.
+    ///
+    /// # Safety
+    ///
+    /// `create_qp` must return a new QP made of its arguments. The caller must destroy that after the
+    /// last call of a method, and before it drops the result.
+    pub(crate) unsafe fn new(
+        device: &Device,
+        owner: &'static CStr,
+        (depth, size): (u16, u32),
+        observer: Arc<T>,
+        create_qp: impl FnOnce(
+            *mut bindings::ib_pd,
+            &mut bindings::ib_qp_init_attr,
+        ) -> Result<*mut bindings::ib_qp>,
+    ) -> Result<Self> {
+        if depth == 0 || size == 0 {
+            return Err(EINVAL);
+        }
+        let pd = ProtectionDomain::new(device, owner)?;
+        let cq = CompletionQueue::new(device, owner, 2 * u32::from(depth), observer)?;
+        let mut attrs = bindings::ib_qp_init_attr {
+            event_handler: Some(on_event::<T>),
+            qp_context: Arc::as_ptr(cq.observer()).cast_mut().cast(),
+            send_cq: cq.as_raw(),
+            recv_cq: cq.as_raw(),
+            cap: bindings::ib_qp_cap {
+                max_send_wr: depth.into(),
+                max_recv_wr: depth.into(),
+                max_send_sge: 1,
+                max_recv_sge: 1,
+                ..Default::default()
+            },
+            sq_sig_type: bindings::IB_SIGNAL_ALL_WR,
+            qp_type: bindings::IB_QPT_RC,
+            ..Default::default()
+        };
+        let (depth, mut buffers, mut idle) = (usize::from(depth), KVec::new(), KVec::new());
+        buffers.reserve(2 * depth, GFP_KERNEL | __GFP_NOWARN)?;
+        for _ in 0..depth {
+            buffers.push(
+                Buffer::new(device, size, bindings::DMA_FROM_DEVICE)?,
+                GFP_KERNEL,
+            )?;
+        }
+        for index in depth..2 * depth {
+            buffers.push(
+                Buffer::new(device, size, bindings::DMA_TO_DEVICE)?,
+                GFP_KERNEL,
+            )?;
+            idle.push(index, GFP_KERNEL)?;
+        }
+        Ok(Self {
+            idle: KBox::pin_init(
+                with_class!(c"Queues::idle", SpinLockIrq::new(idle)),
+                GFP_KERNEL,
+            )?,
+            // Last, since it cannot be undone here.
+            qp: create_qp(pd.as_raw(), &mut attrs)?,
+            depth,
+            buffers,
+            cq,
+            pd,
+        })
+    }
+
+    /// Posts every receive.
+    ///
+    /// Context: atomic.
+    ///
+    /// # Safety
+    ///
+    /// It may be called only once.
+    pub(crate) unsafe fn start(&self) -> Result {
+        (0..self.depth).try_for_each(|index| self.post_receive(index))
+    }
+
+    /// The caller must have the buffer.
+    fn post_receive(&self, index: usize) -> Result {
+        let mut span = self.buffers[index].offer(usize::MAX, self.pd.local_key());
+        let mut request = bindings::ib_recv_wr {
+            sg_list: &mut span,
+            num_sge: 1,
+            ..Default::default()
+        };
+        request.__bindgen_anon_1.wr_id = index as u64;
+        // SAFETY: The QP is valid, and the buffer outlasts it.
+        to_result(unsafe { bindings::ib_post_recv(self.qp, &request) })
+    }
+
+    /// Sends a copy of `message`.
+    ///
+    /// Context: atomic.
+    pub(crate) fn send(&self, message: &[u8]) -> Result {
+        if message.len() > self.buffers[0].size() {
+            return Err(EMSGSIZE);
+        }
+        let index = self.idle.lock().pop().ok_or(EAGAIN)?;
+        let buffer = &self.buffers[index];
+        // SAFETY: This task has taken the buffer from `idle`.
+        unsafe { buffer.write(message) };
+        let mut span = buffer.offer(message.len(), self.pd.local_key());
+        let mut request = bindings::ib_send_wr {
+            sg_list: &mut span,
+            // To some adapters a span of no bytes means 2 GiB.
+            num_sge: (!message.is_empty()).into(),
+            opcode: bindings::IB_WR_SEND,
+            // Not every driver heeds the QP's own setting.
+            send_flags: bindings::IB_SEND_SIGNALED as c_int,
+            ..Default::default()
+        };
+        request.__bindgen_anon_1.wr_id = index as u64;
+        // SAFETY: The QP is valid, and the buffer outlasts it.
+        let posted = to_result(unsafe { bindings::ib_post_send(self.qp, &request) });
+        posted.inspect_err(|_| self.put_back(index))
+    }
+
+    fn put_back(&self, index: usize) {
+        let _has_room = self.idle.lock().push_within_capacity(index);
+    }
+
+    /// Gives `take` the oldest completion. After `false`, the observer hears of the next.
+    ///
+    /// Context: atomic, or as `take` needs.
+    pub(crate) fn poll(&self, mut take: impl FnMut(Completion<'_>)) -> bool {
+        let Some(completion) = self.cq.poll() else {
+            return false;
+        };
+        // SAFETY: Both members are plain numbers.
+        let index = unsafe { completion.__bindgen_anon_1.wr_id } as usize;
+        match (completion.status, self.buffers.get(index)) {
+            (bindings::IB_WC_SUCCESS, Some(buffer)) if index < self.depth => {
+                // SAFETY: This task has taken the buffer from the adapter.
+                take(Completion::Received(unsafe {
+                    buffer.read(completion.byte_len as usize)
+                }));
+                match self.post_receive(index) {
+                    // That is how siw says that the connection is closing.
+                    Ok(()) | Err(ENOTCONN) => (),
+                    Err(_) => take(Completion::Failed),
+                }
+            }
+            (bindings::IB_WC_SUCCESS, Some(_)) => {
+                self.put_back(index);
+                take(Completion::Sent);
+            }
+            (bindings::IB_WC_WR_FLUSH_ERR, _) => take(Completion::Flushed),
+            _ => take(Completion::Failed),
+        }
+        true
+    }
+}
+
+/// # Safety
+///
+/// Only for a driver to call, for the QP of a [`Queues<T>`].
+unsafe extern "C" fn on_event<T: Observer>(event: *mut bindings::ib_event, context: *mut c_void) {
+    // SAFETY: The event is valid for the call.
+    let event = match unsafe { (*event).event } {
+        bindings::IB_EVENT_COMM_EST => QpEvent::FirstPacket,
+        bindings::IB_EVENT_PATH_MIG => QpEvent::Migrated,
+        bindings::IB_EVENT_QP_FATAL
+        | bindings::IB_EVENT_QP_REQ_ERR
+        | bindings::IB_EVENT_QP_ACCESS_ERR => QpEvent::Broken,
+        _ => return,
+    };
+    // SAFETY: The completion queue holds the observer, and outlasts the QP.
+    Arc::from(unsafe { ArcBorrow::<T>::from_raw(context.cast()) }).qp_event(event);
+}

@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The life of the package on a machine that has only Debian's kernel. The tests build on each other."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from lib import ktap, network, storage, tool
+from lib.echo import Samples
+from lib.ktap import equal
+from lib.network import A, B
+from lib.system import MANAGERS, SOAK, loaded_managers, sh
+
+RELEASE = os.uname().release
+INITRD = f"/boot/initrd.img-{RELEASE}"
+# apt takes long to start under emulation.
+INSTALL, REMOVE = ("apt-get -y install", "apt-get -y remove") if SOAK else ("dpkg -i", "dpkg -r")
+# As Documentation/installing.rst has it.
+SWITCH = """for module in ib_iser ib_isert rdma_ucm ib_ucm rdma_cm iw_cm ib_cm rust_rdma; do
+        [ ! -e /sys/module/$module ] || rmmod $module
+    done
+    modprobe rdma_ucm"""
+
+
+def log_in(stack):
+    with storage.iser_disk() as disk:
+        equal(loaded_managers(), dict.fromkeys(MANAGERS, stack))
+        storage.write_and_read_back(disk, 1 << 20)
+        if stack == "rust":
+            tool.row("connections", state="ESTABLISHED", module="ib_iser", remote=f"{A.ip}:3260")
+
+
+def ours_are_in_the_initramfs():
+    return "updates/rust-rdma-cm/rdma_cm.ko" in sh(f"lsinitramfs {INITRD}")
+
+
+def test_needs_its_kernel():
+    refused = subprocess.run(["dpkg", "-i", "ours.deb"], capture_output=True, text=True)
+    assert refused.returncode and f"depends on linux-modules-{RELEASE} (= " in refused.stderr, refused
+    sh(f"dpkg -r rust-rdma-cm; dpkg -i kernel.deb; depmod {RELEASE}")
+    network.set_up(modules="rdma_ucm")
+    if SOAK:
+        sh(f"""echo rdma_cm >>/etc/initramfs-tools/modules
+            echo MODULES=list >/etc/initramfs-tools/conf.d/small
+            echo CONFIG_RD_ZSTD=y >/boot/config-{RELEASE}
+            update-initramfs -c -k {RELEASE}""")
+
+
+def test_install_and_switch():
+    assert "stay in use until they are reloaded" in sh(f"{INSTALL} ./ours.deb")
+    equal(set(tool.report()["stack"].values()), {"c"})
+    sh(SWITCH)
+    equal(set(tool.report()["stack"].values()), {"rust"})
+    assert not SOAK or ours_are_in_the_initramfs()
+
+
+def test_iser_on_ours():
+    log_in("rust")
+
+
+def test_samples_talk_to_librdmacm():
+    samples = Samples("samples", "samples/echo_peer")
+    samples.server_serves_peer(A, B)
+    samples.client_pings_peer(A, B)
+    with samples.loaded("establish_server", A):
+        samples.peer_pings(B, A, 1)
+
+
+def test_remove_and_switch_back():
+    sh(f"{REMOVE} rust-rdma-cm")
+    equal([*Path("/usr/lib").glob("rust-rdma-cm"), *Path("/usr/bin").glob("rdma-cm")], [])
+    sh(SWITCH)
+    assert not SOAK or not ours_are_in_the_initramfs()
+
+
+def test_iser_on_the_c_ones():
+    log_in("c")
+
+
+if __name__ == "__main__":
+    sh("cd /; for it in /src /cache /usr/lib/modules; do mount -t tmpfs nothing $it; done")
+    ktap.main(globals(), cm=None)

@@ -1,0 +1,177 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The Rust API for ULPs, through ulp_probe and the samples."""
+
+import re
+from contextlib import contextmanager
+from enum import IntEnum
+from errno import ECONNRESET, errorcode
+from functools import partial
+from ipaddress import ip_address
+from pathlib import Path
+
+from lib import ktap, network, tool
+from lib.echo import PORT, Samples
+from lib.hca import A1
+from lib.kernel_log import KernelLog
+from lib.ktap import equal
+from lib.network import A, B, W
+from lib.rdma import RdmaProbe, address
+from lib.system import leaks, sh, stock, wait_until
+
+Scene = IntEnum("Scene", "CONVERSE REJECT DROP_REQUEST DROP_IN_HANDLER STAY MIGRATE INTERRUPT NOBODY", start=0)
+BUILD = Path(sh("command -v rdma-cm").strip()).parents[2]
+SAMPLES = Samples(f"{BUILD}/samples", "/src/.build/programs/echo_peer")
+CONSUMER_DEFINED, INVALID_SERVICE_ID = 28, 8
+
+
+class Play(KernelLog):
+    def of(self, who):
+        # The debug kernel has no names for errnos.
+        named = partial(re.sub, r"Error\((\d+)\)", lambda it: errorcode[int(it[1])])
+        return [named(line) for line in self.lines(f"ulp_probe: {who} ")]
+
+    def until(self, who, line):
+        self.wait_for(f"ulp_probe: {who} {line}")
+
+    def whole(self, who):
+        """Waits until the handler has been dropped, and returns what came before."""
+        self.until(who, "dropped")
+        *lines, last = self.of(who)
+        equal(last, "dropped")
+        return lines
+
+
+@contextmanager
+def playing(scene, host=None):
+    with Play() as play:
+        sh(f"modprobe ulp_probe scene={scene} host={int(ip_address(host.ip)) if host else 0}")
+        try:
+            yield play
+        finally:
+            sh("[ ! -e /sys/module/ulp_probe ] || rmmod ulp_probe")
+    assert "ulp_probe" not in sh("for it in cm_id qp cq pd; do rdma resource show $it; done")
+
+
+def converse(host):
+    with playing(Scene.CONVERSE, host) as play:
+        limits = ["Err(EMSGSIZE)", "Err(EAGAIN) after 4"]
+        equal(play.whole("client"), ["Established(welcome)", *limits, "Closed(Disconnected)", "Err(ENOTCONN)"])
+        equal(play.whole("server"), ["Established()", "Closed(Disconnected)"])
+        equal(play.of("listener"), ["Request(hello)"])
+
+
+def test_conversation():
+    converse(A)
+    converse(W)
+
+
+def test_conversation_on_the_c_managers():
+    with stock("rdma_cm", "iw_cm", "ib_cm", users="rdma_ucm rdma_probe"), SAMPLES.loaded("rust_echo_server", B):
+        equal(SAMPLES.client_pings(A, B, 20), "20 of 20 messages came back: Disconnected")
+
+
+def test_rejection_has_its_data():
+    for host, reason in (A, CONSUMER_DEFINED), (W, -ECONNRESET):
+        with playing(Scene.REJECT, host) as play:
+            equal(play.whole("client"), [f"Rejected({reason}, busy)"])
+
+
+def test_dropped_request_is_rejected():
+    for host, reason in (A, CONSUMER_DEFINED), (W, -ECONNRESET):
+        with playing(Scene.DROP_REQUEST, host) as play:
+            equal(play.whole("client"), [f"Rejected({reason}, )"])
+
+
+def test_nobody_listens():
+    for host, line in (A, f"Rejected({INVALID_SERVICE_ID}, )"), (W, "Closed(Failed(ECONNREFUSED))"):
+        with playing(Scene.NOBODY, host) as play:
+            equal(play.whole("client"), [line])
+
+
+def test_handlers_drop_their_owners():
+    for host in A, W:
+        with playing(Scene.DROP_IN_HANDLER, host) as play:
+            equal(play.whole("listener"), ["Request(hello)"])
+            equal(play.whole("client"), ["Established(welcome)"])
+            equal(play.whole("server"), ["Established()", "Closed(Disconnected)"])
+            equal(tool.rows("listeners", module="ulp_probe"), [])
+
+
+def test_unloading_closes_everything():
+    for host in A, W:
+        with playing(Scene.STAY, host) as play:
+            play.until("server", "Established")
+            equal(len(tool.rows("connections", module="ulp_probe", state="ESTABLISHED")), 2)
+            sh("rmmod ulp_probe")
+            equal({play.of(who)[-1] for who in ("listener", "client", "server")}, {"dropped"})
+
+
+def test_device_removal():
+    for host in A, W:
+        with playing(Scene.STAY, host) as play:
+            play.until("server", "Established")
+            with host.without_device():
+                equal(play.whole("listener"), ["Request(hello)", "DeviceRemoved"])
+                endings = {play.whole(who)[-1] for who in ("client", "server")}
+                # The first to go tells the other.
+                assert "Closed(DeviceRemoved)" in endings and endings <= {
+                    "Closed(DeviceRemoved)",
+                    "Closed(Disconnected)",
+                }
+
+
+def test_establish_from_hard_irq():
+    with playing(Scene.INTERRUPT, A) as play, A.dropping("rtu"):
+        SAMPLES.peer_pings(B, A, 3, port=7000)
+        equal(play.whole("server"), ["early, Err(ENOTCONN)", "Established()", "Closed(Disconnected)"])
+        equal(play.of("interrupt"), ["Ok(()) Ok(())"])
+
+
+def test_migration():
+    sh("modprobe soft_hca")
+    wait_until(lambda: A1.is_up, "the adapter")
+    with playing(Scene.MIGRATE) as play:
+        play.until("client", "PathLoaded")
+        assert tool.rows("connections", path="port 1 to lid33", alternate_path="port 2 to lid34")
+        A1.pull()
+        equal(play.whole("client"), ["Established(welcome)", "PathLoaded(Ok(()))", "Migrated", "Closed(Disconnected)"])
+        equal(play.whole("server"), ["Established()", "Migrated", "Closed(Disconnected)"])
+    sh("rmmod soft_hca")
+
+
+def test_echo_samples():
+    for one, other in (A, B), (W, W):
+        SAMPLES.server_serves_peer(one, other)
+        SAMPLES.client_pings_peer(one, other)
+
+
+def test_echo_server_needs_no_rtu():
+    with SAMPLES.loaded("rust_echo_server", B), B.dropping("rtu"):
+        equal(SAMPLES.client_pings(A, B, 20), "20 of 20 messages came back: Disconnected")
+
+
+def test_c_sample_needs_no_rtu():
+    with SAMPLES.loaded("establish_server", B), B.dropping("rtu"):
+        SAMPLES.peer_pings(A, B, 1)
+
+
+def test_servers_unload_with_a_client():
+    for name in "rust_echo_server", "establish_server":
+        with RdmaProbe() as probe:
+            with SAMPLES.loaded(name, B):
+                client = probe.routed(address(B.ip, PORT)).with_qp()
+                client.call("connect")
+                client.expect(client.kinds.ESTABLISHED)
+            client.expect(client.kinds.DISCONNECTED)
+
+
+@ktap.soak_only
+def test_nothing_leaked():
+    sh("rmmod rdma_probe rdma_ucm rdma_cm iw_cm ib_cm")
+    equal(leaks(), "")
+
+
+if __name__ == "__main__":
+    network.set_up(modules="rdma_ucm rdma_probe", devices=(A, B, W))
+    W.delay_mpa_replies()
+    ktap.main(globals())

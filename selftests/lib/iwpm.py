@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
+from pathlib import Path
 from typing import Self
 
 from .iwarp import Address, pack_address
-from .system import PATIENCE, running
+from .system import PATIENCE, loaded_cm, running, wait_until
 
 Op = IntEnum("Op", "REGISTER ADD QUERY REMOVE REMOTE_INFO ERROR MAPPINGS COUNT HELLO", start=2 << 10)
 NAME = b"iWarpPortMapperUser\0"
@@ -59,6 +60,10 @@ def _split(datagram: bytes) -> Iterator[Request]:
         length, kind, flags, sequence, _ = _HEADER.unpack_from(datagram)
         yield Request(kind, flags, sequence, datagram[_HEADER.size : length])
         datagram = datagram[length + -length % 4 :]
+
+
+def _c_module_waits() -> bool:
+    return any("iwpm_wait_complete_req" in stack.read_text() for stack in Path("/proc/self/task").glob("*/stack"))
 
 
 class Daemon:
@@ -120,6 +125,9 @@ class Daemon:
 
     def serve_registration(self) -> Request:
         request = self.expect(Op.REGISTER)
+        # The C module oopses if the reply comes before it waits for one.
+        if loaded_cm("iw_cm") == "c":
+            wait_until(_c_module_waits, "the C module to wait")
         self.send(Op.REGISTER, u32(request.sequence), request.values[2], NAME, u16(self.version), u16(0))
         return request
 

@@ -33,6 +33,10 @@ class Play(KernelLog):
     def until(self, who, line):
         self.wait_for(f"ulp_probe: {who} {line}")
 
+    def until_established(self):
+        for who in "client", "server":
+            self.until(who, "Established")
+
     def whole(self, who):
         """Waits until the handler has been dropped, and returns what came before."""
         self.until(who, "dropped")
@@ -100,7 +104,7 @@ def test_handlers_drop_their_owners():
 def test_unloading_closes_everything():
     for host in A, W:
         with playing(Scene.STAY, host) as play:
-            play.until("server", "Established")
+            play.until_established()
             equal(len(tool.rows("connections", module="ulp_probe", state="ESTABLISHED")), 2)
             sh("rmmod ulp_probe")
             equal({play.of(who)[-1] for who in ("listener", "client", "server")}, {"dropped"})
@@ -109,7 +113,7 @@ def test_unloading_closes_everything():
 def test_device_removal():
     for host in A, W:
         with playing(Scene.STAY, host) as play:
-            play.until("server", "Established")
+            play.until_established()
             with host.without_device():
                 equal(play.whole("listener"), ["Request(hello)", "DeviceRemoved"])
                 endings = {play.whole(who)[-1] for who in ("client", "server")}

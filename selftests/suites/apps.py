@@ -90,10 +90,16 @@ def test_rdma_client_and_server():
 
 
 def test_ib_send_bw():
+    """Its server listens a second time. The client does not wait for that, and crashes if it is early."""
     program = "ib_send_bw -R -F -n 20 -s 1024"
-    assert re.search(
-        r"^ 1024 +20 ", serve_and_call(f"{program} -d {B.device}", f"{program} -d {A.device} {B.ip}"), re.M
-    )
+    for tries_left in (2, 1, 0):
+        try:
+            output = serve_and_call(f"{program} -d {B.device}", f"{program} -d {A.device} {B.ip}")
+            break
+        except RuntimeError as error:
+            if not tries_left or "RDMA_CM_EVENT_REJECTED; error: 8." not in str(error):
+                raise
+    assert re.search(r"^ 1024 +20 ", output, re.M), output
 
 
 def test_read_burst_through_librdmacm():

@@ -33,6 +33,7 @@
 #define RESOLVE_MS 60000
 /* More than two resend intervals of the C stack. */
 #define END_MS 10000
+#define END_MS_EACH 1
 
 #define MUST(call) do { if (call) err(1, #call); } while (0)
 
@@ -87,10 +88,12 @@ static struct rdma_cm_id *expect(enum rdma_cm_event_type wanted)
 
 static void serve(int line, const char *ip, int count)
 {
-	int established = 0, ended = 0, yes = 1, i;
-	struct rdma_cm_id *id;
+	int established = 0, disconnected = 0, ended = 0, yes = 1, i;
+	struct rdma_cm_id *id, **gone = calloc(count, sizeof(*gone));
+	struct pollfd events = { .events = POLLIN };
 
 	channel = rdma_create_event_channel();
+	events.fd = channel->fd;
 	for (i = 0; i * PER_PORT < count; i++) {
 		MUST(rdma_create_id(channel, &id, NULL, RDMA_PS_TCP));
 		MUST(rdma_bind_addr(id, address(ip, FIRST_PORT + i)));
@@ -104,8 +107,14 @@ static void serve(int line, const char *ip, int count)
 	line = accept(line, NULL, NULL);
 
 	while (ended < count) {
-		enum rdma_cm_event_type type = next_event(&id);
+		enum rdma_cm_event_type type;
 
+		/* Events first: rdma_ucm walks the unread ones for each id that it destroys. */
+		if (ended < disconnected && !poll(&events, 1, 0)) {
+			MUST(rdma_destroy_id(gone[ended++]));
+			continue;
+		}
+		type = next_event(&id);
 		if (type == RDMA_CM_EVENT_CONNECT_REQUEST) {
 			struct rdma_conn_param offer = terms();
 
@@ -113,8 +122,7 @@ static void serve(int line, const char *ip, int count)
 		} else if (type == RDMA_CM_EVENT_ESTABLISHED) {
 			MUST(++established == count && write(line, "e", 1) != 1);
 		} else if (type == RDMA_CM_EVENT_DISCONNECTED) {
-			MUST(rdma_destroy_id(id));
-			ended++;
+			gone[disconnected++] = id;
 		} else {
 			errx(1, "%s at the server", rdma_event_str(type));
 		}
@@ -205,7 +213,7 @@ int main(int argc, char **argv)
 	if (wait(&status) < 0 || status)
 		return 1;
 	left = now();
-	if (poll(&line, 1, END_MS) > 0)
+	if (poll(&line, 1, END_MS + count * END_MS_EACH) > 0)
 		printf("told=%f\n", now() - left);
 	else
 		puts("told=inf");

@@ -58,7 +58,7 @@ test_samples_build_outside() {
 test_in_a_guest() {
 	make_kernel_package
 	cp -r selftests/lib selftests/suites/package_guest.py "$SCRATCH/share"
-	selftests/vm/run --cm c --share "$SCRATCH/share" -- env "SOAK=${SOAK:-}" python3 package_guest.py | sed 's/^/# /'
+	selftests/vm/run --cm c --share "$SCRATCH/share" -- env "SOAK=${SOAK:-}" python3 package_guest.py | sed -u 's/^/# /'
 }
 
 need_kernel release

@@ -5,7 +5,8 @@
 
 #include "rdma_probe.h"
 
-#define SLOTS		32
+#define QUEUE_DEPTH	32
+#define SLOTS		64
 #define SLOT_SIZE	2048
 #define SHOWN_BYTES	32
 #define MAX_DRIVERS	64
@@ -97,7 +98,7 @@ static int make_qp(struct call *call, struct queue_pair *pair, struct ib_device 
 	struct ib_qp_init_attr attr = {
 		.event_handler = ignore_qp_event,
 		.qp_context = pair,
-		.cap = { .max_send_wr = ARG("depth", SLOTS), .max_recv_wr = SLOTS,
+		.cap = { .max_send_wr = ARG("depth", QUEUE_DEPTH), .max_recv_wr = QUEUE_DEPTH,
 			 .max_send_sge = 1, .max_recv_sge = 1 },
 		.sq_sig_type = IB_SIGNAL_ALL_WR,
 		.qp_type = call->cm->qp_type,
@@ -107,7 +108,7 @@ static int make_qp(struct call *call, struct queue_pair *pair, struct ib_device 
 	pair->pd = ib_alloc_pd(device, ARG("readable", 0) ? IB_PD_UNSAFE_GLOBAL_RKEY : 0);
 	if (IS_ERR(pair->pd))
 		return PTR_ERR(pair->pd);
-	pair->cq = ib_alloc_cq(device, NULL, SLOTS, 0, IB_POLL_UNBOUND_WORKQUEUE);
+	pair->cq = ib_alloc_cq(device, NULL, QUEUE_DEPTH, 0, IB_POLL_UNBOUND_WORKQUEUE);
 	if (IS_ERR(pair->cq))
 		return PTR_ERR(pair->cq);
 	attr.send_cq = pair->cq;

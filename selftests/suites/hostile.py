@@ -173,7 +173,7 @@ def test_garbled_and_out_of_turn(probe, peer):
     with rdma.RdmaProbe() as ulp, Garbler(rng) as garbler:
         sender, receiver = rdma_scenes.connection(ulp, "established", host=A, port=rdma.PORT + 1, qps=True)
         ulp_listener = ulp.listen(A, terse=1, proceed_as=QPN)
-        for number in range(ROUNDS):
+        for _ in range(ROUNDS):
             ends, known = map(list, zip(*scenes.in_every_state(probe, garbler).values(), strict=True))
             listener = probe.listen(SERVICE)
             for _ in range(4):
@@ -193,12 +193,10 @@ def test_garbled_and_out_of_turn(probe, peer):
             garbler.confirm_disconnects()
             garbler.log.clear()
 
-            # Not in each round, since a QP of the probe has 32 buffers and uses each once.
-            if number % 2:
-                receiver.call("post_recv")
-                sender.call("post_send")
-                for end in (sender, receiver):
-                    end.completions()
+            receiver.call("post_recv")
+            sender.call("post_send")
+            for end in (sender, receiver):
+                end.completions()
         equal((sender.pending(), receiver.pending(0)), ([], []))
         for request in ulp.events.pop(ulp_listener.index):
             events = rdma.End(ulp, request["id"]).pending(0)

@@ -158,7 +158,7 @@ impl Instance {
                 tables <- new_spinlock_irq!(Tables::new(), "ib_cm::tables"),
                 ports <- new_mutex!(KVec::new(), "ib_cm::ports"),
                 events: WorkQueue::per_cpu(c"ib_cm", HANDLERS_PER_CPU)?,
-                wire: WorkQueue::per_cpu(c"ib_cm_wire", UNLIMITED)?,
+                wire: WorkQueue::per_cpu_for_reclaim(c"ib_cm_wire", UNLIMITED)?,
                 orphans: Atomic::new(0),
                 ports_made: Atomic::new(0),
                 secret: (u64::from(random_u32()) << 32) | u64::from(random_u32()),

@@ -44,6 +44,23 @@ impl WorkQueue {
         Self::new(name, bindings::wq_flags_WQ_PERCPU, max_active)
     }
 
+    /// As [`WorkQueue::per_cpu`], with a thread in reserve for when no worker can be started.
+    ///
+    /// That thread runs one item at a time. No item may flush work of a queue that lacks one.
+    ///
+    /// Context: may sleep.
+    pub fn per_cpu_for_reclaim(name: &CStr, max_active: u16) -> Result<Self> {
+        let flags = bindings::wq_flags_WQ_PERCPU | bindings::wq_flags_WQ_MEM_RECLAIM;
+        Self::new(name, flags, max_active)
+    }
+
+    /// Creates a queue whose items run side by side on any CPU.
+    ///
+    /// Context: may sleep.
+    pub fn unbound(name: &CStr) -> Result<Self> {
+        Self::new(name, bindings::wq_flags_WQ_UNBOUND, 0)
+    }
+
     /// Creates a queue whose items run side by side on any CPU, and even when memory is short.
     ///
     /// Context: may sleep.

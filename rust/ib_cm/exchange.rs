@@ -321,7 +321,10 @@ impl Id {
             }
         }
         if inner.machine.mailbox.is_ready() || inner.listener.has_requests() {
-            self.manager.events.enqueue::<_, DISPATCH>(self);
+            match inner.machine.mailbox.next_is_timeout() {
+                true => self.manager.timeouts.enqueue::<_, DISPATCH>(self),
+                false => self.manager.events.enqueue::<_, DISPATCH>(self),
+            }
         }
         if destroyed {
             self.settle_destroyed(inner, on_the_wire);
@@ -373,7 +376,7 @@ fn holds_claims(connection: &Connection) -> bool {
 
 impl Timer<TIMER> for Id {
     fn queue(&self) -> &WorkQueue {
-        &self.manager.wire
+        &self.manager.timers
     }
 }
 

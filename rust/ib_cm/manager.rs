@@ -53,8 +53,13 @@ pub(crate) struct Manager {
     ports: Mutex<KVec<Attachment>>,
     /// Runs consumers' handlers.
     pub(crate) events: WorkQueue,
-    /// Runs timers and the ports' backlogs, which a stuck handler must not hold up.
+    /// Runs them for timeouts, even when memory is short. Other handlers may flush any queue, and so
+    /// cannot have a rescuer.
+    pub(crate) timeouts: WorkQueue,
+    /// Runs the ports' backlogs, which a stuck handler must not hold up.
     pub(crate) wire: WorkQueue,
+    /// Runs the ids' timers. A search on `wire` waits for a queue that has no rescuer.
+    pub(crate) timers: WorkQueue,
     /// How many destroyed ids are still resending a DREQ.
     pub(crate) orphans: Atomic<usize>,
     pub(crate) ports_made: Atomic<u32>,
@@ -159,6 +164,8 @@ impl Instance {
                 ports <- new_mutex!(KVec::new(), "ib_cm::ports"),
                 events: WorkQueue::per_cpu(c"ib_cm", HANDLERS_PER_CPU)?,
                 wire: WorkQueue::per_cpu_for_reclaim(c"ib_cm_wire", UNLIMITED)?,
+                timeouts: WorkQueue::per_cpu_for_reclaim(c"ib_cm_timeout", HANDLERS_PER_CPU)?,
+                timers: WorkQueue::per_cpu_for_reclaim(c"ib_cm_timer", UNLIMITED)?,
                 orphans: Atomic::new(0),
                 ports_made: Atomic::new(0),
                 secret: (u64::from(random_u32()) << 32) | u64::from(random_u32()),
@@ -176,6 +183,8 @@ impl Drop for Instance {
         *MANAGER.lock() = None;
         let Some(manager) = self.0.take() else { return };
         manager.wire.drain();
+        manager.timers.drain();
+        manager.timeouts.drain();
         manager.events.drain();
         // Every id, port and route holds the manager, so this finds any that was leaked.
         kernel::warn_on!(Arc::into_unique_or_drop(manager).is_none());

@@ -94,6 +94,17 @@ impl<M> Mailbox<M> {
         self.gate == Gate::Free && self.events[0].is_some()
     }
 
+    /// Returns whether the oldest event says that a message went unanswered.
+    pub fn next_is_timeout(&self) -> bool {
+        use Notice::*;
+        matches!(
+            self.events[0],
+            Some(Event::Notice(
+                ReqTimedOut | RepTimedOut | DreqTimedOut | SidrReqTimedOut | LapTimedOut
+            ))
+        )
+    }
+
     /// Takes the oldest event, and the gate with it.
     pub fn enter_with_event(&mut self, task: Task) -> Option<Event<M>> {
         if !self.is_ready() {

@@ -17,3 +17,12 @@ void rust_rdma_helper_describe_code(char *text, size_t size, const void *code)
 {
 	snprintf(text, size, "%ps", code);
 }
+
+bool rust_rdma_helper_task_is_asleep(pid_t pid)
+{
+	struct task_struct *task;
+
+	guard(rcu)();
+	task = pid_task(find_pid_ns(pid, &init_pid_ns), PIDTYPE_PID);
+	return task && !task_is_running(task);
+}

@@ -24,3 +24,11 @@ pub fn random_u32() -> u32 {
     // SAFETY: There are no requirements.
     unsafe { crate::bindings::get_random_u32() }
 }
+
+/// Returns whether the task with this number waits for something other than a CPU.
+///
+/// Context: any.
+pub fn task_is_asleep(pid: kernel::task::Pid) -> bool {
+    // SAFETY: There are no requirements.
+    unsafe { crate::bindings::task_is_asleep(pid) }
+}

@@ -12,7 +12,18 @@ use kernel::{
         to_result, //
     },
     prelude::*,
+    sync::atomic::{
+        Atomic,
+        Relaxed, //
+    },
+    time::{
+        delay::fsleep,
+        Delta, //
+    },
 };
+
+/// The socket whose message was last taken, or zero.
+static DAEMON: Atomic<u32> = Atomic::new(0);
 
 type Table = [bindings::rdma_nl_cbs; bindings::RDMA_NL_IWPM_NUM_OPS as usize];
 
@@ -27,8 +38,9 @@ pub trait Receiver {
 
 /// A registered [`Receiver`]. Dropping it waits for the messages being handled, and may sleep.
 ///
-/// If a sender's socket is full, netlink puts its message off until the socket is read. That is not
-/// waited for, and holds only `ib_core`, so the receiver's module must not be unloaded meanwhile.
+/// If a sender's socket is full, netlink puts its message off until the socket is read, and does
+/// not hold the receiver's module meanwhile. That is waited for too, but can be found only for a
+/// known socket: the one whose message was last taken.
 pub struct Registration {
     _table: KBox<Table>,
 }
@@ -54,7 +66,13 @@ impl Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         // SAFETY: There are no requirements. Afterwards the core has no table, so not ours.
-        unsafe { bindings::rdma_nl_unregister(bindings::RDMA_NL_IWCM) }
+        unsafe { bindings::rdma_nl_unregister(bindings::RDMA_NL_IWCM) };
+        // SAFETY: There are no requirements.
+        let probe = |port| to_result(unsafe { bindings::netlink_try_dump(port) });
+        let daemon = DAEMON.xchg(0, Relaxed);
+        while daemon != 0 && [Err(EBUSY), Err(ENOMEM)].contains(&probe(daemon)) {
+            fsleep(Delta::from_millis(10));
+        }
     }
 }
 
@@ -73,7 +91,11 @@ unsafe extern "C" fn receive<T: Receiver>(
     let length = unsafe { (*header).nlmsg_len };
     // SAFETY: The core has checked that the buffer is this long, and nothing writes to it.
     let message = unsafe { slice::from_raw_parts(header.cast(), length as usize) };
-    from_result(|| T::receive(sender, message).map(|()| 0))
+    from_result(|| {
+        T::receive(sender, message)?;
+        DAEMON.store(sender, Relaxed);
+        Ok(0)
+    })
 }
 
 /// Where a datagram goes.

@@ -3,6 +3,8 @@
 
 #include <rdma/iw_cm.h>
 
+#include "core_priv.h"
+
 void rust_rdma_helper_iw_cm_set_mapped(struct iw_cm_id *id, bool mapped)
 {
 	id->mapped = mapped;
@@ -16,6 +18,15 @@ bool rust_rdma_helper_iw_is_provider(const struct ib_device *device)
 struct ib_qp *rust_rdma_helper_iw_get_qp(struct ib_device *device, int qpn)
 {
 	return device->ops.iw_get_qp(device, qpn);
+}
+
+/* From the start of its destruction to the end, the tracker only reserves a QP's number. */
+bool rust_rdma_helper_iw_qp_is_going(struct ib_device *device, u32 qpn)
+{
+	XA_STATE(state, &device->res[RDMA_RESTRACK_QP].xa, qpn);
+
+	guard(rcu)();
+	return xa_is_zero(xas_load(&state));
 }
 
 void rust_rdma_helper_iw_add_ref(struct ib_device *device, struct ib_qp *qp)

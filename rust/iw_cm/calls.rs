@@ -17,6 +17,7 @@ use crate::{
         Inner, //
     },
     mapper::Mapping,
+    order::Room,
     sysctl::DEFAULT_BACKLOG,
 };
 use kernel::{
@@ -61,8 +62,15 @@ impl Id {
     pub(crate) fn accept(self: &Arc<Self>, params: Params<'_>) -> Result {
         let provider = self.provider()?;
         let qp = provider.find_qp(params.qpn())?;
+        let room = Room::new()?;
         self.begin(Call::Accept)?.qp = Some(qp);
-        self.finish(&provider, provider.accept(self, params))
+        // siw replies before it is ready for data, and never reads what comes in between. So a
+        // client on this host, whose peer we are, does not hear the reply until the call is over.
+        let this_host = self.handle.mapped_local().host();
+        let turn = self.manager.hold_back(room, this_host, self);
+        let result = self.finish(&provider, provider.accept(self, params));
+        self.manager.end_turn(turn);
+        result
     }
 
     pub(crate) fn reject(self: &Arc<Self>, private_data: &[u8]) -> Result {

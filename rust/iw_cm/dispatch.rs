@@ -8,9 +8,16 @@ use crate::{
         Raised,
         Verdict, //
     },
+    backlog::Backlog,
     id::{
         Id,
-        Inner, //
+        Inner,
+        CHORES, //
+    },
+    order::{
+        Matter,
+        Room,
+        NAP, //
     },
     sysctl::{
         BACKLOG_FULL,
@@ -19,7 +26,11 @@ use crate::{
 };
 use kernel::{
     prelude::*,
-    sync::Arc,
+    sync::{
+        Arc,
+        SpinLockIrqGuard, //
+    },
+    time::Instant,
     workqueue::WorkItem, //
 };
 use rdma::{
@@ -29,12 +40,14 @@ use rdma::{
         Failure,
         Owner, //
     },
-    os::net::Net,
+    os::{
+        self,
+        net::Net, //
+    },
     proto::{
         ib::Task,
         iw::{
             Intake,
-            State,
             Upcall, //
         }, //
     },
@@ -46,8 +59,17 @@ pub(crate) fn this_task() -> Task {
 }
 
 impl Inner {
-    fn has_work(&self) -> bool {
-        self.machine.has_event() || self.backlog.as_ref().is_some_and(|it| !it.is_empty())
+    /// A destroyed id takes its turns too, but only to end them.
+    fn can_take_turn(&self) -> bool {
+        self.machine.gate_is_free() || self.machine.is_abandoned()
+    }
+
+    fn give_back(&mut self, room: Room, matter: Matter) {
+        if let (Matter::Request(_), Some(backlog)) = (matter, &mut self.backlog) {
+            backlog.give_back(room);
+        } else if let Some(vacant) = self.rooms.iter_mut().find(|it| it.is_none()) {
+            *vacant = Some(room);
+        }
     }
 }
 
@@ -57,15 +79,34 @@ impl WorkItem for Id {
     /// Delivers one event, so that a busy listener takes turns with the others.
     fn run(id: Arc<Self>) {
         let mut inner = id.inner.lock();
-        if !inner.has_work() || !inner.machine.enter(this_task()) {
-            return;
+        let turn = (inner.can_take_turn()).then(|| id.manager.order.take_turn(&id));
+        let Some(turn) = turn.flatten() else { return };
+        let matter = turn.matter;
+        if let Matter::Opening | Matter::Close = matter {
+            inner.turns = inner.turns.saturating_sub(1);
         }
-        drop(inner);
-        let verdict = id.deliver_own_event().unwrap_or_else(|| {
-            id.announce_request();
-            Verdict::Keep
-        });
-        id.leave_handler(verdict);
+        let entered = inner.machine.enter(this_task());
+        if entered {
+            inner.entered = Instant::now();
+        }
+        let mut verdict = Verdict::Keep;
+        match matter {
+            _ if !entered => drop(inner),
+            Matter::Request(slot) => id.announce_request(inner, slot, turn.ticket),
+            _ => verdict = id.deliver_own_event(inner).unwrap_or(verdict),
+        }
+
+        let room = id.manager.end_turn(turn);
+        let mut inner = id.inner.lock();
+        if let Some(room) = room {
+            inner.give_back(room, matter);
+        }
+        if entered {
+            drop(inner);
+            id.leave_handler(verdict);
+        } else {
+            id.settle(&mut inner);
+        }
     }
 }
 
@@ -81,10 +122,13 @@ impl Id {
         });
         let result = match (intake, &mut inner.backlog) {
             (Intake::Taken, _) => Ok(()),
-            (Intake::Backlog, Some(backlog)) => backlog.push(|| raised.keep_as(Upcall::Request)),
+            (Intake::Backlog, Some(backlog)) => backlog.push(self, raised),
             (Intake::Backlog, None) => Err(ECONNREFUSED),
             (Intake::Unexpected, _) => Err(EINVAL),
         };
+        if inner.backlog.as_ref().is_some_and(Backlog::has_excess) {
+            self.manager.events.enqueue::<_, CHORES>(self);
+        }
         self.settle(&mut inner);
         drop(inner);
 
@@ -112,17 +156,43 @@ impl Id {
     /// Context: any.
     pub(crate) fn settle(self: &Arc<Self>, inner: &mut Inner) {
         self.trace_move(inner);
-        if inner.has_work() && inner.machine.gate_is_free() {
-            self.manager.events.enqueue(self);
+        self.line_up_own_events(inner);
+        if inner.can_take_turn() && self.manager.order.is_due(self) {
+            self.manager.events.enqueue::<_, 0>(self);
+        } else if inner.has_spent_qp() {
+            self.manager.events.enqueue::<_, CHORES>(self);
         }
         self.changed.notify_all();
     }
 
-    fn deliver_own_event(&self) -> Option<Verdict> {
-        let mut inner = self.inner.lock();
+    /// A turn outlasts an event that a failed call has undone, and then serves for the next.
+    fn line_up_own_events(self: &Arc<Self>, inner: &mut Inner) {
+        for event in inner.machine.events().skip(inner.turns) {
+            let Some(room) = inner.rooms.iter_mut().find_map(Option::take) else {
+                return;
+            };
+            let matter = match event.kind() {
+                Upcall::Close => Matter::Close,
+                _ => Matter::Opening,
+            };
+            let peer = self.handle.remote().host();
+            self.manager.line_up(room, peer, self, matter);
+            inner.turns = inner.turns.saturating_add(1);
+        }
+    }
+
+    /// Returns whether the handler has been at one event for some time, and is not running now.
+    ///
+    /// Context: any.
+    pub(crate) fn handler_sleeps(&self) -> bool {
+        let inner = self.inner.lock();
+        inner.entered.elapsed().as_millis() >= NAP.into()
+            && (inner.machine.running()).is_some_and(|task| os::task_is_asleep(task.0))
+    }
+
+    fn deliver_own_event(&self, mut inner: SpinLockIrqGuard<'_, Inner>) -> Option<Verdict> {
         let mut event = inner.machine.next_event()?;
-        let over = inner.machine.state() == State::Closed;
-        let qp = inner.qp.take_if(|_| over);
+        let qp = inner.take_spent_qp();
         drop(inner);
         // Before the handler, which may destroy the QP and so wait for this reference.
         drop(qp);

@@ -15,6 +15,7 @@ use crate::{
     backlog::Backlog,
     manager::Lease,
     mapper::Mapping,
+    order::Room,
     wait, //
 };
 use kernel::{
@@ -31,7 +32,11 @@ use kernel::{
         SpinLockIrq,
         SpinLockIrqGuard, //
     },
-    time::Delta,
+    time::{
+        Delta,
+        Instant,
+        Monotonic, //
+    },
     workqueue::{
         impl_has_work,
         new_work,
@@ -52,6 +57,9 @@ use rdma::{
 /// How long an accepted connection that is to be ended may take to be established first.
 const ACCEPT_PATIENCE: Delta = Delta::from_secs(10);
 
+/// The work item beside the one that calls the handler.
+pub(crate) const CHORES: u64 = 1;
+
 /// Nothing in here may be dropped under the lock.
 pub(crate) struct Inner {
     pub(crate) machine: Machine<Event>,
@@ -60,6 +68,12 @@ pub(crate) struct Inner {
     pub(crate) qp: Option<Qp>,
     pub(crate) mapping: Option<Mapping>,
     pub(crate) backlog: Option<Backlog>,
+    /// For the id's own two events, while they are not in line.
+    pub(crate) rooms: [Option<Room>; 2],
+    /// How many turns those events have been promised, and have yet to take.
+    pub(crate) turns: usize,
+    /// When the gate was last taken.
+    pub(crate) entered: Instant<Monotonic>,
     /// The state that the tracepoint was last told of.
     traced: State,
 }
@@ -75,6 +89,8 @@ pub(crate) struct Id {
     pub(crate) changed: CondVar,
     #[pin]
     dispatch: Work<Id>,
+    #[pin]
+    chores: Work<Id, CHORES>,
     pub(crate) manager: Lease,
     /// Tells ids apart in a trace.
     pub(crate) serial: u32,
@@ -82,6 +98,7 @@ pub(crate) struct Id {
 
 impl_has_work! {
     impl HasWork<Self> for Id { self.dispatch }
+    impl HasWork<Self, CHORES> for Id { self.chores }
 }
 
 impl Id {
@@ -101,6 +118,9 @@ impl Id {
             qp: None,
             mapping: None,
             backlog: None,
+            rooms: [Some(Room::new()?), Some(Room::new()?)],
+            turns: 0,
+            entered: Instant::now(),
         };
         Arc::pin_init(
             pin_init!(Self {
@@ -108,6 +128,7 @@ impl Id {
                 inner <- new_spinlock_irq!(inner, "iw_cm::id"),
                 changed <- new_condvar!("iw_cm::changed"),
                 dispatch <- new_work!("iw_cm::dispatch"),
+                chores <- new_work!("iw_cm::chores"),
                 manager,
                 serial: SERIALS.fetch_add(1, Relaxed),
             }),

@@ -5,9 +5,9 @@
 //! It stands between a consumer and a provider, which speaks the wire protocol. The rules are in
 //! [`rdma::proto::iw`]. Contexts are named as in the [`rdma`] crate.
 //!
-//! The locks are an id's, its consumer's hold's, the port mapper's and the manager's, and no two are
-//! held at once. Neither a consumer nor a provider is called under one, except to count a reference
-//! to a QP.
+//! The order's lock is taken inside an id's, and the port mapper's inside that of its handover.
+//! Those of a consumer's hold and of the manager are held alone. Neither a consumer nor a provider
+//! is called under one, except to count a reference to a QP.
 //!
 //! Lockdep cannot see the gates. A listener's is taken before a request's, and both before any lock
 //! of a consumer's handler. So an id must not be destroyed under a lock that its handler takes.
@@ -19,11 +19,13 @@ mod abi;
 mod backlog;
 mod callers;
 mod calls;
+mod chores;
 mod dispatch;
 mod id;
 mod listen;
 mod manager;
 mod mapper;
+mod order;
 mod sysctl;
 mod wait;
 

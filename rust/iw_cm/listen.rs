@@ -5,11 +5,18 @@
 use crate::{
     abi::Event,
     dispatch::this_task,
-    id::Id,
+    id::{
+        Id,
+        Inner, //
+    },
+    order::Ticket,
     sysctl::NO_MEMORY, //
 };
 use core::net::SocketAddr;
-use kernel::prelude::*;
+use kernel::{
+    prelude::*,
+    sync::SpinLockIrqGuard, //
+};
 use rdma::{
     diagnosis::names,
     proto::iw::{
@@ -20,17 +27,17 @@ use rdma::{
 };
 
 impl Id {
-    /// Hands the oldest request over to this listener's consumer, whose context the gate protects.
-    pub(crate) fn announce_request(&self) {
-        // If the listener is being destroyed, the request is left for its destroyer to refuse.
-        let Ok(provider) = self.provider() else {
+    /// Hands a request over to this listener's consumer, whose context the gate protects.
+    pub(crate) fn announce_request(
+        &self,
+        mut inner: SpinLockIrqGuard<'_, Inner>,
+        slot: usize,
+        ticket: Ticket,
+    ) {
+        let (Some(provider), Some(backlog)) = (inner.provider.clone(), &mut inner.backlog) else {
             return;
         };
-        let mut inner = self.inner.lock();
-        let Some(backlog) = &mut inner.backlog else {
-            return;
-        };
-        let Some(mut request) = backlog.pop() else {
+        let Some(mut request) = backlog.take(slot, ticket) else {
             return;
         };
         let stand_in = backlog.stand_in.clone();
@@ -40,11 +47,14 @@ impl Id {
         let Ok(id) = Self::unowned(self.manager.clone(), &provider, machine) else {
             let listener = self.handle.local();
             NO_MEMORY.note(fmt!("refused a request to {listener}: out of memory"));
-            return stand_in.refuse(request, &provider);
+            return stand_in.refuse(request.claim(), &provider);
         };
-        if id.handle.adopt(&mut request).is_err() {
-            return stand_in.refuse(request, &provider);
+        // This cannot fail: the id is new, and the request is of its device.
+        if id.handle.adopt(request.claim()).is_err() {
+            return;
         }
+        id.handle.set_mapped_local(request.local());
+        id.handle.set_mapped_remote(request.remote());
         id.handle.set_local(self.handle.local());
         if let Some((local, remote)) = self.named_ends(&request) {
             id.handle.set_local(local.into());

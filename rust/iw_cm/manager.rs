@@ -4,6 +4,7 @@
 
 use crate::{
     mapper::Mapper,
+    order::Order,
     wait, //
 };
 use core::ops::Deref;
@@ -19,13 +20,28 @@ use kernel::{
         },
         Arc, //
     },
-    time::delay::fsleep, //
+    time::delay::fsleep,
+    workqueue::{
+        impl_has_delayed_work,
+        impl_has_work,
+        new_delayed_work,
+        new_work,
+        DelayedWork,
+        Work, //
+    }, //
 };
 use rdma::os::{
     global::GlobalMutex,
     netlink,
-    workqueue::WorkQueue, //
+    workqueue::{
+        self,
+        Timer,
+        WorkQueue, //
+    }, //
 };
+
+/// The work item beside the watch.
+pub(crate) const HANDOVER: u64 = 1;
 
 static LEASES: Atomic<usize> = Atomic::new(0);
 
@@ -39,11 +55,32 @@ pub(crate) struct Manager {
     pub(crate) events: WorkQueue,
     #[pin]
     pub(crate) mapper: Mapper,
+    #[pin]
+    pub(crate) order: Order,
+    #[pin]
+    watch: DelayedWork<Manager>,
+    #[pin]
+    handover: Work<Manager, HANDOVER>,
+}
+
+impl_has_work! {
+    impl HasWork<Self, HANDOVER> for Manager { self.handover }
+}
+
+impl_has_delayed_work! {
+    impl HasDelayedWork<Self> for Manager { self.watch }
+}
+
+impl Timer<0> for Manager {
+    fn queue(&self) -> &WorkQueue {
+        &self.events
+    }
 }
 
 impl netlink::Receiver for Manager {
     fn receive(sender: u32, message: &[u8]) -> Result {
-        Lease::new()?.mapper.receive(sender, message)
+        let manager = Lease::new()?;
+        manager.mapper.receive(&manager, sender, message)
     }
 }
 
@@ -69,9 +106,9 @@ impl Lease {
 }
 
 impl Deref for Lease {
-    type Target = Manager;
+    type Target = Arc<Manager>;
 
-    fn deref(&self) -> &Manager {
+    fn deref(&self) -> &Arc<Manager> {
         &self.manager
     }
 }
@@ -109,6 +146,9 @@ impl Instance {
             try_pin_init!(Manager {
                 events: WorkQueue::for_reclaim(c"iw_cm")?,
                 mapper <- Mapper::new(),
+                order <- Order::new(),
+                watch <- new_delayed_work!("iw_cm::watch"),
+                handover <- new_work!("iw_cm::handover"),
             }),
             GFP_KERNEL,
         )?;
@@ -124,6 +164,7 @@ impl Drop for Instance {
         while LEASES.load(Acquire) != 0 {
             fsleep(wait::POLL);
         }
+        workqueue::disarm(&self.0);
         self.0.events.drain();
     }
 }

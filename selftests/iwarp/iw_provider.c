@@ -8,10 +8,11 @@
 #include <linux/netdevice.h>
 
 #include "channel.h"
+#include "restrack.h"
 
 #define NETDEV "iwt"
 
-enum command { PLUG, UNPLUG, RAISE, RELEASE, PREPARE, QP_REFERENCES };
+enum command { PLUG, UNPLUG, RAISE, RELEASE, PREPARE, QP_REFERENCES, IMITATE, STALL, DESTROY_QP };
 enum call { LISTEN, UNLISTEN, CONNECT, ACCEPT, REJECT, MODIFY_QP };
 enum context { TASK, SOFTIRQ, HARDIRQ };
 
@@ -27,6 +28,10 @@ static struct qp {
 
 static struct iw_cm_id *endpoints[MAX_OBJECTS];
 static atomic_t last_endpoint;
+
+/* An accept does not return while this is set. */
+static bool stalled;
+static DECLARE_WAIT_QUEUE_HEAD(stall);
 
 /* The next call raises the event in .number, if any, and returns .status. */
 static struct message prepared;
@@ -129,7 +134,10 @@ static int iw_connect(struct iw_cm_id *id, struct iw_cm_conn_param *param)
 
 static int iw_accept(struct iw_cm_id *id, struct iw_cm_conn_param *param)
 {
-	return called(ACCEPT, id, param);
+	int ret = called(ACCEPT, id, param);
+
+	wait_event_idle(stall, !READ_ONCE(stalled));
+	return ret;
 }
 
 static int iw_reject(struct iw_cm_id *id, const void *data, u8 length)
@@ -291,6 +299,22 @@ static void unplug(void)
 	provider = NULL;
 }
 
+/* Takes a QP to where ib_destroy_qp calls the provider, or else finishes that. */
+static void destroy_qp(struct rdma_restrack_entry *res, bool begin)
+{
+	if (!begin)
+		return rdma_restrack_commit_del(res);
+	rdma_restrack_new(res, RDMA_RESTRACK_QP);
+	rdma_restrack_add(res);
+	rdma_restrack_begin_del(res);
+}
+
+static void set_stalled(bool value)
+{
+	WRITE_ONCE(stalled, value);
+	wake_up_all(&stall);
+}
+
 static int run_command(struct message *command)
 {
 	int references = 0;
@@ -313,6 +337,17 @@ static int run_command(struct message *command)
 		for (int qpn = 0; qpn < ARRAY_SIZE(qps); qpn++)
 			references += atomic_read(&qps[qpn].references);
 		return references;
+	case IMITATE:
+		if (!provider)
+			return -ENODEV;
+		provider->ib.ops.driver_id = command->number;
+		return 0;
+	case STALL:
+		set_stalled(command->option);
+		return 0;
+	case DESTROY_QP:
+		destroy_qp(&qps[command->number % ARRAY_SIZE(qps)].ib.res, command->option);
+		return 0;
 	}
 	return -ENOTTY;
 }

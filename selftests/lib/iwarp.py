@@ -21,7 +21,11 @@ Event = IntEnum("Event", "REQUEST REPLY ESTABLISHED DISCONNECT CLOSE")
 Call = IntEnum("Call", "LISTEN UNLISTEN CONNECT ACCEPT REJECT MODIFY_QP", start=0)
 Context = IntEnum("Context", "TASK SOFTIRQ HARDIRQ", start=0)
 Behaviour = IntFlag("Behaviour", "HOLD FAIL ACCEPT_AT_ONCE DISCONNECT_AT_ONCE")
-RdmaEvent = IntEnum("RdmaEvent", {"REQUEST": 4, "CONNECT_ERROR": 6, "ESTABLISHED": 9, "DISCONNECTED": 10})
+RdmaEvent = IntEnum(
+    "RdmaEvent", {"REQUEST": 4, "CONNECT_ERROR": 6, "REJECTED": 8, "ESTABLISHED": 9, "DISCONNECTED": 10}
+)
+# erdma drops a request for which the upcall gives an error. The others keep it until it is answered.
+Driver = IntEnum("Driver", {"UNKNOWN": 0, "IRDMA": 9, "QEDR": 11, "ERDMA": 19})
 QP_INIT, QP_RTR, QP_RTS, QP_SQD, QP_ERR = 1, 2, 3, 4, 6
 
 _LAYOUT = struct.Struct("IIiIIBBBB128s128s256s")
@@ -124,8 +128,9 @@ class Provider(Channel):
     """The device iwt0, on the network interface iwt. Its reports are the calls that it gets."""
 
     def __init__(self) -> None:
-        super().__init__("iw_provider", "plug unplug raise release prepare qp_references")
+        super().__init__("iw_provider", "plug unplug raise release prepare qp_references imitate stall destroy_qp")
         self.run("plug")
+        self.run("imitate", number=Driver.ERDMA)
 
     def event(self, endpoint: Message, event: int, context: Context = Context.HARDIRQ, **fields: Any) -> None:
         """Raises an event on the id of a reported call."""

@@ -17,7 +17,7 @@ Op = IntEnum("Op", "REGISTER ADD QUERY REMOVE REMOTE_INFO ERROR MAPPINGS COUNT H
 NAME = b"iWarpPortMapperUser\0"
 NLMSG_ERROR, NLMSG_DONE = 2, 3
 
-_NETLINK_RDMA = 20
+_NETLINK_RDMA, _SOL_NETLINK, _NETLINK_NO_ENOBUFS = 20, 270, 5
 _GROUP = 1 << 1
 _HEADER = struct.Struct("IHHII")
 
@@ -107,10 +107,22 @@ class Daemon:
         errno = self.attempt(op, attributes(*values))
         assert errno == 0, f"{op!r} failed with {errno}"
 
-    def expect(self, op: int) -> Request:
+    def post(self, op: int, *values: bytes | Address) -> None:
+        """Sends a message, and reads nothing."""
+        self.socket.send(self._message(op, attributes(*values)))
+
+    def shrink(self) -> None:
+        """Leaves the socket room for a few datagrams, and has it keep quiet about those that it misses."""
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 8192)
+        self.socket.setsockopt(_SOL_NETLINK, _NETLINK_NO_ENOBUFS, 1)
+
+    def next(self) -> Request:
         while not self.inbox:
             self._read()
-        request = self.inbox.pop(0)
+        return self.inbox.pop(0)
+
+    def expect(self, op: int) -> Request:
+        request = self.next()
         assert request.kind == op, f"expected {op!r}, got {request}"
         return request
 

@@ -24,6 +24,15 @@ def reply(data: bytes) -> bytes:
     return _frame(_REPLY, data)
 
 
+def short_rejection(length: int) -> bytes:
+    """Has fewer bytes of private data than the four that revision 2 begins with."""
+    return _HEADER.pack(_REPLY, _ENHANCED_REVISION_2 | _REJECTED, length) + bytes(length)
+
+
+def rejection(data: bytes) -> bytes:
+    return short_rejection(4 + len(data))[: _HEADER.size + 4] + data
+
+
 def receive(stream: socket.socket) -> bytes | None:
     """Returns the private data of the next frame, or None if we are rejected or hung up on."""
 

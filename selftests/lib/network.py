@@ -98,20 +98,12 @@ class Host(CountingPort):
         """Makes TCP resend each one that comes to this host, unless bit 130 makes it a rejection.
 
         siw sends its reply before it takes over the socket, and never reads data that comes in between.
+        iw_cm prevents that only for a client on the same host.
         """
         ports, reply = "tcp sport . tcp dport", f"@ih,0,80 0x{b'MPA ID Rep'.hex()} @ih,130,1 0"
         seen = "set seen { type inet_service . inet_service; flags dynamic; }"
         rule = f"{reply} {ports} != @seen add @seen {{ {ports} }} drop"
         self.sh(f"nft 'table inet mpa {{ {seen}; chain in {{ type filter hook input priority 0; {rule}; }}; }}'")
-
-    @contextmanager
-    def prompt_mpa_replies(self) -> Iterator[None]:
-        """Suspends that, for a server that disconnects as soon as it has accepted."""
-        self.sh("nft delete table inet mpa")
-        try:
-            yield
-        finally:
-            self.delay_mpa_replies()
 
     @contextmanager
     def _filtering(self, condition: str, kind: str, surely: bool = True) -> Iterator[Callable[[], int]]:

@@ -57,8 +57,13 @@ def test_rping_on_siw():
 
 def test_ucmatose_on_siw():
     """With no messages: its server speaks first, which on iWARP it may not."""
-    with W.prompt_mpa_replies():
-        assert "return status 0" in serve_and_call(f"ucmatose -c 8 -C 0 -b {W.ip}", f"ucmatose -c 8 -C 0 -s {W.ip}", W)
+    assert "return status 0" in serve_and_call(f"ucmatose -c 8 -C 0 -b {W.ip}", f"ucmatose -c 8 -C 0 -s {W.ip}", W)
+
+
+def test_rdma_client_and_server_on_siw():
+    """The client sends as soon as it hears the reply, and siw would miss that during the accept."""
+    for _ in range(300 if SOAK else 3):
+        assert "rdma_client: end 0" in serve_and_call("rdma_server", f"rdma_client -s {W.ip}", W)
 
 
 def test_ucmatose():
@@ -143,6 +148,14 @@ def test_nvme_on_siw():
         storage.write_and_read_back(disk, 2 << 20)
 
 
+@ktap.soak_only
+def test_300_nvme_logins_on_siw():
+    with storage.nvme_target(W.ip):
+        for _ in range(300):
+            with storage.nvme_session(W.ip):
+                pass
+
+
 def test_each_of_ours_among_the_c_twins():
     sh("modprobe -ra nvme_rdma nvmet_rdma ib_iser ib_isert")
     for ours, hosts in (("ib_cm", [B]), ("iw_cm", [W]), ("rdma_cm", [B, W])):
@@ -155,5 +168,4 @@ def test_each_of_ours_among_the_c_twins():
 
 if __name__ == "__main__":
     network.set_up(modules="rdma_ucm", devices=(A, B, W))
-    W.delay_mpa_replies()
     ktap.main(globals())

@@ -177,5 +177,4 @@ def test_nothing_leaked():
 
 if __name__ == "__main__":
     network.set_up(modules="rdma_ucm rdma_probe", devices=(A, B, W))
-    W.delay_mpa_replies()
     ktap.main(globals())

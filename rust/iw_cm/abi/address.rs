@@ -2,9 +2,13 @@
 
 //! `struct sockaddr_storage`. Context: any.
 
+use crate::order::NO_HOST;
 use core::{
     mem::transmute,
-    net::SocketAddr, //
+    net::{
+        IpAddr,
+        SocketAddr, //
+    }, //
 };
 use kernel::fmt;
 use rdma::{
@@ -37,6 +41,11 @@ impl Address {
     /// Returns the IP address and port, if that is what it is.
     pub(crate) fn parse(&self) -> Option<SocketAddr> {
         address::parse(&self.0)
+    }
+
+    /// Returns the host, in the one form that it has for sockets of either family.
+    pub(crate) fn host(&self) -> IpAddr {
+        self.parse().map_or(NO_HOST, |it| it.ip().to_canonical())
     }
 }
 

@@ -21,6 +21,9 @@ use rdma::{
     proto::iw::Upcall,
 };
 
+/// siw takes 256 bytes of private data, of which the first four are a header in a reply.
+const MAX_SIW_REPLY_DATA: u8 = 252;
+
 /// An event that is still the provider's. Context: any.
 pub(crate) struct Raised<'a> {
     raw: &'a iw_cm_event,
@@ -32,10 +35,16 @@ pub(crate) struct Raised<'a> {
 impl<'a> Raised<'a> {
     /// # Safety
     ///
-    /// `device` must be raising the event, whose private data must be as [`private_data`] requires.
-    pub(super) unsafe fn new(raw: &'a iw_cm_event, device: DeviceKey) -> Self {
+    /// `device` must be raising the event, whose private data must be as [`private_data`] requires,
+    /// except in a reply for which siw gives more than it can have.
+    pub(super) unsafe fn new(raw: &'a iw_cm_event, device: DeviceKey, is_siw: bool) -> Self {
+        // siw takes the header's length off that of a reply even if it is too short to have one.
+        let is_wrapped = is_siw
+            && raw.event == bindings::IW_CM_EVENT_CONNECT_REPLY
+            && raw.private_data_len > MAX_SIW_REPLY_DATA;
+        let length = if is_wrapped { 0 } else { raw.private_data_len };
         // SAFETY: The caller's promise.
-        let private_data = unsafe { private_data(raw.private_data, raw.private_data_len) };
+        let private_data = unsafe { private_data(raw.private_data, length) };
         let is_request = raw.event == bindings::IW_CM_EVENT_CONNECT_REQUEST;
         Self {
             raw,
@@ -47,6 +56,14 @@ impl<'a> Raised<'a> {
     /// Returns whether this is a request that can be answered later.
     pub(super) fn is_kept_request(&self) -> bool {
         self.raw.event == bindings::IW_CM_EVENT_CONNECT_REQUEST && self.asker.get().is_none()
+    }
+
+    /// Takes a request from the provider, which then awaits its answer whatever the upcall finds.
+    pub(crate) fn claim(&self) -> Option<Claim> {
+        Some(Claim {
+            asker: self.asker.take()?,
+            provider_data: self.raw.provider_data,
+        })
     }
 
     pub(crate) fn number(&self) -> u32 {
@@ -76,7 +93,7 @@ impl<'a> Raised<'a> {
             kind,
             raw: *self.raw,
             private_data: [0; u8::MAX as usize],
-            asker: self.asker.take(),
+            claim: self.claim(),
         };
         event.raw.private_data = ptr::null_mut();
         event.raw.private_data_len = self.private_data.len() as u8;
@@ -103,13 +120,30 @@ pub(super) unsafe fn private_data<'a>(data: *const c_void, length: u8) -> &'a [u
     unsafe { slice::from_raw_parts(data.cast(), length.into()) }
 }
 
+/// The right to answer a request. It cannot be copied, since the provider takes only one answer.
+pub(crate) struct Claim {
+    asker: DeviceKey,
+    provider_data: *mut c_void,
+}
+
+// SAFETY: The pointer is the provider's, and is only handed back to it.
+unsafe impl Send for Claim {}
+
+impl Claim {
+    /// Returns what `device` knows its request by.
+    ///
+    /// Context: any.
+    pub(super) fn redeem(self, device: DeviceKey) -> Option<*mut c_void> {
+        (self.asker == device).then_some(self.provider_data)
+    }
+}
+
 /// An event with room for the most private data that there can be. Context: any.
 pub(crate) struct Event {
     kind: Upcall,
     raw: iw_cm_event,
     private_data: [u8; u8::MAX as usize],
-    /// Only one copy of a request has this, since the provider takes only one answer.
-    asker: Option<DeviceKey>,
+    claim: Option<Claim>,
 }
 
 // SAFETY: Its one pointer that is not null is the provider's, and is only handed back to it.
@@ -133,18 +167,9 @@ impl Event {
         self.raw.remote_addr = remote.to_raw();
     }
 
-    /// Returns a copy, which alone can be answered from now on.
-    pub(crate) fn take(&mut self) -> Self {
-        Self {
-            asker: self.asker.take(),
-            ..*self
-        }
-    }
-
-    /// Returns, once, what `device` knows its request by.
-    pub(super) fn claim(&mut self, device: DeviceKey) -> Option<*mut c_void> {
-        let asker = self.asker.take_if(|asker| *asker == device);
-        asker.map(|_| self.raw.provider_data)
+    /// Returns, once, the right to answer a request.
+    pub(crate) fn claim(&mut self) -> Option<Claim> {
+        self.claim.take()
     }
 
     /// Returns the C event, which borrows the private data.

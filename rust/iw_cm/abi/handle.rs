@@ -12,7 +12,7 @@ use super::{
         store, //
     },
     Address,
-    Event,
+    Claim,
     Provider,
     Raised, //
 };
@@ -62,6 +62,7 @@ pub(crate) struct Handle {
     #[pin]
     raw: Opaque<iw_cm_id>,
     role: Atomic<u32>,
+    is_on_siw: bool,
     #[pin]
     pub(super) hold: Hold,
 }
@@ -83,6 +84,7 @@ impl Handle {
                 ..Default::default()
             }),
             role: Atomic::new(Role::Unknown as u32),
+            is_on_siw: provider.driver() == bindings::RDMA_DRIVER_SIW,
             hold <- Hold::new(),
         })
     }
@@ -142,14 +144,12 @@ impl Handle {
     }
 
     /// Makes this unused id the one by which its provider takes the answer to `request`.
-    pub(crate) fn adopt(&self, request: &mut Event) -> Result {
+    pub(crate) fn adopt(&self, request: Option<Claim>) -> Result {
         self.recast(Role::Unknown, || {
-            let Some(provider_data) = request.claim(self.device()) else {
+            let Some(provider_data) = request.and_then(|it| it.redeem(self.device())) else {
                 return (Role::Unknown, Err(EINVAL));
             };
             store!(self, provider_data, provider_data);
-            self.set_mapped_local(request.local());
-            self.set_mapped_remote(request.remote());
             (Role::Request, Ok(()))
         })
     }
@@ -198,7 +198,7 @@ unsafe extern "C" fn event_handler(id: *mut iw_cm_id, event: *mut bindings::iw_c
     // SAFETY: The caller's promise.
     let event = unsafe { &*event };
     // SAFETY: The caller is the id's provider, and the private data of a valid event is readable.
-    let raised = unsafe { Raised::new(event, id.handle.device()) };
+    let raised = unsafe { Raised::new(event, id.handle.device(), id.handle.is_on_siw) };
     match id.upcall(&raised) {
         // An error has the provider free a request.
         Err(error) if !raised.is_kept_request() => error.to_errno(),

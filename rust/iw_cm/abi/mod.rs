@@ -14,6 +14,7 @@ mod provider;
 pub(crate) use address::Address;
 pub(crate) use consumer::Verdict;
 pub(crate) use event::{
+    Claim,
     Event,
     Raised, //
 };

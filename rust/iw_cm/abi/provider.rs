@@ -6,15 +6,27 @@
 //! A call that does not suit the id's [`Role`] therefore fails before it gets there.
 
 use super::handle::Role;
-use crate::id::Id;
+use crate::{
+    id::Id,
+    wait, //
+};
 use core::ptr::NonNull;
 use kernel::{
-    error::to_result,
+    error::{
+        from_err_ptr,
+        to_result, //
+    },
     interrupt::local_interrupt_disable,
     prelude::*,
     sync::{
         aref::ARef,
         Arc, //
+    },
+    time::{
+        delay::fsleep,
+        Delta,
+        Instant,
+        Monotonic, //
     },
 };
 use rdma::{
@@ -25,6 +37,9 @@ use rdma::{
         Question, //
     },
 };
+
+/// How long a call waits for the number of its QP to be given up by another.
+const QP_PATIENCE: Delta = Delta::from_secs(1);
 
 /// Anything but zero is a failure, after which no event must be waited for.
 fn outcome(returned: c_int) -> Result {
@@ -65,6 +80,10 @@ impl Provider {
         self.0.as_raw()
     }
 
+    pub(super) fn driver(&self) -> bindings::rdma_driver_id {
+        self.0.driver()
+    }
+
     /// Returns how the device is introduced to the port mapper, unless its name is too long.
     ///
     /// Context: any.
@@ -89,15 +108,57 @@ impl Provider {
         flags & bindings::IW_F_NO_PORT_MAP != 0
     }
 
+    /// Returns whether the device is known to end a request for which the upcall gave an error.
+    ///
+    /// irdma and qedr do not look at the result. Taking a request and rejecting it suits any device.
+    ///
     /// Context: any.
+    pub(crate) fn drops_refused_requests(&self) -> bool {
+        matches!(
+            self.driver(),
+            bindings::RDMA_DRIVER_SIW | bindings::RDMA_DRIVER_CXGB4 | bindings::RDMA_DRIVER_ERDMA
+        )
+    }
+
+    /// Takes a reference to a QP, which user space may be destroying.
+    ///
+    /// Context: may sleep.
     pub(crate) fn find_qp(&self, number: u32) -> Result<Qp> {
-        // The lookup takes no reference, so leave as little as can be between it and ours.
+        let start = Instant::<Monotonic>::now();
+        loop {
+            match self.try_find_qp(number) {
+                Some(found) => return found,
+                // A new QP can get the number before the old one's destruction has returned.
+                None if start.elapsed() < QP_PATIENCE => fsleep(wait::POLL),
+                None => return Err(EINVAL),
+            }
+        }
+    }
+
+    /// Returns `None` while a QP of that number is being destroyed.
+    fn try_find_qp(&self, number: u32) -> Option<Result<Qp>> {
+        let device = self.as_raw();
+        // The provider's lookup takes no reference, and not every QP is tracked. So leave as little
+        // as can be between the steps.
         let _uninterrupted = local_interrupt_disable();
+        // SAFETY: The device is registered, so it has its tracker.
+        let pin = from_err_ptr(unsafe {
+            bindings::rdma_restrack_get_byid(device, bindings::RDMA_RESTRACK_QP, number)
+        });
+        // SAFETY: As above.
+        if pin.is_err() && unsafe { bindings::iw_qp_is_going(device, number) } {
+            return None;
+        }
         // SAFETY: The device has the operation by the invariant.
-        let raw = unsafe { bindings::iw_get_qp(self.as_raw(), number as c_int) };
-        // SAFETY: A kernel consumer keeps the QP that it names for the length of its call. User
-        // space need not, and the providers' interface leaves no way to close that gap.
-        Ok(unsafe { Qp::new(self, NonNull::new(raw).ok_or(EINVAL)?) })
+        let raw = NonNull::new(unsafe { bindings::iw_get_qp(device, number as c_int) });
+        // SAFETY: The destruction of a tracked QP waits for the pin before it reaches the provider.
+        // One that took its number over too early to be tracked can only be trusted to stay.
+        let qp = raw.map(|raw| unsafe { Qp::new(self, raw) });
+        if let Ok(pin) = pin {
+            // SAFETY: This is the reference that was taken above.
+            unsafe { bindings::rdma_restrack_put(pin) };
+        }
+        Some(qp.ok_or(EINVAL))
     }
 
     /// Runs `operation` on an id of this device that has the role `from`.

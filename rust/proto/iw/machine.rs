@@ -251,9 +251,19 @@ impl<E> Machine<E> {
         self.running.is_none() && self.calling.is_none() && !self.abandoned
     }
 
-    /// Returns whether an event awaits delivery.
-    pub fn has_event(&self) -> bool {
-        self.opening.is_some() || self.closing.is_some()
+    /// Returns the events that await delivery, the oldest first.
+    pub fn events(&self) -> impl Iterator<Item = &E> {
+        self.opening.iter().chain(&self.closing)
+    }
+
+    /// Returns whether the gate is shut for good.
+    pub fn is_abandoned(&self) -> bool {
+        self.abandoned
+    }
+
+    /// Returns whether the provider has no more use for the id's QP.
+    pub fn is_over(&self) -> bool {
+        self.state == State::Closed && self.calling.is_none()
     }
 
     /// Takes the gate, if it is free, and returns whether it was.

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 from lib.iwarp import Behaviour, Event
-from lib.system import PATIENCE, wait_until
+from lib.system import PATIENCE, loaded_cm, wait_until
 
 from .recorder import SCRIPTED
 from .states import DEVICES, MOVES, Pair, accept, ask, connect, listening, request
@@ -90,5 +90,8 @@ def test_handler_sleeps(stage):
         play.call(first.active, "behave", option=Behaviour.HOLD)
         first.reply()
         play.upcall(second.endpoints[second.active], Event.REPLY)
+        # Both have one peer, so the second event waits until the first's handler is found asleep.
+        if loaded_cm("iw_cm") == "rust":
+            play.expect(second.active, Event.REPLY)
         play.note("events of the other id", len(play.told[second.active]))
         play.call(first.active, "behave")

@@ -8,7 +8,7 @@ from lib.iwarp import Call, Consumer, Event, Message, Provider
 from lib.ktap import equal
 from lib.system import loaded_cm, sh
 
-from . import events, mapper, removal, siw
+from . import events, mapper, order, removal, siw
 from .common import HERE, SIW_HOST, USERS
 
 
@@ -19,6 +19,7 @@ def both_sides():
         try:
             yield consumer, provider
         except BaseException:
+            provider.run("stall", option=False)
             # Or destroying an id that is still connecting would wait for ever.
             for endpoint in range(1, 64):
                 with suppress(OSError):
@@ -34,7 +35,7 @@ sh(f"""modprobe -a siw iw_provider
     ip address add {HERE[0]}/24 dev iwt
     ip address add {SIW_HOST}/24 dev siw
     rdma link add siw0 type siw netdev siw""")
-suite = vars(events) | vars(siw) | vars(mapper) | vars(removal)
+suite = vars(events) | vars(order) | vars(siw) | vars(mapper) | vars(removal)
 # The C module leaks its requests to the daemon, so it comes after the search for leaks.
 last = "test_daemon_hears_the_same_from_the_c_module"
 suite[last] = suite.pop(last)

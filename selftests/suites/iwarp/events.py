@@ -12,6 +12,7 @@ from lib.iwarp import (
     Behaviour,
     Call,
     Context,
+    Driver,
     Event,
     RdmaEvent,
     errno_of,
@@ -20,7 +21,7 @@ from lib.iwarp import (
 )
 from lib.kernel_log import KernelLog
 from lib.ktap import equal
-from lib.system import PATIENCE
+from lib.system import PATIENCE, wait_until
 
 from .common import (
     HERE,
@@ -146,6 +147,20 @@ def test_bad_calls_change_nothing(consumer, provider):
     equal(errno_of(active.run, "connect", number=1), EINVAL)
 
 
+def test_qp_that_is_being_destroyed_is_not_used(consumer, provider):
+    """Its number may be that of a new QP by the time that the destruction returns."""
+    active = consumer.create()
+    provider.run("destroy_qp", number=7, option=True)
+    try:
+        equal(errno_of(active.run, "connect", local=HERE, remote=THERE, number=7), EINVAL)
+    finally:
+        provider.run("destroy_qp", number=7, option=False)
+    equal(provider.pending(), [])
+    provider.run("prepare", number=Event.REPLY)
+    active.run("connect", number=7)
+    active.expect(Event.REPLY)
+
+
 def test_failed_call_has_no_events(consumer, provider):
     passive, active = requested(consumer, provider), consumer.create()
     for failing, command, event, status in (
@@ -217,6 +232,17 @@ def test_destroy_waits_for_its_own_handler_only(consumer, provider):
     equal((consumer.pending(), provider.run("qp_references")), ([], 0))
 
 
+def test_sleeping_handler_does_not_keep_a_closed_qp(consumer, provider):
+    held, endpoint = connecting(consumer, provider)
+    held.behave(Behaviour.HOLD)
+    provider.event(endpoint, Event.REPLY)
+    held.expect(Event.REPLY)
+    provider.event(endpoint, Event.CLOSE)
+    wait_until(lambda: provider.run("qp_references") == 0, "the QP to be released")
+    held.behave(0)
+    held.expect(Event.CLOSE)
+
+
 def test_ending_waits_for_the_reply(consumer, provider):
     for command, state in ("disconnect", QP_SQD), ("destroy", QP_ERR):
         active, endpoint = connecting(consumer, provider)
@@ -237,7 +263,7 @@ def test_destroyed_listener_refuses_its_backlog(consumer, provider):
     request(provider, endpoint, 4)
     listener.behave(0)
     destroy.result(PATIENCE)
-    equal([(call.what, call.cookie) for call in provider.pending()], [(Call.REJECT, n) for n in (2, 3, 4)])
+    equal(sorted((call.what, call.cookie) for call in provider.pending()), [(Call.REJECT, n) for n in (2, 3, 4)])
     equal(consumer.pending(), [])
 
 
@@ -286,6 +312,26 @@ def test_64_connects_against_a_backlog_of_1(consumer, provider):
         passive.expect(RdmaEvent.ESTABLISHED)
         passive.expect(RdmaEvent.DISCONNECTED)
     assert 0 < log.lines().count("iw_cm: refused a request to 10.1.0.1:7000: the backlog is full") < 56
+
+
+def test_full_backlog_rejects_where_the_provider_would_not(consumer, provider):
+    """irdma and qedr do not look at what the upcall returns. erdma does, and must not be told twice."""
+    for driver in Driver:
+        provider.run("imitate", number=driver)
+        listener, endpoint = listen(consumer, provider, backlog=1)
+        listener.behave(Behaviour.HOLD)
+        request(provider, endpoint, 1)
+        listener.next_request()
+        request(provider, endpoint, 2)
+        excess = range(3, 13)
+        with counting("refused_backlog_full", len(excess)):
+            errnos = {errno_of(request, provider, endpoint, cookie) for cookie in excess}
+            if driver != Driver.ERDMA:
+                equal(sorted(provider.take(Call.REJECT).cookie for _ in excess), list(excess))
+        equal((errnos, provider.pending()), ({ENOMEM if driver == Driver.ERDMA else 0}, []))
+        listener.behave(0)
+        listener.next_request()[0].run("reject")
+        has(provider.take(Call.REJECT), cookie=2)
 
 
 def test_events_need_no_memory(consumer, provider):

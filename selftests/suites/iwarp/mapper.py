@@ -80,19 +80,45 @@ def test_mapped_and_declined_connects(consumer, provider):
         daemon.expect(Op.REMOVE)
 
 
-def test_restarted_daemon_gets_every_mapping(consumer, provider):
-    ports = range(7000, 7030)
+def map_listeners(consumer, provider, count):
+    """Returns their ports, once the daemon has gone."""
+    ports = range(7000, 7000 + count)
     with serving(consumer, provider) as (daemon, *_):
         for port in ports[1:]:
             call = background.submit(listen, consumer, provider, address=(HERE[0], port))
             daemon.serve_add((HERE[0], 40000 + port))
             call.result(PATIENCE)
+    return ports
+
+
+def test_restarted_daemon_gets_every_mapping(consumer, provider):
+    ports = map_listeners(consumer, provider, 30)
     with Daemon() as daemon:
         daemon.hello()
         daemon.send(Op.MAPPINGS, NAME, u16(4))
         *records, total = (message.values for message in daemon.pending() if message.kind != NLMSG_DONE)
         equal(records, [[pack_address((HERE[0], port + add)) for add in (0, 40000)] + [u32(0)] for port in ports])
         equal(total, [u32(0), u32(len(ports))])
+
+
+def test_mappings_that_overflow_the_socket_arrive_too(consumer, provider):
+    ports = map_listeners(consumer, provider, 60)
+    with Daemon() as daemon:
+        daemon.hello()
+        daemon.shrink()
+        daemon.send(Op.MAPPINGS, NAME, u16(4))
+        call = background.submit(listen, consumer, provider, address=THERE)
+        told = []
+        while len(told) < len(ports) + 2:
+            if (message := daemon.next()).kind != NLMSG_DONE:
+                told.append(message)
+        records = [it.values[0] for it in told if it.kind == Op.MAPPINGS]
+        equal(records, [pack_address((HERE[0], port)) for port in ports])
+        equal([it.values[1] for it in told if it.kind == Op.COUNT], [u32(len(ports))])
+        daemon.inbox[:] = [it for it in told if it.kind == Op.REGISTER]
+        daemon.serve_registration()
+        daemon.serve_add(MAPPED_THERE)
+        has(call.result(PATIENCE)[1], local=MAPPED_THERE)
 
 
 @soak_only

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Removing devices and unloading modules while they are in use."""
 
+import re
+import select
 from contextlib import ExitStack
 
 from lib import ktap, mpa
@@ -69,6 +71,22 @@ def test_unload_waits_for_the_provider(consumer, provider):
     with Daemon() as daemon:
         daemon.hello()
     equal(loaded_cm("iw_cm"), "rust")
+    sh(f"modprobe -a {USERS}")
+
+
+def test_unload_waits_for_a_message_that_netlink_has_put_off(consumer, _provider):
+    consumer.close()
+    sh(f"rmmod {USERS}")
+    with Daemon() as daemon:
+        daemon.shrink()
+        for _ in range(32):
+            daemon.post(Op.HELLO, u16(4))
+        with running("rmmod iw_cm") as rmmod:
+            wait_until(lambda: not re.search(r"^iw_cm .* Live ", sh("cat /proc/modules"), re.M), "the unload to begin")
+            blocks(rmmod.wait)
+            while select.select([daemon.socket], [], [], 0)[0]:
+                daemon.socket.recv(4096)
+            finish(rmmod)
     sh(f"modprobe -a {USERS}")
 
 

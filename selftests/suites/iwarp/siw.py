@@ -48,6 +48,17 @@ def test_siw_reply_with_too_much_data(consumer, _provider):
         has(active.expect(RdmaEvent.CONNECT_ERROR), status=-EINVAL, data=b"")
 
 
+def test_siw_rejection_with_too_little_data(consumer, _provider):
+    """siw takes four from its length, which then wraps around."""
+    frames = [(mpa.short_rejection(length), b"") for length in (1, 2, 3)]
+    frames += [(mpa.rejection(LONGEST[:252]), LONGEST[:252])]
+    for port, (frame, data) in enumerate(frames, 7010):
+        with ExitStack() as sockets:
+            active, stream = siw_called(consumer, sockets, port)
+            stream.sendall(frame)
+            has(active.expect(RdmaEvent.REJECTED), data=data)
+
+
 def test_siw_events_need_no_memory(consumer, _provider):
     with ExitStack() as sockets:
         active, called = siw_called(consumer, sockets, 7001)

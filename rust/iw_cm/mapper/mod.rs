@@ -5,6 +5,8 @@
 //! Mapping is done where it can be. If the daemon is absent, silent or unwilling, the provider gets
 //! the addresses that the consumer named.
 
+mod handover;
+
 use crate::{
     abi::{
         Address,
@@ -14,10 +16,14 @@ use crate::{
         self,
         Callers, //
     },
-    manager::Lease,
+    manager::{
+        Lease,
+        HANDOVER, //
+    },
     wait, //
 };
 use core::net::SocketAddr;
+use handover::Handover;
 use kernel::{
     new_condvar, new_mutex,
     prelude::*,
@@ -68,6 +74,7 @@ struct Inner {
     records: RBTree<u64, Record>,
     next_key: u64,
     callers: Callers,
+    handover: Option<Handover>,
 }
 
 impl Inner {
@@ -90,25 +97,6 @@ impl Inner {
         }
         Ok(())
     }
-
-    /// Tells a daemon that has just started which ports to take over.
-    fn send_records(&mut self, daemon: Daemon) -> Result {
-        if self.records.is_empty() {
-            return Ok(());
-        }
-        let to = Destination::Socket(daemon.port);
-        let count = Request::count(self.records.keys().count().try_into()?, self.next_stamp());
-        let mut records = self.records.values().copied().peekable();
-        let mut datagram = KVec::new();
-        while records.peek().is_some() {
-            datagram.clear();
-            for message in Request::batch(&mut records, daemon.version) {
-                datagram.extend_from_slice(message.as_bytes(), GFP_KERNEL)?;
-            }
-            netlink::send(to, &datagram)?;
-        }
-        netlink::send(to, count.as_bytes())
-    }
 }
 
 #[pin_data]
@@ -118,6 +106,9 @@ pub(crate) struct Mapper {
     inner: Mutex<Inner>,
     #[pin]
     answered: CondVar,
+    /// Held around `inner` while a batch is on its way, which a record's removal must not overtake.
+    #[pin]
+    handing_over: Mutex<()>,
 }
 
 impl Mapper {
@@ -129,15 +120,17 @@ impl Mapper {
             records: RBTree::new(),
             next_key: 0,
             callers: Callers::default(),
+            handover: None,
         };
         pin_init!(Self {
             inner <- new_mutex!(inner, "iw_cm::mapper"),
             answered <- new_condvar!("iw_cm::answered"),
+            handing_over <- new_mutex!((), "iw_cm::handing_over"),
         })
     }
 
     /// Handles a message from the socket `port`.
-    pub(crate) fn receive(&self, port: u32, message: &[u8]) -> Result {
+    pub(crate) fn receive(&self, manager: &Lease, port: u32, message: &[u8]) -> Result {
         let (notice, sequence) = Notice::parse(message).map_err(|Malformed| EINVAL)?;
         let mut inner = self.inner.lock();
         match notice {
@@ -149,9 +142,9 @@ impl Mapper {
             Notice::WantsMappings(version) => {
                 let daemon = Daemon { port, version };
                 inner.presence = Presence::Started(daemon);
-                inner.send_records(daemon).inspect_err(|error| {
-                    complain(fmt!("was not sent all mappings: {error:?}"));
-                })?;
+                if inner.begin_handover(daemon) {
+                    manager.events.enqueue::<_, HANDOVER>(manager);
+                }
             }
             Notice::Counted { sent, taken } if sent != taken => {
                 complain(fmt!("took over {taken} of {sent} mappings"));
@@ -179,7 +172,9 @@ impl Mapper {
     fn daemon(&self, registration: Question) -> Option<Daemon> {
         let presence = self.inner.lock().presence;
         if let Presence::Unknown | Presence::Started(_) = presence {
-            let outcome = self.ask(registration, Destination::Group, Version::V3);
+            // The socket of one that has just started may be full, and would miss a multicast.
+            let to = presence.daemon().map(|it| Destination::SlowSocket(it.port));
+            let outcome = self.ask(registration, to.unwrap_or(Destination::Group), Version::V3);
             let mut inner = self.inner.lock();
             if outcome == Err(ESRCH) && inner.presence == presence {
                 inner.presence = Presence::Absent;
@@ -302,8 +297,10 @@ impl Mapping {
 impl Drop for Mapping {
     fn drop(&mut self) {
         let mapper = &self.manager.mapper;
+        let not_in_a_batch = mapper.handing_over.lock();
         let mut inner = mapper.inner.lock();
         inner.records.remove(&self.key);
+        drop(not_in_a_batch);
         let Some(daemon) = inner.presence.daemon() else {
             return;
         };

@@ -5,8 +5,9 @@
 
 # guest END CM KERNEL MODULE
 guest() {
-	VM_CABLE=$1 VM_APPEND=kmemleak=off selftests/vm/run --cm "$2" --kernel "$3" --share "$SCRATCH" \
-		--timeout "${PAIR_TIMEOUT:-900}" -- env -C /src/selftests "${PAIR_SETTINGS[@]}" python3 -m "$4" "$2"
+	VM_CABLE=$1 VM_APPEND="kmemleak=off ${VM_APPEND:-}" selftests/vm/run --cm "$2" --kernel "$3" \
+		--share "$SCRATCH" --timeout "${PAIR_TIMEOUT:-900}" -- \
+		env -C /src/selftests "${PAIR_SETTINGS[@]}" python3 -m "$4" "$2"
 }
 
 # run_pair MODULE [KERNEL]: runs a Python module on our stack and on the C one.

@@ -1,0 +1,27 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# Scenes in which hosts die, stall or move; see Documentation/weather.rst.
+# shellcheck source=selftests/lib/ktap.sh
+. "$(dirname "$0")/../lib/ktap.sh"
+# shellcheck source=selftests/lib/pair.sh
+. selftests/lib/pair.sh
+set -e
+
+need_kernel release
+need_modules
+compile selftests/suites/weather/actor -lrdmacm -libverbs
+# They slow the emulator down.
+export VM_APPEND="mitigations=off ${VM_APPEND:-}"
+
+program=$(sandbox env -C /src/selftests "SOAK=${SOAK:-}" "SEED=${SEED:-}" "SCENES=${SCENES:-}" \
+	python3 -m suites.weather.program)
+read -r guests names <<<"$program"
+PAIR_TIMEOUT=${TIMEOUT:-$([ -n "${SOAK:-}" ] && echo 3600 || echo 900)}
+PAIR_SETTINGS=("SOAK=${SOAK:-}" "SCENES=$names" "OURS_ONLY=${OURS_ONLY:-}" "TRACE=${TRACE:-}")
+if [ "$guests" = 2 ]; then
+	run_pair suites.weather release
+else
+	selftests/vm/run --timeout "$PAIR_TIMEOUT" -- \
+		env -C /src/selftests "${PAIR_SETTINGS[@]}" python3 -m suites.weather alone
+fi

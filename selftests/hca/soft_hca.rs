@@ -12,6 +12,7 @@ mod abi;
 mod control;
 mod cq;
 mod fabric;
+mod handles;
 mod packet;
 mod qp;
 mod rc;
@@ -33,11 +34,18 @@ module! {
     name: "soft_hca",
     description: "Software InfiniBand adapters, for tests",
     license: "GPL",
+    params: {
+        omni_path: bool {
+            default: false,
+            description: "Give the ports 32-bit LIDs, and report them as hfi1 does",
+        },
+    },
 }
 
 /// Dropped in order: the interrupt has to run until the devices are gone.
 struct SoftHca {
     _mads: Pin<KBox<File<control::Mads>>>,
+    _handles: Pin<KBox<File<handles::Census>>>,
     _control: Pin<KBox<File<control::Control>>>,
     _interrupt: abi::Interrupt,
 }
@@ -52,6 +60,7 @@ impl kernel::Module for SoftHca {
                 dir.read_write_binary_file(c"mads", control::Mads),
                 GFP_KERNEL,
             )?,
+            _handles: KBox::pin_init(dir.read_only_file(c"handles", handles::Census), GFP_KERNEL)?,
             _control: KBox::pin_init(dir.write_only_file(c"control", control), GFP_KERNEL)?,
             _interrupt: interrupt,
         })

@@ -18,6 +18,21 @@ pub(crate) fn node_guid(device: u8) -> u64 {
     (0x02 << 56) | ((u64::from(device) + 1) << 4)
 }
 
+pub(crate) fn is_omni_path() -> bool {
+    crate::module_parameters::omni_path.value()
+}
+
+/// Returns the whole LID that ends in `lid`.
+pub(crate) fn whole_lid(lid: u16) -> u32 {
+    (u32::from(is_omni_path()) << 16) | u32::from(lid)
+}
+
+/// Returns the GID that stands for an Omni-Path LID.
+pub(crate) fn carrier_of(lid: u16) -> Gid {
+    let id = (0x00_066a << 40) | u128::from(whole_lid(lid));
+    ((u128::from(SUBNET_PREFIX) << 64) | id).to_be_bytes()
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Port {
     pub(crate) device: u8,

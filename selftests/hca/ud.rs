@@ -20,8 +20,9 @@ use crate::{
         Qp, //
     },
     topology::{
-        Gid,
-        Port, //
+        carrier_of,
+        is_omni_path,
+        Gid, //
     },
 };
 
@@ -39,10 +40,10 @@ pub(crate) struct Destination {
     pub(crate) pkey_index: u16,
 }
 
-fn grh(source: Port, dgid: Gid) -> Grh {
+fn grh(sgid: Gid, dgid: Gid) -> Grh {
     let mut header = [0; GRH_SIZE];
     header[0] = 6 << 4;
-    header[8..24].copy_from_slice(&source.gid());
+    header[8..24].copy_from_slice(&sgid);
     header[24..].copy_from_slice(&dgid);
     header
 }
@@ -80,7 +81,7 @@ impl Qp {
                     _ => self.attributes.qkey,
                 },
                 sl: to.sl,
-                grh: to.dgid.map(|dgid| grh(path.port, dgid)),
+                grh: to.dgid.map(|dgid| grh(path.port.gid(), dgid)),
             }),
             payload: request.buffer.read().ok()?,
         })
@@ -89,13 +90,16 @@ impl Qp {
     pub(crate) fn receive_datagram(
         &mut self,
         packet: &Packet,
-        header: Datagram,
+        mut header: Datagram,
         links: &mut Links,
     ) {
         let path = self.attributes.path;
         let Some(pkey_index) = path.port.pkey_index(packet.pkey) else {
             return;
         };
+        if is_omni_path() {
+            header.grh = Some(grh(carrier_of(packet.slid), path.port.gid()));
+        }
         let in_partition = self.shape.kind == Kind::Gsi || pkey_index == path.pkey_index;
         if in_partition && header.qkey == self.attributes.qkey {
             let arrival = Arrival {

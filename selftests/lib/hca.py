@@ -3,6 +3,7 @@
 
 import os
 import struct
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -26,6 +27,12 @@ ATTRIBUTES = mad.ATTRIBUTES | {"service_record": 0x31, "path_record": 0x35}
 def _command(*words: object) -> None:
     with open(f"{DEBUGFS}/control", "wb", buffering=0) as control:
         control.write(" ".join(map(str, words)).encode())
+
+
+def handles() -> Counter[str]:
+    """Returns how many address handles were created and destroyed, with and without leave to sleep."""
+    lines = Path(f"{DEBUGFS}/handles").read_text().splitlines()
+    return Counter({name: int(count) for name, count in map(str.split, lines)})
 
 
 @dataclass(frozen=True)

@@ -51,8 +51,8 @@ void probe_bytes(const struct probe_args *args, const char *key, struct probe_by
 }
 
 /*
- * An InfiniBand path if there is a "dlid", and otherwise a RoCE v2 one. rxe needs "dmac" only
- * to recognise a path to itself.
+ * An InfiniBand path if there is a "dlid", or Omni-Path if that is large, and otherwise a RoCE v2
+ * one. rxe needs "dmac" only to recognise a path to itself.
  */
 bool probe_path(const struct probe_args *args, const char *dgid_key, struct sa_path_rec *path)
 {
@@ -70,7 +70,11 @@ bool probe_path(const struct probe_args *args, const char *dgid_key, struct sa_p
 	};
 	probe_copy(args, "sgid", &path->sgid, sizeof(path->sgid));
 	probe_copy(args, dgid_key, &path->dgid, sizeof(path->dgid));
-	if (probe_string(args, "dlid")) {
+	if (probe_number(args, "dlid", 0) > U16_MAX) {
+		path->rec_type = SA_PATH_REC_TYPE_OPA;
+		path->opa.slid = cpu_to_be32(probe_number(args, "slid", 0));
+		path->opa.dlid = cpu_to_be32(probe_number(args, "dlid", 0));
+	} else if (probe_string(args, "dlid")) {
 		path->rec_type = SA_PATH_REC_TYPE_IB;
 		path->ib.slid = cpu_to_be16(probe_number(args, "slid", 0));
 		path->ib.dlid = cpu_to_be16(probe_number(args, "dlid", 0));

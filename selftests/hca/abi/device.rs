@@ -18,7 +18,9 @@ use crate::{
         MTU, //
     },
     topology::{
+        is_omni_path,
         node_guid,
+        whole_lid,
         Port,
         DEVICES,
         PKEYS,
@@ -205,7 +207,7 @@ unsafe extern "C" fn query_port(
             state,
             phys_state: phys_state as u8,
             subnet_prefix: SUBNET_PREFIX,
-            lid: port.lid().into(),
+            lid: whole_lid(port.lid()),
             sm_lid: SM_LID.into(),
             gid_tbl_len: 1,
             pkey_tbl_len: PKEYS as u16,
@@ -229,11 +231,12 @@ unsafe extern "C" fn get_port_immutable(
     port: u32,
     immutable: *mut ib_port_immutable,
 ) -> c_int {
+    let wide_lids = u32::from(is_omni_path()) * RDMA_CORE_CAP_OPA_AH;
     let description = ib_port_immutable {
         pkey_tbl_len: PKEYS as c_int,
         gid_tbl_len: 1,
         // The addresses are fixed, so there is no QP0.
-        core_cap_flags: RDMA_CORE_PORT_IBA_IB & !RDMA_CORE_CAP_IB_SMI,
+        core_cap_flags: (RDMA_CORE_PORT_IBA_IB & !RDMA_CORE_CAP_IB_SMI) | wide_lids,
         max_mad_size: MAD_SIZE as u32,
     };
     // SAFETY: The caller promises it.

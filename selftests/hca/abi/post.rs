@@ -10,6 +10,7 @@ use super::{
     QpHandle, //
 };
 use crate::{
+    handles,
     qp::{
         Kind,
         Qp,
@@ -37,6 +38,8 @@ pub(super) unsafe extern "C" fn create_ah(
 ) -> c_int {
     // SAFETY: The caller promises it.
     unsafe { (*ah.cast::<Ah>()).address = *(*init).ah_attr };
+    // SAFETY: Likewise.
+    handles::CREATED.count(unsafe { (*init).flags } & RDMA_CREATE_AH_SLEEPABLE != 0);
     0
 }
 
@@ -52,7 +55,8 @@ pub(super) unsafe extern "C" fn query_ah(ah: *mut ib_ah, address: *mut rdma_ah_a
     0
 }
 
-pub(super) extern "C" fn destroy_ah(_: *mut ib_ah, _: u32) -> c_int {
+pub(super) extern "C" fn destroy_ah(_: *mut ib_ah, flags: u32) -> c_int {
+    handles::DESTROYED.count(flags & RDMA_DESTROY_AH_SLEEPABLE != 0);
     0
 }
 

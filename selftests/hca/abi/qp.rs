@@ -91,9 +91,14 @@ impl QpHandle {
 
 /// Returns the destination of an address that leaves by `port`.
 pub(super) fn dlid(address: &rdma_ah_attr, port: Port) -> Result<u16> {
-    // SAFETY: Every member of the union is plain integers.
-    let dlid = unsafe { address.__bindgen_anon_1.ib.dlid };
-    let valid = address.type_ == RDMA_AH_ATTR_TYPE_IB && address.port_num == port.number.into();
+    let dlid = match address.type_ {
+        // SAFETY: Every member of the union is plain integers.
+        RDMA_AH_ATTR_TYPE_IB => unsafe { address.__bindgen_anon_1.ib.dlid },
+        // SAFETY: Likewise. The switch goes by the low half.
+        RDMA_AH_ATTR_TYPE_OPA => unsafe { address.__bindgen_anon_1.opa.dlid as u16 },
+        _ => 0,
+    };
+    let valid = address.port_num == port.number.into();
     (valid && dlid != 0).then_some(dlid).ok_or(EINVAL)
 }
 

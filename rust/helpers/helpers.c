@@ -5,7 +5,9 @@
  */
 
 #include "cdev.c"
+#include "dst.c"
 #include "ib_cm.c"
+#include "ib_mad.c"
 #include "ib_ucm.c"
 #include "ib_verbs.c"
 #include "iw_cm.c"

@@ -3,7 +3,7 @@
 //! Making an id for a new REQ or SIDR_REQ: the only message that needs memory to take effect.
 
 use crate::{
-    backlog::LatestSender,
+    backlog::WayBack,
     counters::Dropped,
     id::Id,
     listen::{
@@ -39,9 +39,11 @@ use rdma::{
             Path,
             PathKind,
             Peer,
+            PeerAddress,
             Purpose,
             Reject,
             RequestPaths,
+            Services,
             Transport, //
         },
         wire::{
@@ -91,7 +93,9 @@ fn no_way_back(error: Error) -> Denial {
 
 /// A request's id and paths, complete but for its claims and its place in the listener's queue.
 struct Candidate {
-    pending: Pending,
+    listener: Arc<Id>,
+    /// Until the id has its claims.
+    pending: Option<Pending>,
     id: Arc<Id>,
     primary: Option<PathRec>,
     alternate: Option<PathRec>,
@@ -101,41 +105,41 @@ impl Port {
     /// Passes a new request to its listener, or turns it away.
     ///
     /// Context: may sleep.
-    pub(crate) fn admit(
-        self: &Arc<Self>,
-        packet: &Packet,
-        mad: RecvMad,
-        latest: &mut LatestSender,
-    ) {
+    pub(crate) fn admit(self: &Arc<Self>, packet: &Packet, mad: RecvMad, back: &mut WayBack) {
         let fingerprint = self.fingerprint(&mad);
         let candidate = match &packet.message {
-            Message::Req(req) => self.examine_req(packet, req, &mad, fingerprint, latest),
-            Message::SidrReq(req) => self.examine_sidr_req(packet, req, &mad, fingerprint),
+            Message::Req(req) => self.examine_req(packet, req, &mad, fingerprint, back),
+            Message::SidrReq(req) => self.examine_sidr_req(packet, req, &mad, fingerprint, back),
             _ => return,
         };
-        match candidate {
+        match candidate.and_then(|it| it.claim(fingerprint)) {
             Ok(candidate) => {
-                if let Err(reason) = candidate.queue(mad, fingerprint) {
+                if let Message::Req(req) = &packet.message {
+                    let (peer, source) = (Peer::requesting(req), self.source_of(&mad));
+                    self.end_namesakes(candidate.id.local_id, peer, source);
+                    self.manager.wait_for_events_of(peer.guid);
+                }
+                if let Err(reason) = candidate.queue(mad) {
                     self.count_drop(reason);
                 }
             }
-            Err(Denial::Ignore(reason)) => self.refuse(&mad, reason, None),
+            Err(Denial::Ignore(reason)) => self.refuse(&mad, back, reason, None),
             Err(Denial::Reject(counted_as, reason, gid)) => {
                 let why = Reject::new(reason, gid.as_ref().map_or(&[], |gid| &gid.0));
-                self.refuse(&mad, counted_as, stray::reject(packet, &why))
+                self.refuse(&mad, back, counted_as, stray::reject(packet, &why))
             }
             Err(Denial::NoListener) => {
-                self.refuse(&mad, Dropped::NoListener, stray::answer(packet))
+                self.refuse(&mad, back, Dropped::NoListener, stray::answer(packet))
             }
             Err(Denial::Conflict(Conflict {
                 claim: Claim::PeerQp(..),
                 holder,
-            })) => self.refuse_stale(packet, &mad, &holder),
+            })) => self.refuse_stale(packet, &mad, back, &holder),
             Err(Denial::Conflict(_)) => self.counters.duplicates.count(mad.bytes()),
             Err(Denial::Remembered) => {
                 self.counters.duplicates.count(mad.bytes());
                 if let Some(answer) = self.recall(fingerprint).flatten() {
-                    self.answer(&mad, &answer, Purpose::Echo);
+                    back.answer(self, &mad, &answer, Purpose::Echo);
                 }
             }
         }
@@ -148,14 +152,18 @@ impl Port {
         req: &Req,
         mad: &RecvMad,
         fingerprint: Fingerprint,
-        latest: &mut LatestSender,
+        back: &mut WayBack,
     ) -> Result<Candidate, Denial> {
-        self.check_new(&Claim::on(Peer::requesting(req)), fingerprint)?;
+        let place = self.place_of(PeerAddress {
+            lid: mad.slid(),
+            gid: req.primary.local_gid,
+        });
+        self.check_new(&Claim::on(Peer::requesting(req), place), fingerprint)?;
         let pending = self.find_listener(req.service_id)?;
         let transport = Transport::requested_by(req)
             .map_err(|reason| Denial::Reject(Dropped::Malformed, reason, None))?;
 
-        let back = latest.way_back(self, mad).map_err(no_way_back)?;
+        let back = back.roughly(self, mad).map_err(no_way_back)?;
         let paths = RequestPaths::new(req, &self.arrival(mad, back));
         let follow = |path: &Path, source, data_lid, reason| {
             let mut rec = PathRec::new(path, req.service_id, back.dmac().unwrap_or_default());
@@ -178,7 +186,8 @@ impl Port {
         let routes = Routes::new(primary, alternate).map_err(no_memory)?;
         let machine = |local_id| Machine::for_req(local_id, adapter, packet.tid, req, transport);
         Ok(Candidate {
-            pending,
+            listener: pending.listener().clone(),
+            pending: Some(pending),
             id: Id::publish(&self.manager, device, Some(routes), machine).map_err(no_memory)?,
             primary: Some(primary_rec),
             alternate: alternate_rec,
@@ -191,23 +200,19 @@ impl Port {
         req: &SidrReq,
         mad: &RecvMad,
         fingerprint: Fingerprint,
+        back: &mut WayBack,
     ) -> Result<Candidate, Denial> {
-        let to = self.way_back(mad).map_err(no_way_back)?;
+        let to = back.find(self, mad).map_err(no_way_back)?;
         self.check_new(&[Claim::Resolution(to.peer(), req.request_id)], fingerprint)?;
         let pending = self.find_listener(req.service_id)?;
 
-        let route = Route {
-            port: self.clone(),
-            to,
-            pkey_index: mad.pkey_index(),
-            data_lid: None,
-            former_ends: None,
-        };
+        let route = Route::new(self.clone(), to, mad.pkey_index());
         let routes = Routes::new(route, None).map_err(no_memory)?;
         let machine = |local_id| Machine::for_sidr_req(local_id, packet.tid, req);
         let id = Id::publish(&self.manager, self.hardware.device(), Some(routes), machine);
         Ok(Candidate {
-            pending,
+            listener: pending.listener().clone(),
+            pending: Some(pending),
             id: id.map_err(no_memory)?,
             primary: None,
             alternate: None,
@@ -225,9 +230,11 @@ impl Port {
     }
 
     fn find_listener(&self, service_id: ServiceId) -> Result<Pending, Denial> {
-        let service = Claim::Service(self.hardware.device().key(), service_id);
-        let listener = self.manager.tables.lock().holder(service);
-        Ok(Pending::at(listener.ok_or(Denial::NoListener)?)?)
+        let device = self.hardware.device().key();
+        let listener = self
+            .manager
+            .listener_among(device, Services::only(service_id));
+        Ok(Pending::at(listener.ok_or(Denial::NoListener)?.holder)?)
     }
 
     fn arrival(&self, mad: &RecvMad, back: &AhAttr) -> Arrival {
@@ -267,30 +274,30 @@ impl Port {
 }
 
 impl Candidate {
-    /// If another port or the listener's destroy has come in between, the request counts as lost.
-    fn queue(self, mad: RecvMad, fingerprint: Fingerprint) -> Result<(), Dropped> {
-        let id = self.id.clone();
-        self.try_queue(mad, fingerprint)
-            .inspect_err(|_| id.discard())
+    /// The first look for conflicts can miss one, since other ports admit requests too.
+    fn claim(mut self, fingerprint: Fingerprint) -> Result<Self, Denial> {
+        let mut inner = self.id.inner.lock();
+        (inner.request, inner.pending) = (Some(fingerprint), self.pending.take());
+        let connection = *inner.machine.connection();
+        let claimed = self.id.claim(&mut inner, &connection);
+        self.id.settle(&mut inner);
+        drop(inner);
+        claimed
+            .inspect_err(|_| self.id.discard())
+            .map_err(Denial::Conflict)?;
+        Ok(self)
     }
 
-    fn try_queue(self, mad: RecvMad, fingerprint: Fingerprint) -> Result<(), Dropped> {
-        let room = Room::new(GFP_KERNEL).map_err(|_| Dropped::NoMemory)?;
-        let listener = self.pending.listener().clone();
-        {
-            let mut inner = self.id.inner.lock();
-            (inner.request, inner.pending) = (Some(fingerprint), Some(self.pending));
-            let connection = *inner.machine.connection();
-            let claimed = self.id.claim(&mut inner, &connection);
-            self.id.settle(&mut inner);
-            claimed.map_err(|_| Dropped::Overrun)?;
-        }
+    /// If the listener's destroy has come in between, the request counts as lost.
+    fn queue(self, mad: RecvMad) -> Result<(), Dropped> {
         let request = Request {
-            id: self.id,
+            id: self.id.clone(),
             mad,
             primary: self.primary,
             alternate: self.alternate,
         };
-        listener.queue_request(room, request)
+        (Room::new(GFP_KERNEL).map_err(|_| Dropped::NoMemory))
+            .and_then(|room| self.listener.queue_request(room, request))
+            .inspect_err(|_| self.id.discard())
     }
 }

@@ -1,19 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A port's queue of the datagrams whose handling may sleep, and the way back to their senders.
+//! A port's queues of the datagrams whose handling may sleep, and the way back to their senders.
+//!
+//! Each sender has a queue and a work item of its own, so the search for one holds up no other.
 
 use crate::{
     counters::Dropped,
-    port::{
-        Port,
-        BACKLOG, //
-    },
+    port::Port, //
 };
-use core::iter;
 use kernel::{
     prelude::*,
+    rbtree::{
+        RBTree,
+        RBTreeNodeReservation, //
+    },
     sync::Arc,
-    workqueue::WorkItem, //
+    workqueue::{
+        impl_has_work,
+        new_work,
+        Work,
+        WorkItem, //
+    },
 };
 use rdma::{
     ah::AhAttr,
@@ -29,114 +36,204 @@ use rdma::{
         workqueue,
     },
     proto::{
-        time::{
-            Instant,
-            Millis, //
-        },
-        wire::Gid,
+        ib::Purpose,
+        wire::Mad, //
     },
 };
 
-/// How many datagrams may wait. Further ones are dropped, to be resent.
+/// How many datagrams may wait, and how many of one sender. Further ones are dropped, to be resent.
 const MAX_BACKLOG: usize = 4096;
+const MAX_PER_SENDER: usize = 1024;
 
-/// How many datagrams one run of the work takes, before the timers get their turn.
+/// Datagrams that queue only to keep their order leave the rest for those that must.
+const MAX_FOR_ORDER: usize = MAX_PER_SENDER / 2;
+
+/// How many datagrams one run of a work takes.
 const BATCH: usize = 64;
-
-/// For how long a sender is not looked for again after a search has timed out.
-///
-/// A search takes a second, so one host that can send but not receive would otherwise keep the
-/// queue from everyone else.
-const HOLD_OFF: Millis = Millis(4000);
 
 #[derive(Default)]
 pub(crate) struct Backlog {
-    mads: Fifo<RecvMad>,
+    /// A sender stays until its last datagram has been dealt with.
+    senders: RBTree<Origin, Queue>,
+    len: usize,
     closed: bool,
-    /// Source and destination of the latest senders not found, and when to try them again.
-    held_off: [Option<((Gid, Gid), Instant)>; 8],
 }
 
-/// The way back to the sender of a batch's previous REQ.
+struct Queue {
+    mads: Fifo<RecvMad>,
+    worker: Arc<Worker>,
+}
+
+#[pin_data]
+struct Worker {
+    port: Arc<Port>,
+    origin: Origin,
+    #[pin]
+    work: Work<Self>,
+}
+
+impl_has_work! {
+    impl HasWork<Self> for Worker { self.work }
+}
+
+/// What the searches for one sender have found during a batch.
 ///
 /// On RoCE each search is a trip through another work queue. A batch has only datagrams that came
-/// before its first search, so no result is older than the datagram that it is used for.
+/// before a search ended, so no result is older than the datagram that it is used for.
 #[derive(Default)]
-pub(crate) struct LatestSender(Option<(Option<Origin>, AhAttr)>);
+pub(crate) struct WayBack {
+    found: Option<AhAttr>,
+    timed_out: bool,
+}
 
-impl LatestSender {
-    /// As [`Port::way_back`], but good only for its source, its MAC address and its hop limit.
+impl WayBack {
+    /// Finds the way back to the sender of `mad`. Fails with `EHOSTDOWN` after a timeout.
     ///
     /// Context: may sleep.
-    pub(crate) fn way_back(&mut self, port: &Port, mad: &RecvMad) -> Result<&AhAttr> {
-        let origin = mad.origin().filter(|_| port.hardware.is_roce());
-        let known = match self.0.take() {
-            Some(known) if origin.is_some() && known.0 == origin => known,
-            _ => (origin, port.way_back(mad)?),
+    pub(crate) fn find(&mut self, port: &Port, mad: &RecvMad) -> Result<AhAttr> {
+        if self.timed_out {
+            return Err(EHOSTDOWN);
+        }
+        AhAttr::to_sender(&port.hardware, mad).inspect_err(|&it| self.timed_out = it == ETIMEDOUT)
+    }
+
+    /// As [`WayBack::find`], but good only for its source, its MAC address and its hop limit.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn roughly(&mut self, port: &Port, mad: &RecvMad) -> Result<&AhAttr> {
+        let found = match self.found.take().filter(|_| port.hardware.is_roce()) {
+            Some(found) => found,
+            None => self.find(port, mad)?,
         };
-        Ok(&self.0.insert(known).1)
+        Ok(self.found.insert(found))
+    }
+
+    /// Sends `answer` to where `received` came from. A failure counts as a lost packet.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn answer(
+        &mut self,
+        port: &Arc<Port>,
+        received: &RecvMad,
+        answer: &Mad,
+        purpose: Purpose,
+    ) {
+        if let Ok(to) = self.find(port, received) {
+            port.send_unasked(&to, received.pkey_index(), answer, purpose);
+        }
     }
 }
 
-impl WorkItem<BACKLOG> for Port {
+impl Backlog {
+    fn waiting(&self, origin: &Origin) -> Option<usize> {
+        self.senders.get(origin).map(|it| it.mads.len())
+    }
+
+    fn pop(&mut self, origin: &Origin) -> Option<RecvMad> {
+        let mad = self.senders.get_mut(origin)?.mads.pop()?;
+        self.len -= 1;
+        Some(mad)
+    }
+}
+
+impl WorkItem for Worker {
     type Pointer = Arc<Self>;
 
-    fn run(port: Arc<Self>) {
-        let waiting = port.backlog.lock().mads.len();
-        let mut latest = LatestSender::default();
-        for mad in iter::from_fn(|| port.backlog.lock().mads.pop()).take(waiting.min(BATCH)) {
-            port.finish(mad, &mut latest);
+    fn run(worker: Arc<Self>) {
+        let (port, origin) = (&worker.port, &worker.origin);
+        let waiting = || port.backlog.lock().waiting(origin).unwrap_or(0);
+        let (mut back, mut left) = (WayBack::default(), waiting().min(BATCH));
+        while left > 0 {
+            let Some(mad) = port.backlog.lock().pop(origin) else {
+                break;
+            };
+            let hopeful = !back.timed_out;
+            port.finish(mad, &mut back);
+            // A search that times out takes a second, so it stands for all that has come meanwhile.
+            left = match hopeful && back.timed_out {
+                true => waiting(),
+                false => left - 1,
+            };
         }
-        let backlog = port.backlog.lock();
-        if !backlog.mads.is_empty() {
-            port.manager.wire.enqueue::<_, BACKLOG>(&port);
+        let mut backlog = port.backlog.lock();
+        match backlog.waiting(origin) {
+            Some(1..) => port.manager.wire.enqueue(&worker),
+            _ => _ = backlog.senders.remove(origin),
         }
     }
 }
 
 impl Port {
-    /// Queues a datagram for [`Port::finish`].
+    /// Returns whether `mad` would overtake an earlier datagram of its sender, and need not.
     ///
     /// Context: may sleep.
-    pub(crate) fn defer(self: &Arc<Self>, mad: RecvMad) -> Result<(), Dropped> {
-        let room = Room::new(GFP_KERNEL).map_err(|_| Dropped::NoMemory)?;
+    pub(crate) fn has_earlier_datagram(&self, mad: &RecvMad) -> bool {
+        let backlog = self.backlog.lock();
+        !backlog.senders.is_empty()
+            && (backlog.waiting(&mad.origin(&self.hardware))).is_some_and(|it| it < MAX_FOR_ORDER)
+    }
+
+    /// Queues a datagram for [`Port::finish`]. Hands it back if it cannot.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn defer(self: &Arc<Self>, mad: RecvMad) -> Result<(), (RecvMad, Dropped)> {
+        let origin = mad.origin(&self.hardware);
+        let Ok(room) = Room::new(GFP_KERNEL) else {
+            return Err((mad, Dropped::NoMemory));
+        };
         let mut backlog = self.backlog.lock();
-        if backlog.closed || backlog.mads.len() >= MAX_BACKLOG {
-            return Err(Dropped::Overrun);
+        let mut new = None;
+        if backlog.waiting(&origin).is_none() {
+            drop(backlog);
+            let Ok(made) = self.new_queue(origin) else {
+                return Err((mad, Dropped::NoMemory));
+            };
+            (new, backlog) = (Some(made), self.backlog.lock());
         }
-        backlog.mads.push(room, mad);
-        self.manager.wire.enqueue::<_, BACKLOG>(self);
+        let waiting = backlog.waiting(&origin);
+        // A few senders that flood must not keep out all others.
+        let limit = MAX_BACKLOG / if waiting > Some(BATCH) { 2 } else { 1 };
+        if backlog.closed || backlog.len >= limit || waiting >= Some(MAX_PER_SENDER) {
+            return Err((mad, Dropped::Overrun));
+        }
+        if let Some((node, queue)) = new.filter(|_| waiting.is_none()) {
+            self.manager.wire.enqueue(&queue.worker);
+            backlog.senders.insert(node.into_node(origin, queue));
+        }
+        if let Some(queue) = backlog.senders.get_mut(&origin) {
+            queue.mads.push(room, mad);
+            backlog.len += 1;
+        }
         Ok(())
     }
 
-    /// Discards the backlog, and waits for the datagram that is being worked on.
+    fn new_queue(
+        self: &Arc<Self>,
+        origin: Origin,
+    ) -> Result<(RBTreeNodeReservation<Origin, Queue>, Queue)> {
+        let worker = pin_init!(Worker {
+            port: self.clone(),
+            origin,
+            work <- new_work!("ib_cm::backlog_work"),
+        });
+        let queue = Queue {
+            mads: Fifo::default(),
+            worker: Arc::pin_init(worker, GFP_KERNEL)?,
+        };
+        Ok((RBTreeNodeReservation::new(GFP_KERNEL)?, queue))
+    }
+
+    /// Discards the backlog, and waits for the datagrams that are being worked on.
     ///
     /// Context: may sleep.
-    pub(crate) fn close_backlog(self: &Arc<Self>) {
+    pub(crate) fn close_backlog(&self) {
         let closed = Backlog {
             closed: true,
             ..Backlog::default()
         };
         let discarded = core::mem::replace(&mut *self.backlog.lock(), closed);
-        drop(discarded);
-        workqueue::flush::<_, BACKLOG>(self);
-    }
-
-    /// Finds the way back to the sender of `mad`. Fails with `EHOSTDOWN` while that is held off.
-    ///
-    /// Context: may sleep.
-    pub(crate) fn way_back(&self, mad: &RecvMad) -> Result<AhAttr> {
-        let (sender, now) = (mad.addresses(), self.manager.now());
-        let holds = |&(addresses, until)| Some(addresses) == sender && now < until;
-        if self.backlog.lock().held_off.iter().flatten().any(holds) {
-            return Err(EHOSTDOWN);
+        for queue in discarded.senders.values() {
+            workqueue::flush(&queue.worker);
         }
-        AhAttr::to_sender(&self.hardware, mad).inspect_err(|&error| {
-            if error == ETIMEDOUT {
-                let held_off = &mut self.backlog.lock().held_off;
-                held_off.rotate_right(1);
-                held_off[0] = sender.zip(Some(self.manager.now() + HOLD_OFF));
-            }
-        })
     }
 }

@@ -54,6 +54,7 @@ impl Id {
         let command = command(routes.primary.port.adapter(self.device.guid));
         let mut cargo = Cargo {
             routes: Some(routes),
+            may_sleep: true,
             ..Cargo::default()
         };
         Ok(self.feed(Input::Command(command), &mut cargo)?)

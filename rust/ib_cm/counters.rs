@@ -61,7 +61,7 @@ drop_reasons! {
     Stale = c"stale",
     /// There is no way back to the sender, or along the path that it names.
     BadPath = c"bad_path",
-    /// The way back to its sender could not be found a moment ago.
+    /// The way back to its sender could not be found while it waited.
     SenderHeldOff = c"sender_held_off",
     NoMemory = c"no_memory",
     /// The port's or the listener's queue is full.
@@ -69,6 +69,17 @@ drop_reasons! {
     /// The listener's consumer has no room for a request.
     BacklogFull = c"backlog_full",
 }
+
+/// Why a datagram never reached the wire. In the order of [`UNSENT`].
+#[derive(Clone, Copy)]
+pub(crate) enum Unsent {
+    NoRoute,
+    NoNeighbour,
+    /// The adapter refused it, or completed it with an error.
+    Failed,
+}
+
+const UNSENT: [&CStr; 3] = [c"no_route", c"no_neighbour", c"failed"];
 
 impl From<ParseError> for Dropped {
     fn from(error: ParseError) -> Self {
@@ -107,10 +118,11 @@ pub(crate) struct Counters {
     pub(crate) received: PerKind,
     pub(crate) duplicates: PerKind,
     dropped: [Counter; REASONS.len()],
+    unsent: [Counter; UNSENT.len()],
 }
 
 impl Counters {
-    pub(crate) const GROUPS: [fn(&Self) -> Group<'_>; 5] = [
+    pub(crate) const GROUPS: [fn(&Self) -> Group<'_>; 6] = [
         |all| all.sent.group(c"cm_tx_msgs"),
         |all| all.resent.group(c"cm_tx_retries"),
         |all| all.received.group(c"cm_rx_msgs"),
@@ -120,10 +132,19 @@ impl Counters {
             files: REASONS,
             counters: &all.dropped,
         },
+        |all| Group {
+            name: c"cm_tx_dropped",
+            files: &UNSENT,
+            counters: &all.unsent,
+        },
     ];
 }
 
 impl Port {
+    pub(crate) fn count_unsent(&self, reason: Unsent) {
+        self.counters.unsent[reason as usize].increment();
+    }
+
     pub(crate) fn count_drop(&self, reason: Dropped) {
         self.counters.dropped[reason as usize].increment();
         trace::ib_drop(&self.hardware, REASONS[reason as usize]);

@@ -7,10 +7,9 @@ use crate::{
     id::{
         Id,
         Inner,
-        DISPATCH,
-        NEVER,
-        TIMER, //
+        DISPATCH, //
     },
+    means::Means,
     route::{
         Route,
         Routes, //
@@ -19,27 +18,14 @@ use crate::{
     tables::{
         Claim,
         Conflict, //
-    },
-    windows::Place, //
+    }, //
 };
 use kernel::{
     prelude::*,
-    sync::{
-        atomic::Relaxed,
-        Arc, //
-    },
-    workqueue::WorkItem,
+    sync::Arc, //
 };
 use rdma::{
-    mad::{
-        RecvMad,
-        SendBuf, //
-    },
-    os::workqueue::{
-        self,
-        Timer,
-        WorkQueue, //
-    },
+    mad::RecvMad,
     proto::{
         ib::{
             Command,
@@ -104,44 +90,17 @@ pub(crate) struct Cargo {
     pub(crate) received: Option<RecvMad>,
     /// Comes back filled if the message is a repeat, with the answer for its sender.
     pub(crate) echo: Option<Mad>,
+    /// Whether the caller may sleep for an address handle.
+    pub(crate) may_sleep: bool,
 }
 
-/// An attempt to get ready for a send along a route.
-struct Prepared {
-    route: Arc<Route>,
-    buffer: Result<Option<SendBuf>>,
-}
-
-/// What a send takes.
-#[derive(Default)]
-struct Means {
-    prepared: Option<Prepared>,
-    place: Option<Place>,
-}
-
-impl Means {
-    /// Returns `route` if the step needs a buffer for it. A request that has to queue for the peer's
-    /// window is held back instead.
-    fn lacks(&mut self, id: &Arc<Id>, step: &mut Step, route: &Arc<Route>) -> Option<Arc<Route>> {
-        if step.outgoing()?.purpose == Purpose::Request && self.place.is_none() {
-            self.place = Place::take(id, route, step.next().service_id());
-            if self.place.as_ref().is_some_and(Place::was_queued) {
-                step.hold();
-                return None;
-            }
+impl Cargo {
+    /// Returns that of an input which brings nothing, from a caller that may sleep.
+    pub(crate) fn sleeping() -> Self {
+        Self {
+            may_sleep: true,
+            ..Self::default()
         }
-        let ready = (self.prepared.as_ref()).is_some_and(|it| Arc::ptr_eq(&it.route, route));
-        (!ready).then(|| route.clone())
-    }
-
-    /// Posts the step's datagram, if it has one that is not held back.
-    fn send(&mut self, step: &Step, routed: bool) -> Result {
-        let Some(outgoing) = step.outgoing().filter(|_| !step.next().awaits_slot()) else {
-            return Ok(());
-        };
-        let Prepared { route, buffer } = self.prepared.as_mut().filter(|_| routed).ok_or(EINVAL)?;
-        let buffer = buffer.as_mut().map_err(|error| *error)?;
-        route.port.post(buffer, &outgoing.mad, outgoing.purpose)
     }
 }
 
@@ -155,7 +114,6 @@ impl Id {
         input: Input<'_>,
         cargo: &mut Cargo,
     ) -> Result<(), Failure> {
-        // Declared first, so that an unused buffer is freed after the lock is released.
         let mut means = Means::default();
         loop {
             let mut inner = self.inner.lock();
@@ -179,14 +137,13 @@ impl Id {
                 return Ok(());
             }
             let routes = cargo.routes.as_ref().or(inner.routes.as_ref());
-            if let Some(route) = routes.and_then(|it| means.lacks(self, step, &it.primary)) {
-                // Address handles are not irq-safe, and this lock is.
-                let version = inner.version;
+            let kept = inner.ah.as_ref().filter(|_| cargo.routes.is_none());
+            let route = routes.map(|it| &it.primary);
+            if let Some(route) = route.filter(|it| means.lacks_buffer(self, step, it, kept)) {
+                // Address handles and routes are not irq-safe, and this lock is.
+                let (route, kept, version) = (route.clone(), kept.cloned(), inner.version);
                 drop(inner);
-                means.prepared = Some(Prepared {
-                    buffer: route.prepare(self.handle.remote_cm_qpn()).map(Some),
-                    route,
-                });
+                means.prepare(route, kept, self.handle.remote_cm_qpn(), cargo.may_sleep);
                 inner = self.inner.lock();
                 if inner.version != version {
                     continue;
@@ -224,21 +181,25 @@ impl Id {
         }
         let routes = cargo.routes.as_ref().or(inner.routes.as_ref());
         let sent = match means.send(step, routes.is_some()) {
-            Err(ENOMEM) if step.is_worth_resending() => Ok(()),
+            Err(ENOMEM) if step.is_worth_resending() => Ok(None),
             sent => sent,
         };
         if let Err(error) = sent {
             *step = step.unsent(now).ok_or(Failure::Unsent(error))?;
-        } else if let Some(outgoing) = step.outgoing().filter(|_| !step.next().awaits_slot()) {
+        } else if let Some(outgoing) = step.outgoing() {
             inner.record.count(outgoing.purpose);
             trace::sent(&self.handle, outgoing);
         }
         if let Some(routes) = routes {
             routes.primary.pace(step, now);
         }
+        let from_peer = cargo.received.is_some();
         inner.machine.commit(step, &mut cargo.received);
+        if from_peer && inner.busy.is_none() && inner.machine.mailbox.is_busy() {
+            inner.busy = Some(self.manager.order.begin(step.next().peer().guid, now));
+        }
         if cargo.routes.is_some() {
-            inner.routes = cargo.routes.take();
+            (inner.routes, inner.ah) = (cargo.routes.take(), None);
             inner.migrated_unasked = false;
         }
         if let Some(routes) = &mut inner.routes {
@@ -250,7 +211,7 @@ impl Id {
                 routes.proposed = proposed;
             }
         }
-        sent.map_err(Failure::Unsent)?;
+        inner.ah = sent.map_err(Failure::Unsent)?.or(inner.ah.take());
         step.refusal().map(Failure::Refused).map_or(Ok(()), Err)
     }
 
@@ -266,7 +227,13 @@ impl Id {
             (State::SidrReqRcvd, Some(routes)) => {
                 &[Claim::Resolution(routes.primary.to.peer(), next.peer().id)]
             }
-            (state, _) if state.is_paired() => &Claim::on(next.peer()),
+            (state, routes) if state.is_paired() => {
+                let route = routes.as_ref().map(|it| &it.primary);
+                &Claim::on(
+                    next.peer(),
+                    route.map_or(0, |it| it.port.place_of(it.to.peer())),
+                )
+            }
             _ => return Ok(()),
         };
         self.manager
@@ -307,18 +274,16 @@ impl Id {
         if !on_the_wire || !connection.needs_slot() {
             inner.place = None;
         }
+        // An adapter has only so many handles, and an idle connection needs none.
+        if !on_the_wire || !connection.will_send_again() {
+            inner.ah = None;
+        }
 
         let deadline = connection.deadline().filter(|_| on_the_wire);
-        if deadline.unwrap_or(NEVER) != inner.armed {
-            inner.armed = deadline.unwrap_or(NEVER);
-            match deadline {
-                Some(deadline) => self.arm(deadline),
-                None => workqueue::disarm(self),
-            }
-            // A slot that was handed over just now has had its wake-up cancelled with the timer.
-            if inner.has_its_turn() {
-                self.wake();
-            }
+        self.set_timer(inner, deadline);
+        let done = destroyed || !inner.machine.mailbox.is_busy();
+        if let Some(busy) = inner.busy.take_if(|_| done) {
+            self.manager.order.end(busy);
         }
         if inner.machine.mailbox.is_ready() || inner.listener.has_requests() {
             match inner.machine.mailbox.next_is_timeout() {
@@ -336,72 +301,17 @@ impl Id {
             core::mem::replace(&mut inner.orphan, on_the_wire),
             on_the_wire,
         ) {
-            (false, true) => self.manager.orphans.add(1, Relaxed),
-            (true, false) => _ = self.manager.orphans.fetch_sub(1, Relaxed),
+            (false, true) => self.manager.orphans.add(self.manager.now()),
+            (true, false) => self.manager.orphans.remove(),
             _ => (),
         }
         if !on_the_wire && core::mem::take(&mut inner.published) {
             self.manager.tables.lock().remove(self.local_id);
         }
     }
-
-    fn arm(self: &Arc<Self>, deadline: Instant) {
-        workqueue::arm(self, self.manager.now().until(deadline).0);
-    }
-
-    fn arm_again(self: &Arc<Self>, inner: &Inner) {
-        if inner.armed != NEVER {
-            self.arm(inner.armed);
-        }
-    }
-
-    /// Makes the id look at its place in the window. It need not be locked.
-    ///
-    /// Context: any.
-    pub(crate) fn wake(self: &Arc<Self>) {
-        workqueue::arm(self, 0);
-    }
-}
-
-impl Inner {
-    fn has_its_turn(&self) -> bool {
-        self.machine.connection().awaits_slot() && self.place.as_ref().is_some_and(Place::has_slot)
-    }
 }
 
 fn holds_claims(connection: &Connection) -> bool {
     let state = connection.state();
     state.is_paired() || matches!(state, State::Listen | State::SidrReqRcvd)
-}
-
-impl Timer<TIMER> for Id {
-    fn queue(&self) -> &WorkQueue {
-        &self.manager.timers
-    }
-}
-
-impl WorkItem<TIMER> for Id {
-    type Pointer = Arc<Self>;
-
-    fn run(id: Arc<Self>) {
-        let input = {
-            let inner = id.inner.lock();
-            let Some(routes) = &inner.routes else { return };
-            let (connection, now) = (inner.machine.connection(), id.manager.now());
-            let needless = |flight| !routes.primary.resends_early(flight, now);
-            if inner.has_its_turn() {
-                Input::Slot
-            } else if connection.deadline().is_none_or(|deadline| now < deadline) {
-                // Woken for a slot that is no longer needed, or a fraction of a tick early.
-                return id.arm_again(&inner);
-            } else if connection.early_resend(now).is_some_and(needless) {
-                Input::Postpone
-            } else {
-                Input::Timer
-            }
-        };
-        if let Err(Failure::Refused(_)) = id.feed(input, &mut Cargo::default()) {
-            id.arm_again(&id.inner.lock());
-        }
-    }
 }

@@ -33,7 +33,8 @@ use rdma::{
             Fingerprint,
             PeerAddress,
             Step,
-            REMEMBERED_FOR, //
+            REMEMBERED_FOR,
+            REPLAYED_FOR, //
         },
         pacing::{
             Eagerness,
@@ -57,11 +58,16 @@ const PACE_LIFETIME: Millis = Millis(600_000);
 
 const SWEEP_PERIOD: Millis = Millis(5000);
 
+struct Finished {
+    /// For a copy, if there is one.
+    answer: Option<KBox<Mad>>,
+    first_copy: Option<Instant>,
+}
+
 pub(crate) struct History {
     pub(crate) paces: Aging<PeerAddress, Pace>,
     probes: ProbeBudget,
-    /// With the answer for a copy, if there is one.
-    requests: Aging<Fingerprint, Option<KBox<Mad>>>,
+    requests: Aging<Fingerprint, Finished>,
     sweeping: bool,
     closed: bool,
 }
@@ -87,7 +93,7 @@ impl Port {
             return None;
         }
         if !core::mem::replace(&mut history.sweeping, true) {
-            workqueue::arm(self, SWEEP_PERIOD.0);
+            workqueue::arm::<_, SWEEP>(self, SWEEP_PERIOD.0);
         }
         change(&mut history)
     }
@@ -110,13 +116,22 @@ impl Port {
             return;
         };
         let now = self.manager.now();
-        self.record(|it| it.requests.entry(request, now, || answer).map(drop));
+        let blank = || Finished {
+            answer: None,
+            first_copy: None,
+        };
+        self.record(|it| {
+            *it.requests.entry(request, now, blank)? = Finished { answer, ..blank() };
+            Some(())
+        });
     }
 
-    /// Returns what [`Port::remember`] was given, if it still knows.
+    /// Notes a copy of a request. Returns what [`Port::remember`] was given, if that still holds.
     pub(crate) fn recall(&self, request: Fingerprint) -> Option<Option<Mad>> {
-        let history = self.history.lock();
-        Some(history.requests.get(&request)?.as_deref().copied())
+        let mut history = self.history.lock();
+        let (finished, now) = (history.requests.get_mut(&request)?, self.manager.now());
+        let first_copy = *finished.first_copy.get_or_insert(now);
+        (now < first_copy + REPLAYED_FOR).then(|| finished.answer.as_deref().copied())
     }
 
     /// Forgets all, for good, so that no timer holds the port.
@@ -128,7 +143,7 @@ impl Port {
             ..History::new()
         };
         let forgotten = core::mem::replace(&mut *self.history.lock(), closed);
-        workqueue::disarm(self);
+        workqueue::disarm::<_, SWEEP>(self);
         drop(forgotten);
     }
 }
@@ -170,7 +185,7 @@ impl Route {
 
 impl Timer<SWEEP> for Port {
     fn queue(&self) -> &WorkQueue {
-        &self.manager.wire
+        &self.manager.timers
     }
 }
 
@@ -187,7 +202,7 @@ impl WorkItem<SWEEP> for Port {
             }
             history.sweeping = !(history.paces.is_empty() && history.requests.is_empty());
             if history.sweeping {
-                workqueue::arm(&port, SWEEP_PERIOD.0);
+                workqueue::arm::<_, SWEEP>(&port, SWEEP_PERIOD.0);
             }
             return;
         }

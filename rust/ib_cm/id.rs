@@ -7,12 +7,14 @@
 
 use crate::{
     abi::Handle,
+    exchange::Cargo,
     listen::{
         Listener,
         Pending, //
     },
     listing::Record,
     manager::Manager,
+    order::Busy,
     port::Port,
     route::Routes,
     tables::{
@@ -21,14 +23,12 @@ use crate::{
     },
     windows::Place, //
 };
+use core::num::NonZeroU32;
 use kernel::{
     new_condvar, new_spinlock_irq,
     prelude::*,
     sync::{
-        atomic::{
-            Atomic,
-            Relaxed, //
-        },
+        atomic::Atomic,
         Arc,
         CondVar,
         SpinLockIrq, //
@@ -47,15 +47,18 @@ use rdma::{
         Device,
         DeviceKey, //
     },
-    mad::RecvMad,
+    mad::{
+        Ah,
+        RecvMad, //
+    },
     proto::{
         ib::{
             Command,
             Fingerprint,
+            Input,
             Machine,
             State, //
         },
-        time::Instant,
         wire::{
             CommId,
             Guid, //
@@ -69,28 +72,26 @@ pub(crate) const DISPATCH: u64 = 0;
 /// The work that runs when a wait ends.
 pub(crate) const TIMER: u64 = 1;
 
-/// Saves the word that an `Option` would take. An id just fits a slab object of 1 KiB.
-pub(crate) const NEVER: Instant = Instant(u64::MAX);
-
-/// Beyond this many destroyed ids that await a DREP, a further one sends its DREQ only once.
-const MAX_ORPHANS: usize = 16384;
-
 /// What an id needs of its device, copied so that an id alone does not keep it registered.
 #[derive(Clone, Copy)]
 pub(crate) struct DeviceFacts {
     pub(crate) key: DeviceKey,
     pub(crate) guid: Guid,
-    pub(crate) can_flush: bool,
 }
 
+/// With this, an id just fits a slab object of 1 KiB.
 pub(crate) struct Inner {
     pub(crate) machine: Machine<RecvMad>,
     /// `None` before the first exchange, and once the port is gone.
     pub(crate) routes: Option<Routes>,
     pub(crate) claims: Claims,
     pub(crate) place: Option<Place>,
-    /// The deadline that the timer is set for, or [`NEVER`].
-    pub(crate) armed: Instant,
+    /// The handle of the primary route, while an exchange has more to send.
+    pub(crate) ah: Option<Ah<Port>>,
+    /// Set while its handler has yet to deal with a message.
+    pub(crate) busy: Option<Busy>,
+    /// Tells the deadline that the timer is set for from any other.
+    pub(crate) armed: Option<NonZeroU32>,
     pub(crate) record: Record,
     pub(crate) listener: Listener,
     /// The request that made the id, to be remembered once it is over.
@@ -100,6 +101,8 @@ pub(crate) struct Inner {
     pub(crate) version: u32,
     /// Whether the device has left, or never had a port that we serve.
     pub(crate) device_gone: bool,
+    /// Whether the device has the FLUSH operation.
+    pub(crate) can_flush: bool,
     /// Whether a LAP has shown a migration that the consumer may yet report.
     pub(crate) migrated_unasked: bool,
     /// Whether the id is counted among the manager's orphans.
@@ -166,13 +169,16 @@ impl Id {
             routes,
             claims,
             place: None,
-            armed: NEVER,
+            ah: None,
+            busy: None,
+            armed: None,
             record: Record::new(manager.now()),
             listener: Listener::default(),
             request: None,
             pending: None,
             version: 0,
             device_gone: false,
+            can_flush: device.can_flush(),
             migrated_unasked: false,
             orphan: false,
             published: true,
@@ -184,7 +190,6 @@ impl Id {
                 device: DeviceFacts {
                     key: device.key(),
                     guid: device.guid(),
-                    can_flush: device.can_flush(),
                 },
                 manager: manager.clone(),
                 pending_requests: Atomic::new(0),
@@ -208,22 +213,23 @@ impl Id {
     ///
     /// With `drop_request`, a new connection request gets no REJ, so the peer sends it again.
     ///
-    /// Context: may sleep, but only to wait for a handler that another task is running.
+    /// Context: may sleep, for an address handle and for a handler that another task is running.
     pub(crate) fn destroy(self: &Arc<Self>, drop_request: bool) {
         if !self.give_up_share() {
             return;
         }
-        if drop_request {
-            let mut inner = self.inner.lock();
-            if inner.machine.connection().state() == State::ReqRcvd {
-                inner.request = None;
-            }
+        let mut inner = self.inner.lock();
+        if drop_request && inner.machine.connection().state() == State::ReqRcvd {
+            inner.request = None;
         }
-        // Only the farewell's send can fail, and the step is made without it.
-        let _ = self.command(Command::Destroy {
+        let linger = self.manager.orphans.has_room_for(inner.record.born());
+        drop(inner);
+        let destroy = Command::Destroy {
             drop_request,
-            linger: self.manager.orphans.load(Relaxed) < MAX_ORPHANS,
-        });
+            linger,
+        };
+        // Only the farewell's send can fail, and the step is made without it.
+        let _ = self.feed(Input::Command(destroy), &mut Cargo::sleeping());
         self.refuse_requests();
         self.wait_for_handler();
     }
@@ -248,17 +254,10 @@ impl Id {
     /// Context: may sleep.
     pub(crate) fn strand_all(port: &Arc<Port>) {
         let device = port.hardware.device().key();
-        let mut from = Some(0);
-        while let Some((number, id)) =
-            from.and_then(|from| port.manager.tables.lock().first_from(CommId(from)))
-        {
-            from = number.0.checked_add(1);
-            let Some(id) = id else { continue };
+        for id in port.manager.ids() {
             let mut inner = id.inner.lock();
             inner.device_gone |= id.device.key == device;
             id.settle(&mut inner);
-            drop(inner);
-            kernel::task::might_sleep();
         }
     }
 }

@@ -3,6 +3,7 @@
 //! Alternate paths: proposing one, judging the peer's, and migrating.
 
 use crate::{
+    backlog::WayBack,
     counters::Dropped,
     exchange::{
         errno,
@@ -65,6 +66,7 @@ impl Id {
             .map_err(errno)?;
         let mut cargo = Cargo {
             proposed: Some(self.resolve_alternate(&mut path)?),
+            may_sleep: true,
             ..Cargo::default()
         };
         Ok(self.feed(input, &mut cargo)?)
@@ -112,6 +114,7 @@ impl Id {
             .map_err(errno)?;
         let routes = inner.routes.as_mut().ok_or(EINVAL)?;
         routes.primary = routes.alternate.take().ok_or(EINVAL)?;
+        inner.ah = None;
         inner.machine.commit(&step, &mut None);
         self.settle(inner);
         Ok(())
@@ -120,8 +123,9 @@ impl Id {
     /// A new LAP that comes along the alternate path shows that the QPs have migrated. Not every
     /// consumer says so, and the APR must not take the dead path.
     fn follow_sender(self: &Arc<Self>, port: &Arc<Port>, packet: &Packet, mad: &RecvMad) {
-        let came_by =
-            |route: &Route| Arc::ptr_eq(&route.port, port) && route.to.dlid() == mad.slid();
+        // Omni-Path's adapters report only the low half of a LID.
+        let same_lid = |route: &Route| (route.to.dlid() ^ mad.slid()) & 0xffff == 0;
+        let came_by = |route: &Route| Arc::ptr_eq(&route.port, port) && same_lid(route);
         let source = port.source_of(mad);
         let mut inner = self.inner.lock();
         let step = inner
@@ -170,9 +174,15 @@ impl Port {
     /// Gives a LAP to its id, or tells its sender why not.
     ///
     /// Context: may sleep.
-    pub(crate) fn take_lap(self: &Arc<Self>, packet: &Packet, lap: &Lap, mad: RecvMad) {
-        let refuse = |mad: &RecvMad, reason, status| {
-            self.refuse(mad, reason, Some(stray::apr(packet.tid, lap, status)))
+    pub(crate) fn take_lap(
+        self: &Arc<Self>,
+        packet: &Packet,
+        lap: &Lap,
+        mad: RecvMad,
+        back: &mut WayBack,
+    ) {
+        let mut refuse = |mad: &RecvMad, reason, status| {
+            self.refuse(mad, back, reason, Some(stray::apr(packet.tid, lap, status)))
         };
         // The RDMA core gives no QP an alternate path there.
         if self.hardware.is_roce() {
@@ -201,7 +211,7 @@ impl Port {
         let Err(Failure::Refused(refusal)) = result else {
             if let Some(answer) = cargo.echo {
                 self.counters.duplicates.count(mad.bytes());
-                self.answer(&mad, &answer, Purpose::Echo);
+                back.answer(self, &mad, &answer, Purpose::Echo);
             }
             return;
         };

@@ -44,6 +44,9 @@ use rdma::{
 /// How many requests may wait for a listener's handler. Further ones are dropped, to be resent.
 const MAX_REQUESTS: usize = 1024;
 
+/// How often a listen searches anew because a rival has come meanwhile, before it gives `EBUSY`.
+const MAX_SEARCHES: usize = 64;
+
 /// A REQ or SIDR_REQ that has an id, of which the consumer has not heard yet.
 pub(crate) struct Request {
     pub(crate) id: Arc<Id>,
@@ -171,25 +174,37 @@ impl Id {
     }
 
     /// Claims the service and takes the first share under one lock, so that nobody sees half of it.
+    ///
+    /// The search for rivals comes before that lock, since it can be long.
     fn start_listening(self: &Arc<Self>, services: Services) -> Result<Result<(), Conflict>> {
-        let mut inner = self.inner.lock();
-        let input = Input::Command(Command::Listen(services.first()));
-        let step = inner.machine.plan(input, self.manager.now());
-        let step = step.map_err(errno)?;
-        {
-            let mut tables = self.manager.tables.lock();
-            if !services.is_single() && !tables.has_room_for_mask(self.device.key, services) {
-                return Err(ENOSPC);
+        let (manager, device) = (&self.manager, self.device.key);
+        for _ in 0..MAX_SEARCHES {
+            let seen = manager.tables.lock().rival_listens(services);
+            let rival = match services.is_single() || manager.has_room_for_mask(device, services) {
+                true => Ok(manager.listener_among(device, services)),
+                false => Err(ENOSPC),
+            };
+            let mut inner = self.inner.lock();
+            let input = Input::Command(Command::Listen(services.first()));
+            let step = inner.machine.plan(input, manager.now()).map_err(errno)?;
+            if let Some(rival) = rival? {
+                return Ok(Err(rival));
             }
-            let wanted = [Claim::to_listen(self.device.key, services)];
+            let mut tables = manager.tables.lock();
+            if tables.rival_listens(services) != seen {
+                continue;
+            }
+            let wanted = [Claim::to_listen(device, services)];
             if let Err(conflict) = tables.claim(self, &mut inner.claims, &wanted) {
                 return Ok(Err(conflict));
             }
+            drop(tables);
+            inner.machine.commit(&step, &mut None);
+            inner.listener.shares = 1;
+            self.settle(&mut inner);
+            return Ok(Ok(()));
         }
-        inner.machine.commit(&step, &mut None);
-        inner.listener.shares = 1;
-        self.settle(&mut inner);
-        Ok(Ok(()))
+        Err(EBUSY)
     }
 
     /// Returns whether the caller was the id's last user. If so, it takes no further request.

@@ -83,6 +83,10 @@ impl Record {
         }
     }
 
+    pub(crate) fn born(&self) -> Instant {
+        Instant(u64::from(self.born) * MILLIS_PER_TICK)
+    }
+
     pub(crate) fn listing(&self) -> Listing {
         match &self.process {
             Some(owner) => Listing::AsProcess(owner.clone()),

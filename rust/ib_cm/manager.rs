@@ -3,6 +3,8 @@
 //! What all ids and ports share, and the coming and going of devices.
 
 use crate::{
+    order::Order,
+    orphans::Orphans,
     port::{
         Attachment,
         Port, //
@@ -29,6 +31,7 @@ use rdma::{
     device::Device,
     os::{
         global::GlobalMutex,
+        notifier::Watcher,
         random_u32,
         workqueue::WorkQueue, //
     },
@@ -58,10 +61,11 @@ pub(crate) struct Manager {
     pub(crate) timeouts: WorkQueue,
     /// Runs the ports' backlogs, which a stuck handler must not hold up.
     pub(crate) wire: WorkQueue,
-    /// Runs the ids' timers. A search on `wire` waits for a queue that has no rescuer.
+    /// Runs timers and sends. A search on `wire` waits for a queue that has no rescuer.
     pub(crate) timers: WorkQueue,
-    /// How many destroyed ids are still resending a DREQ.
-    pub(crate) orphans: Atomic<usize>,
+    #[pin]
+    pub(crate) order: Order,
+    pub(crate) orphans: Orphans,
     pub(crate) ports_made: Atomic<u32>,
     /// For the fingerprints of requests.
     pub(crate) secret: u64,
@@ -150,6 +154,16 @@ impl Client for Manager {
     }
 }
 
+impl Watcher for Manager {
+    /// rxe fails QP1 when its link goes down, and a port that only listens would never find out.
+    fn link_up(&self) {
+        self.ports
+            .lock()
+            .iter()
+            .for_each(|it| it.port().suspect_qp());
+    }
+}
+
 /// The module's own reference to the manager, which is always the last.
 pub(crate) struct Instance(Option<Arc<Manager>>);
 
@@ -166,7 +180,8 @@ impl Instance {
                 wire: WorkQueue::per_cpu_for_reclaim(c"ib_cm_wire", UNLIMITED)?,
                 timeouts: WorkQueue::per_cpu_for_reclaim(c"ib_cm_timeout", HANDLERS_PER_CPU)?,
                 timers: WorkQueue::per_cpu_for_reclaim(c"ib_cm_timer", UNLIMITED)?,
-                orphans: Atomic::new(0),
+                order <- Order::new(),
+                orphans: Orphans::new(),
                 ports_made: Atomic::new(0),
                 secret: (u64::from(random_u32()) << 32) | u64::from(random_u32()),
                 epoch: time::Instant::now(),
@@ -183,9 +198,10 @@ impl Drop for Instance {
         *MANAGER.lock() = None;
         let Some(manager) = self.0.take() else { return };
         manager.wire.drain();
-        manager.timers.drain();
         manager.timeouts.drain();
         manager.events.drain();
+        // Last, since the others leave it address handles to destroy.
+        manager.timers.drain();
         // Every id, port and route holds the manager, so this finds any that was leaked.
         kernel::warn_on!(Arc::into_unique_or_drop(manager).is_none());
     }

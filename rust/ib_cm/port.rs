@@ -7,7 +7,12 @@ use crate::{
     counters::Counters,
     history::History,
     id::Id,
+    inquiry::Inquiries,
     manager::Manager,
+    outbox::{
+        Outboxes,
+        Parcel, //
+    },
     windows::Windows, //
 };
 use kernel::{
@@ -26,11 +31,8 @@ use kernel::{
     },
     workqueue::{
         impl_has_delayed_work,
-        impl_has_work,
         new_delayed_work,
-        new_work,
-        DelayedWork,
-        Work, //
+        DelayedWork, //
     },
 };
 use rdma::{
@@ -39,10 +41,13 @@ use rdma::{
     device,
     mad::{
         Agent,
+        Ah,
         Filter,
-        RecvMad,
-        SendBuf, //
+        Qp1,
+        Receiver,
+        RecvMad, //
     },
+    os::workqueue::WorkQueue,
     proto::{
         ib::{
             Adapter,
@@ -53,18 +58,20 @@ use rdma::{
             Guid,
             Mad, //
         }, //
-    },
-    trace, //
+    }, //
 };
 
 /// The QP of a connection manager that has not been redirected.
 pub(crate) const CM_QPN: u32 = 1;
 
-/// The work that takes datagrams from the backlog.
-pub(crate) const BACKLOG: u64 = 0;
+/// The work that looks after waiting sends, and after QP1.
+pub(crate) const SEND: u64 = 0;
 
 /// The work that ages the history.
 pub(crate) const SWEEP: u64 = 1;
+
+/// The work that makes the rounds of inquiries.
+pub(crate) const INQUIRE: u64 = 2;
 
 /// The MAD layer would queue sends without end for an adapter that has stopped taking them.
 const MAX_PENDING_SENDS: usize = 16384;
@@ -90,19 +97,37 @@ pub(crate) struct Port {
     #[pin]
     pub(crate) backlog: SpinLock<Backlog>,
     #[pin]
-    backlog_work: Work<Port, BACKLOG>,
+    pub(crate) outboxes: SpinLockIrq<Outboxes>,
+    #[pin]
+    send: DelayedWork<Port, SEND>,
+    #[pin]
+    pub(crate) inquiries: SpinLock<Inquiries>,
+    #[pin]
+    inquire: DelayedWork<Port, INQUIRE>,
     #[pin]
     pub(crate) history: SpinLockIrq<History>,
     #[pin]
     sweep: DelayedWork<Port, SWEEP>,
 }
 
-impl_has_work! {
-    impl HasWork<Self, BACKLOG> for Port { self.backlog_work }
+impl_has_delayed_work! {
+    impl HasDelayedWork<Self, SEND> for Port { self.send }
+    impl HasDelayedWork<Self, SWEEP> for Port { self.sweep }
+    impl HasDelayedWork<Self, INQUIRE> for Port { self.inquire }
 }
 
-impl_has_delayed_work! {
-    impl HasDelayedWork<Self, SWEEP> for Port { self.sweep }
+impl Receiver for Port {
+    fn received(port: &Arc<Self>, mad: RecvMad) {
+        port.receive(mad);
+    }
+
+    fn sent(port: &Arc<Self>, to: &Ah<Self>, success: bool) {
+        port.complete_send(to, success);
+    }
+
+    fn queue(&self) -> &WorkQueue {
+        &self.manager.timers
+    }
 }
 
 impl Port {
@@ -128,48 +153,41 @@ impl Port {
         }
     }
 
+    /// Returns the port's QP1. Fails with `EINVAL` once the port is being removed.
+    ///
+    /// Context: any.
+    pub(crate) fn qp(&self) -> Result<Qp1<Self>> {
+        self.with_agent(Agent::qp).ok_or(EINVAL)
+    }
+
     /// Allocates what one send needs. Fails with `EINVAL` once the port is being removed.
     ///
     /// Context: atomic, with no id locked.
-    pub(crate) fn prepare(&self, to: &AhAttr, qpn: u32, pkey_index: u16) -> Result<SendBuf> {
-        self.with_agent(|agent| {
-            if agent.pending_sends() >= MAX_PENDING_SENDS {
-                return Err(ENOMEM);
-            }
-            agent.prepare(to, qpn, pkey_index)
-        })
-        .unwrap_or(Err(EINVAL))
+    pub(crate) fn prepare(&self, to: Ah<Self>, qpn: u32, pkey_index: u16) -> Result<Parcel> {
+        let hop = self.first_hop(&to);
+        let buffer = self.with_agent(|agent| match agent.pending_sends() {
+            MAX_PENDING_SENDS.. => Err(ENOMEM),
+            _ => agent.prepare(to, qpn, pkey_index),
+        });
+        let buffer = buffer.ok_or(EINVAL)??;
+        Ok(Parcel { buffer, hop })
     }
 
-    /// Sends and counts `mad`. The buffer stays in `buffer` if that fails.
-    ///
-    /// Context: atomic, under any lock.
-    pub(crate) fn post(&self, buffer: &mut Option<SendBuf>, mad: &Mad, purpose: Purpose) -> Result {
-        if let Err((error, unsent)) = buffer.take().ok_or(EINVAL)?.post(mad) {
-            *buffer = Some(unsent);
-            return Err(error);
-        }
-        self.counters.sent.count(mad);
-        if matches!(purpose, Purpose::Resend | Purpose::Echo) {
-            self.counters.resent.count(mad);
-            trace::ib_resend(&self.hardware, mad);
-        } else {
-            trace::ib_send(&self.hardware, mad);
-        }
-        Ok(())
-    }
-
-    /// Sends `answer` to where `received` came from. A failure counts as a lost packet.
+    /// Sends a datagram that no consumer has asked for. A failure counts as a lost packet.
     ///
     /// Context: may sleep.
-    pub(crate) fn answer(&self, received: &RecvMad, answer: &Mad, purpose: Purpose) {
-        if self.with_agent(Agent::pending_sends) >= Some(MAX_PENDING_ANSWERS) {
-            return;
+    pub(crate) fn send_unasked(
+        self: &Arc<Self>,
+        to: &AhAttr,
+        pkey_index: u16,
+        mad: &Mad,
+        purpose: Purpose,
+    ) {
+        if self.with_agent(Agent::pending_sends) < Some(MAX_PENDING_ANSWERS) {
+            let _ = (self.qp().and_then(|qp| qp.create_ah(to, true)))
+                .and_then(|to| self.prepare(to, CM_QPN, pkey_index))
+                .and_then(|parcel| self.post(parcel, mad, purpose));
         }
-        let _ = self
-            .way_back(received)
-            .and_then(|to| self.prepare(&to, CM_QPN, received.pkey_index()))
-            .and_then(|buffer| self.post(&mut Some(buffer), answer, purpose));
     }
 }
 
@@ -194,7 +212,10 @@ impl Attachment {
                 detached: AtomicFlag::new(false),
                 windows <- new_spinlock_irq!(Windows::default(), "ib_cm::windows"),
                 backlog <- new_spinlock!(Backlog::default(), "ib_cm::backlog"),
-                backlog_work <- new_work!("ib_cm::backlog_work"),
+                outboxes <- new_spinlock_irq!(Outboxes::new(), "ib_cm::outboxes"),
+                send <- new_delayed_work!("ib_cm::send"),
+                inquiries <- new_spinlock!(Inquiries::default(), "ib_cm::inquiries"),
+                inquire <- new_delayed_work!("ib_cm::inquire"),
                 history <- new_spinlock_irq!(History::new(), "ib_cm::history"),
                 sweep <- new_delayed_work!("ib_cm::sweep"),
             }),
@@ -243,10 +264,13 @@ impl Drop for Attachment {
             let _ = self.port.hardware.advertise_cm(false);
         }
         self.other_versions = Default::default();
+        self.port.close_outboxes();
+        Id::hurry_farewells(&self.port);
         if let Some(agent) = self.port.agent.as_ref() {
             agent.revoke();
         }
         self.port.close_backlog();
+        self.port.close_inquiries();
         self.port.close_history();
         // An id that takes up a route is settled under its lock. So it either sees this, or is
         // found with the route by the sweep.

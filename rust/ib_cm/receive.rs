@@ -4,11 +4,12 @@
 //!
 //! A message that simply moves an id is dealt with in the MAD layer's callback, and needs no memory.
 //! Any other needs the way back to its sender, which can take a second to find, and so goes through
-//! the port's backlog. There it is looked at afresh, in order of arrival.
+//! the port's backlog. There it is looked at afresh, in order of arrival. So is any message whose
+//! sender has earlier ones waiting there.
 
 use crate::{
     abi::trace,
-    backlog::LatestSender,
+    backlog::WayBack,
     counters::Dropped,
     exchange::{
         Cargo,
@@ -23,22 +24,17 @@ use crate::{
 };
 use kernel::sync::Arc;
 use rdma::{
-    mad::{
-        Receiver,
-        RecvMad, //
-    },
+    mad::RecvMad,
     proto::{
         ib::{
             stray,
             Addressee,
-            Command,
             Input,
             Purpose,
             Refusal,
             Reject, //
         },
         wire::{
-            Bytes,
             Kind,
             Mad,
             Message,
@@ -56,8 +52,8 @@ enum Leftover {
     Echo(Mad, Arc<Id>),
     /// No id takes it.
     Unclaimed,
-    /// It names an id whose peer is another host.
-    Stranger,
+    /// It names this id, whose peer is at another address.
+    Stranger(Arc<Id>),
     /// It names a QP to which this id is still connected.
     Stale(Arc<Id>),
 }
@@ -73,29 +69,39 @@ fn takes_its_turn(message: &Message) -> bool {
     }
 }
 
-impl Receiver for Port {
-    fn received(port: &Arc<Self>, mad: RecvMad) {
-        if mad.is_truncated(&port.hardware) {
-            return port.count_drop(Dropped::Truncated);
+impl Port {
+    /// Takes a datagram from the MAD layer.
+    ///
+    /// Context: may sleep, but all management traffic of the port waits meanwhile.
+    pub(crate) fn receive(self: &Arc<Self>, mut mad: RecvMad) {
+        if mad.is_truncated(&self.hardware) {
+            return self.count_drop(Dropped::Truncated);
         }
-        port.counters.received.count(mad.bytes());
-        rdma::trace::ib_receive(&port.hardware, mad.bytes());
-        let mad = match Packet::parse(mad.bytes()) {
-            Ok(packet) if takes_its_turn(&packet.message) => mad,
-            Ok(packet) => match port.deliver(&packet, mad) {
-                Some((mad, _)) => mad,
-                None => return,
-            },
-            Err(ParseError::Version) => mad,
-            Err(error) => return port.count_drop(error.into()),
-        };
-        if let Err(reason) = port.defer(mad) {
-            port.count_drop(reason);
+        self.counters.received.count(mad.bytes());
+        rdma::trace::ib_receive(&self.hardware, mad.bytes());
+        match Packet::parse(mad.bytes()) {
+            Ok(packet) if takes_its_turn(&packet.message) => (),
+            Ok(packet) => {
+                // The order is worth keeping, but not worth an event.
+                if self.has_earlier_datagram(&mad) {
+                    let Err((back, _)) = self.defer(mad) else {
+                        return;
+                    };
+                    mad = back;
+                }
+                let Some((back, _)) = self.deliver(&packet, mad) else {
+                    return;
+                };
+                mad = back;
+            }
+            Err(ParseError::Version) => (),
+            Err(error) => return self.count_drop(error.into()),
+        }
+        if let Err((_, reason)) = self.defer(mad) {
+            self.count_drop(reason);
         }
     }
-}
 
-impl Port {
     /// Gives a message to the id that it is for. Returns it if that leaves something to do.
     fn deliver(&self, packet: &Packet, mad: RecvMad) -> Option<(RecvMad, Leftover)> {
         let tables = &self.manager.tables;
@@ -108,12 +114,17 @@ impl Port {
             return Some((mad, Leftover::Unclaimed));
         };
 
+        let source = self.source_of(&mad);
         let mut cargo = Cargo {
-            source: self.source_of(&mad),
+            source,
             received: Some(mad),
             ..Cargo::default()
         };
-        let result = id.feed(Input::Received(packet), &mut cargo);
+        let result = id.feed_from(self, Input::Received(packet), &mut cargo);
+        if packet.message.kind() == Kind::Rep && cargo.received.is_none() {
+            let peer = id.inner.lock().machine.connection().peer();
+            self.end_namesakes(id.local_id, peer, source);
+        }
         let mad = cargo.received?;
         let leftover = match result {
             Ok(()) if packet.message.kind() == Kind::Mra => {
@@ -122,8 +133,11 @@ impl Port {
                 return None;
             }
             Ok(()) | Err(Failure::Unsent(_)) => Leftover::Echo(cargo.echo?, id),
-            Err(Failure::Refused(Refusal::Stray)) => Leftover::Unclaimed,
-            Err(Failure::Stranger) => Leftover::Stranger,
+            Err(Failure::Refused(Refusal::Stray)) => match &packet.message {
+                Message::Drep(drep) if id.take_probe_answer(drep) => return None,
+                _ => Leftover::Unclaimed,
+            },
+            Err(Failure::Stranger) => Leftover::Stranger(id),
             Err(Failure::Conflict(Conflict {
                 claim: Claim::PeerQp(..),
                 holder,
@@ -143,16 +157,16 @@ impl Port {
     /// Deals with a datagram from the backlog.
     ///
     /// Context: may sleep.
-    pub(crate) fn finish(self: &Arc<Self>, mad: RecvMad, latest: &mut LatestSender) {
+    pub(crate) fn finish(self: &Arc<Self>, mad: RecvMad, back: &mut WayBack) {
         let packet = match Packet::parse(mad.bytes()) {
             Ok(packet) => packet,
             Err(error) => {
                 let answer = stray::answer_other_version(mad.bytes());
-                return self.refuse(&mad, error.into(), answer);
+                return self.refuse(&mad, back, error.into(), answer);
             }
         };
         if let Message::Lap(lap) = &packet.message {
-            return self.take_lap(&packet, lap, mad);
+            return self.take_lap(&packet, lap, mad, back);
         }
         let Some((mad, leftover)) = self.deliver(&packet, mad) else {
             return;
@@ -162,21 +176,25 @@ impl Port {
                 id.inner.lock().record.count(Purpose::Echo);
                 trace::echoed(&id.handle, kind);
                 self.counters.duplicates.count(mad.bytes());
-                self.answer(&mad, &answer, Purpose::Echo);
+                back.answer(self, &mad, &answer, Purpose::Echo);
             }
-            (Leftover::Stale(holder), _) => self.refuse_stale(&packet, &mad, &holder),
-            (Leftover::Stranger, Kind::Req) => self.count_drop(Dropped::WrongSender),
-            // As for an id that does not exist, which to this sender it does not.
-            (Leftover::Stranger, _) => {
-                self.refuse(&mad, Dropped::WrongSender, stray::answer(&packet))
+            (Leftover::Stale(holder), _) => self.refuse_stale(&packet, &mad, back, &holder),
+            (Leftover::Stranger(_), Kind::Req) => self.count_drop(Dropped::WrongSender),
+            // As for an id that does not exist, which to this sender it does not. But the end of
+            // the connection is kept, in case it is the peer at a new address.
+            (Leftover::Stranger(id), kind) => {
+                self.refuse(&mad, back, Dropped::WrongSender, stray::answer(&packet));
+                if matches!(kind, Kind::Dreq | Kind::Rej) && id.would_take(&packet) {
+                    id.inquire(Some(mad));
+                }
             }
-            (Leftover::Unclaimed, Kind::Req | Kind::SidrReq) => self.admit(&packet, mad, latest),
+            (Leftover::Unclaimed, Kind::Req | Kind::SidrReq) => self.admit(&packet, mad, back),
             (Leftover::Unclaimed, kind) => {
                 if kind == Kind::Dreq {
                     // Most likely our DREP was lost, and the id has been destroyed since.
                     self.counters.duplicates.count(mad.bytes());
                 }
-                self.refuse(&mad, Dropped::UnknownId, stray::answer(&packet));
+                self.refuse(&mad, back, Dropped::UnknownId, stray::answer(&packet));
             }
         }
     }
@@ -184,28 +202,43 @@ impl Port {
     /// Counts a datagram that has no effect, and tells its sender so if there is an `answer`.
     ///
     /// Context: may sleep.
-    pub(crate) fn refuse(&self, mad: &RecvMad, reason: Dropped, answer: Option<Packet>) {
+    pub(crate) fn refuse(
+        self: &Arc<Self>,
+        mad: &RecvMad,
+        back: &mut WayBack,
+        reason: Dropped,
+        answer: Option<Packet>,
+    ) {
         self.count_drop(reason);
         self.note_refusal(mad, reason);
         if let Some(answer) = answer {
             trace::answered_without_id(&answer, reason);
-            self.answer(mad, &answer.emit(), Purpose::First);
+            back.answer(self, mad, &answer.emit(), Purpose::First);
         }
     }
 
-    /// Rejects a REQ or REP that names a QP in use, and ends the connection that `holder` still has
-    /// with it if it comes from that one's peer: a peer that reuses a QP has forgotten its connection.
+    /// Rejects a REQ or REP that names a QP in use, and ends the connection that `holder` has with it.
     ///
     /// Context: may sleep.
-    pub(crate) fn refuse_stale(&self, packet: &Packet, mad: &RecvMad, holder: &Arc<Id>) {
+    pub(crate) fn refuse_stale(
+        self: &Arc<Self>,
+        packet: &Packet,
+        mad: &RecvMad,
+        back: &mut WayBack,
+        holder: &Arc<Id>,
+    ) {
         let stale = Reject::new(RejectReason::STALE_CONN, &[]);
-        self.refuse(mad, Dropped::Stale, stray::reject(packet, &stale));
-        let mut cargo = Cargo {
-            source: self.source_of(mad),
-            ..Cargo::default()
-        };
-        // One that is not established will come to an end by itself.
-        let no_data = Bytes::default();
-        let _ = holder.feed(Input::Command(Command::Disconnect(&no_data)), &mut cargo);
+        self.refuse(mad, back, Dropped::Stale, stray::reject(packet, &stale));
+        holder.end_as_stale(self, self.source_of(mad));
+    }
+}
+
+impl Id {
+    /// Returns whether `packet` would move the id, if it came from the peer.
+    #[inline(never)]
+    fn would_take(&self, packet: &Packet) -> bool {
+        let machine = &self.inner.lock().machine;
+        let planned = machine.plan(Input::Received(packet), self.manager.now());
+        planned.is_ok_and(|step| step.next().state() != machine.connection().state())
     }
 }

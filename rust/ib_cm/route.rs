@@ -14,7 +14,7 @@ use kernel::{
 use rdma::{
     ah::AhAttr,
     gid::GidEntry,
-    mad::SendBuf,
+    os::net::NetKey,
     path::PathRec, //
 };
 
@@ -25,6 +25,8 @@ pub(crate) struct Route {
     pub(crate) pkey_index: u16,
     /// Across a router, the LID for the QP's packets where it differs from ours.
     pub(crate) data_lid: Option<u16>,
+    /// On RoCE, the namespace of the local address, which is still known if that is removed.
+    pub(crate) net: Option<NetKey>,
     /// Where else the peer may send from. Most routes have none.
     pub(crate) former_ends: Option<KBox<FormerEnds>>,
 }
@@ -57,13 +59,25 @@ impl Route {
             }
         };
         let port = manager.find_port(is_start).ok_or(EINVAL)?;
+        let pkey_index = port.hardware.find_pkey(wanted.pkey)?;
+        let to = AhAttr::from_path(&port.hardware, path, source)?;
         Ok(Self {
-            pkey_index: port.hardware.find_pkey(wanted.pkey)?,
-            to: AhAttr::from_path(&port.hardware, path, source)?,
-            port,
             data_lid,
-            former_ends: None,
+            ..Self::new(port, to, pkey_index)
         })
+    }
+
+    /// Context: any.
+    pub(crate) fn new(port: Arc<Port>, to: AhAttr, pkey_index: u16) -> Self {
+        let source = to.source().filter(|_| port.hardware.is_roce());
+        Self {
+            net: source.and_then(GidEntry::net_device).map(|it| it.net_key()),
+            port,
+            to,
+            pkey_index,
+            data_lid: None,
+            former_ends: None,
+        }
     }
 
     /// Makes this an alternate route, which may outlast those that lead to `ends`.
@@ -72,13 +86,6 @@ impl Route {
     pub(crate) fn succeeding(mut self, ends: FormerEnds) -> Result<Arc<Self>> {
         self.former_ends = Some(KBox::new(ends, GFP_KERNEL)?);
         Ok(Arc::new(self, GFP_KERNEL)?)
-    }
-
-    /// Allocates what one send to the peer's manager at `qpn` needs.
-    ///
-    /// Context: atomic, with no id locked.
-    pub(crate) fn prepare(&self, qpn: u32) -> Result<SendBuf> {
-        self.port.prepare(&self.to, qpn, self.pkey_index)
     }
 }
 

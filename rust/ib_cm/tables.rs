@@ -32,12 +32,6 @@ use rdma::{
 /// The first service id that the manager gives out, and the value that asks for one.
 pub(crate) const ASSIGN_SERVICE_ID: ServiceId = Services::ASSIGNED.first();
 
-/// How many listeners with a mask a device may have. They are searched one by one.
-const MAX_MASKED: usize = 1024;
-
-/// How many listeners a new mask is compared with, if they lie in its gaps.
-const MAX_IN_GAPS: usize = 4096;
-
 /// Something that only one id can hold at a time.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Claim {
@@ -47,8 +41,9 @@ pub(crate) enum Claim {
     Masked(DeviceKey, Services),
     /// Being paired with a peer's id. A second request for it is a duplicate.
     PeerId(Guid, CommId),
-    /// Being paired with a peer's QP. A second request for it shows the holder to be stale.
-    PeerQp(Guid, Qpn),
+    /// Being paired with a peer's QP at a [place](crate::port::Port::place_of). A second request
+    /// for it shows the holder to be stale.
+    PeerQp(Guid, Qpn, u32),
     /// Answering a SIDR_REQ.
     Resolution(PeerAddress, CommId),
 }
@@ -64,10 +59,10 @@ impl Claim {
     }
 
     /// Returns the claims of a connection, in the order in which conflicts matter.
-    pub(crate) fn on(peer: Peer) -> [Self; 2] {
+    pub(crate) fn on(peer: Peer, place: u32) -> [Self; 2] {
         [
             Self::PeerId(peer.guid, peer.id),
-            Self::PeerQp(peer.guid, peer.qpn),
+            Self::PeerQp(peer.guid, peer.qpn, place),
         ]
     }
 }
@@ -109,6 +104,8 @@ pub(crate) struct Tables {
     /// Keeps a reloaded module from reusing the ids that peers still remember.
     id_mask: u32,
     next_service_id: ServiceId,
+    /// How many listeners there have been, and how many of them with a mask.
+    listens: [u32; 2],
 }
 
 impl Tables {
@@ -119,6 +116,7 @@ impl Tables {
             last_id: 0,
             id_mask: random_u32(),
             next_service_id: ASSIGN_SERVICE_ID,
+            listens: [0; 2],
         }
     }
 
@@ -161,64 +159,30 @@ impl Tables {
         self.conflict(&[claim]).map(|conflict| conflict.holder)
     }
 
-    /// Returns the claims that are held, in order, from `first` on.
-    fn claims_from(&self, first: Claim) -> impl Iterator<Item = Claim> + '_ {
-        let cursor = self.claims.cursor_lower_bound(&first);
-        let mut next = cursor.map(|cursor| *cursor.current().0);
-        core::iter::from_fn(move || {
-            let claim = next?;
-            let cursor = self.claims.cursor_lower_bound(&claim)?;
-            next = cursor.peek_next().map(|(claim, _)| *claim);
-            Some(claim)
-        })
-    }
-
-    fn masked_listeners(&self, device: DeviceKey) -> impl Iterator<Item = Services> + '_ {
-        self.claims_from(Claim::Masked(device, Services::ALL))
-            .map_while(move |claim| match claim {
-                Claim::Masked(on, services) if on == device => Some(services),
-                _ => None,
-            })
-    }
-
-    /// Returns the single services with a listener, from the lowest to the highest of `span`.
-    fn listeners_within(
-        &self,
-        device: DeviceKey,
-        span: Services,
-    ) -> impl Iterator<Item = ServiceId> + '_ {
-        self.claims_from(Claim::Service(device, span.first()))
-            .map_while(move |claim| match claim {
-                Claim::Service(on, id) if on == device && id <= span.last() => Some(id),
-                _ => None,
-            })
-    }
-
-    /// Returns whether the searches for and against a masked listener would stay short.
-    pub(crate) fn has_room_for_mask(&self, device: DeviceKey, services: Services) -> bool {
-        let in_gaps = self.listeners_within(device, services);
-        let mut in_gaps = in_gaps.take_while(|&id| !services.contains(id));
-        self.masked_listeners(device).count() < MAX_MASKED && in_gaps.nth(MAX_IN_GAPS).is_none()
-    }
-
-    /// Returns the claim that must be free for `wanted` to be granted.
-    fn obstacle(&self, wanted: Claim) -> Option<Claim> {
-        let (device, services) = match wanted {
-            Claim::Service(device, id) => (device, Services::only(id)),
-            Claim::Masked(device, services) => (device, services),
-            Claim::PeerId(..) | Claim::PeerQp(..) | Claim::Resolution(..) => return Some(wanted),
+    /// Returns the first claim that is held from `from` on, or after it, and its holder.
+    pub(crate) fn next_claim(&self, from: Claim, inclusive: bool) -> Option<Conflict> {
+        let cursor = self.claims.cursor_lower_bound(&from)?;
+        let (&claim, holder) = match cursor.current() {
+            (claim, _) if *claim == from && !inclusive => cursor.peek_next()?,
+            first => first,
         };
-        let mut singles = self.listeners_within(device, services).map(Services::only);
-        let in_the_way = |held: &Services| held.overlaps(services);
-        let held = singles.find(in_the_way);
-        let held = held.or_else(|| self.masked_listeners(device).find(in_the_way))?;
-        Some(Claim::to_listen(device, held))
+        let holder = holder.clone();
+        Some(Conflict { claim, holder })
     }
 
-    /// Returns the first of `wanted` that is taken.
+    /// Returns a number that changes whenever a listener begins that only a search would find to
+    /// overlap with `services`.
+    pub(crate) fn rival_listens(&self, services: Services) -> u32 {
+        let [all, masked] = self.listens;
+        match services.is_single() {
+            true => masked,
+            false => all,
+        }
+    }
+
+    /// Returns the first of `wanted` that is taken. Listeners that only overlap are not found.
     pub(crate) fn conflict(&self, wanted: &[Claim]) -> Option<Conflict> {
-        wanted.iter().find_map(|&wanted| {
-            let claim = self.obstacle(wanted)?;
+        wanted.iter().find_map(|&claim| {
             let holder = self.claims.get(&claim)?.clone();
             Some(Conflict { claim, holder })
         })
@@ -238,6 +202,12 @@ impl Tables {
             if let Some(Node::Spare(spare)) = node.replace(Node::InTable(claim)) {
                 self.claims.insert(spare.into_node(claim, id.clone()));
             }
+            let counts = match claim {
+                Claim::Service(..) => 1,
+                Claim::Masked(..) => 2,
+                _ => 0,
+            };
+            (self.listens.iter_mut().take(counts)).for_each(|it| *it = it.wrapping_add(1));
         }
         Ok(())
     }

@@ -21,12 +21,12 @@ use rdma::{
     proto::{
         ib::PeerAddress,
         pacing::{
+            Errand,
             Lane,
             Turn,
             Window,
             LANES, //
         },
-        wire::ServiceId,
     },
 };
 
@@ -65,7 +65,7 @@ impl Place {
     /// turn. Without the memory to do either, the request had better go unpaced than fail.
     ///
     /// Context: atomic.
-    pub(crate) fn take(id: &Arc<Id>, route: &Arc<Route>, service: ServiceId) -> Option<Self> {
+    pub(crate) fn take(id: &Arc<Id>, route: &Arc<Route>, errand: Errand) -> Option<Self> {
         let flags = GFP_ATOMIC | __GFP_NOWARN;
         let address = route.to.peer();
         let mut windows = route.port.windows.lock();
@@ -76,7 +76,7 @@ impl Place {
                 .ok()?;
         }
         let peer = windows.0.get_mut(&address)?;
-        let (lane, turn) = peer.window.enter(service);
+        let (lane, turn) = peer.window.enter(errand);
         let ticket = match turn {
             Turn::Now => None,
             Turn::Later => {

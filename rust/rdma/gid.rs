@@ -10,7 +10,10 @@ use crate::{
         DeviceKey,
         Port, //
     },
-    os::net::NetDevice,
+    os::{
+        hop::Hop,
+        net::NetDevice, //
+    },
     proto::{
         ib::PathKind,
         wire::Gid, //
@@ -93,6 +96,14 @@ impl GidEntry {
         let device = from_err_ptr(unsafe { bindings::rdma_read_gid_attr_ndev_rcu(self.0.get()) });
         // SAFETY: RCU protects the device until it is held.
         unsafe { NetDevice::from_raw(device.ok()?) }.map(ARef::from)
+    }
+
+    /// Returns where a RoCE v2 packet from this address to `peer` would go first.
+    ///
+    /// Context: as for [`NetDevice::first_hop`].
+    pub fn first_hop(&self, peer: Gid) -> Hop {
+        let hop = |device: ARef<NetDevice>| device.first_hop(self.gid().0.into(), peer.0.into());
+        self.net_device().map_or(Hop::Nowhere, hop)
     }
 }
 

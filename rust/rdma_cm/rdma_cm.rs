@@ -74,7 +74,7 @@ impl kernel::InPlaceModule for RdmaCm {
     fn init(_module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
             manager: manager::Instance::new()?,
-            bonds: Watch::bonds(Manager::get()?)?,
+            bonds: Watch::links(Manager::get()?)?,
             neighbours: Watch::neighbours(Manager::get()?)?,
             client <- client::Registration::new::<Manager>(),
             settings: abi::Configfs::register()?,

@@ -84,6 +84,26 @@ def test_request_is_announced_before_its_rejection(probe, peer):
     includes(listener.next_request().expect(Event.REJ), reason=4)
 
 
+def test_request_comes_after_the_earlier_events_of_its_peer(probe, peer):
+    """But a handler that is stuck does not keep it waiting for good."""
+    for hold_ms in (300, 4 * HOLD_MS):
+        old, rtu = scenes.connected(probe, peer)
+        listener = probe.listen(SERVICE)
+        old.call("set", hold_ms=hold_ms)
+        scenes.disconnect(peer, rtu)
+        peer.request(SERVICE)
+        listener.expect(Event.REQ)
+        equal(probe.held_handlers_returned, 1)
+        listener.call("destroy")
+
+
+def test_sidr_information_arrives(probe, peer):
+    listener = probe.listen(SERVICE)
+    peer.send("sidr_req", local_id=5, service=SERVICE)
+    listener.next_request(Event.SIDR_REQ).call("sidr_rep", info=b"try there")
+    includes(peer.expect("sidr_rep"), info_len=9, info=b"try there")
+
+
 def test_shared_listener_lasts_until_its_last_user(probe, peer):
     first, second = (probe.create(shared=SERVICE) for _ in range(2))
     first.call("destroy")
@@ -267,6 +287,8 @@ def test_window_is_per_peer(probe, peer):
     peer.accept(sent[0])
     includes(peer.expect("req"), local_id=ids[WINDOW + 1].call("show")["local_id"])
     peer.answer(sent[1], "mra", subject=0, service_timeout=24)
+    peer.expect_nothing()
+    peer.answer(sent[1], "rej", reason=28)
     includes(peer.expect("req"), local_id=ids[WINDOW + 2].call("show")["local_id"])
 
 

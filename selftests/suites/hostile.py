@@ -3,6 +3,7 @@
 
 import os
 import random
+import time
 from collections import Counter
 from dataclasses import replace
 
@@ -13,9 +14,11 @@ from lib.network import A, B
 from lib.peer import GUID, Peer
 from lib.probe import Event, Id, State
 from lib.scenes import QPN, SERVICE
-from lib.system import SOAK, leaks, parameters
+from lib.system import SOAK, leaks, parameters, wait_until
 
-STRANGER = "10.0.0.3"
+STRANGER, FORMER = "10.0.0.3", "10.0.0.4"
+# Seconds after which an inquiry would have found a peer gone.
+INQUIRY = 7
 SEED = int(os.environ.get("SEED") or 1)
 ROUNDS = 60 if SOAK else 6
 # All that an id can be told, besides a request.
@@ -56,12 +59,34 @@ def test_stranger_cannot_make_a_connection_look_stale(probe, peer):
     with Peer(STRANGER) as stranger:
         with A.counting("rx_dropped/wrong_sender"):
             stranger.resend(req)
+        # It shares the peer's GUID and QP number, as a container can, or the peer at a new address.
         stranger.request(SERVICE, local_id=1, qpn=req["qpn"])
-        includes(stranger.expect("rej"), reason=10)
-        stranger.accept(scenes.req_sent(probe, stranger)[1], local_id=2, qpn=req["qpn"])
-        includes(stranger.expect("rej"), reason=10)
+        listener.next_request().call("rej")
+        stranger.expect("rej")
+        active, own = scenes.req_sent(probe, stranger)
+        stranger.accept(own, local_id=2, qpn=req["qpn"])
+        active.expect(Event.REP)
+        time.sleep(INQUIRY)
     peer.expect_nothing()
     equal((passive.state, passive.pending(), listener.pending(0)), (State.ESTABLISHED, [], []))
+
+
+def test_renumbered_peer_ends_its_connections(probe, peer):
+    """One by a DREQ, and one by using its QP again."""
+    B.sh(f"ip address add {FORMER}/24 dev {B.link}")
+    with Peer(FORMER) as former:
+        told, rtu = scenes.connected(probe, former)
+        forgotten, rep = scenes.rep_rcvd(probe, former)
+        forgotten.call("rtu")
+        former.expect("rtu")
+    B.sh(f"ip address del {FORMER}/24 dev {B.link}")
+    A.sh(f"ip neigh del {FORMER} dev {A.link}")
+    listener = probe.listen(SERVICE)
+    scenes.disconnect(peer, rtu, data=b"moved")
+    peer.request(SERVICE, local_id=1, qpn=rep["qpn"])
+    listener.expect(Event.REQ)
+    includes(told.expect(Event.DREQ), data=b"moved")
+    wait_until(lambda: forgotten.state == State.DREQ_SENT, "the stale connection to end")
 
 
 def test_requester_need_not_be_on_the_path(probe, peer):
@@ -81,17 +106,31 @@ def test_check_can_be_switched_off(probe, peer):
 
 def test_stranger_on_infiniband(*_):
     """One has another LID, and one the right LID but at another port."""
-    with apm.stage() as (probe, switch):
-        pair = apm.IbPair(probe, alternate=None)
+    with apm.stage() as (probe, switch), parameters("ib_cm", early_resend=0):
+        pair = apm.IbPair(probe, alternate=None, cm_timeout=26)
         for kind in ("lap", "dreq"):
             switch.drop(kind, hca.ALWAYS)
             pair.active.call(kind, **{"alternate": apm.ALTERNATE} if kind == "lap" else {})
             sound = switch.expect(kind)
+            switch.drop(kind, 0)
             for forged, port in ((replace(sound, slid=A2.lid), B1), (replace(sound, dlid=B2.lid), B2)):
                 with port.counting("rx_dropped/wrong_sender"):
                     switch.replay(forged)
             equal(pair.passive.pending(), [])
+        # The peer answers the probe, and so is still at its address.
+        switch.expect("drep", remote_id=sound.fields["remote_id"])
+        time.sleep(INQUIRY)
+        equal(pair.passive.pending(), [])
         switch.replay(sound)
+        pair.passive.expect(Event.DREQ)
+
+
+def test_peer_with_a_new_lid_ends_its_connection(*_):
+    with apm.stage() as (probe, switch):
+        pair = apm.IbPair(probe, alternate=None)
+        A1.pull()
+        pair.active.call("dreq")
+        switch.replay(replace(switch.expect("dreq"), slid=A2.lid))
         pair.passive.expect(Event.DREQ)
 
 

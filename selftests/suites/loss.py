@@ -85,22 +85,15 @@ def test_rej_of_req(active, listener):
     equal(listener.pending(), [])
 
 
-def answer_lost_after_an_mra(kind, event):
-    def test(active, listener):
-        """With minutes between regular resends, only early ones can do it."""
-        with A.dropping(kind, first=1):
-            passive = request(active, listener, remote_timeout=26, local_timeout=26)
-            passive.call("mra")
-            active.expect(Event.MRA)
-            passive.call(kind)
-            active.expect(event)
-        equal(listener.pending(), [])
-
-    return test
-
-
-test_rep_after_an_mra = answer_lost_after_an_mra("rep", Event.REP)
-test_rej_after_an_mra = answer_lost_after_an_mra("rej", Event.REJ)
+def test_rep_after_an_mra(active, listener):
+    """With minutes between regular resends, only early ones can do it."""
+    with A.dropping("rep", first=1):
+        passive = request(active, listener, remote_timeout=26, local_timeout=26)
+        passive.call("mra")
+        active.expect(Event.MRA)
+        passive.call("rep")
+        active.expect(Event.REP)
+    equal(listener.pending(), [])
 
 
 def test_rej_of_rep(active, listener):

@@ -20,7 +20,7 @@ from lib.scenes import A_TO_B, SERVICE, WINDOW
 from lib.system import SOAK, leaks, parameters, sh, wait_until
 
 SECOND_ADDRESS = "10.0.0.3"
-LANE_SHARE, PROBES = 16, 4
+LANE_SHARE, PROBES, RESERVE = 16, 4, 16
 PATIENT = dict(remote_timeout=26)
 
 
@@ -86,7 +86,7 @@ def test_mra_moves_the_deadline_up_to_the_limit(probe, peer):
     before = copies(peer).total()
     active.expect(Event.REQ_ERROR)
     assert time.monotonic() - started >= 8
-    assert copies(peer).total() >= before + 2, "the MRA has suspended the resends"
+    equal(copies(peer).total(), before)
 
 
 def test_silent_peer_gets_probes_and_no_flood(probe, peer):
@@ -99,12 +99,27 @@ def test_silent_peer_gets_probes_and_no_flood(probe, peer):
     assert 0 < resent <= PROBES * (4 + time.monotonic() - started), resent
 
 
-def test_resend_frees_a_slot(probe, peer):
-    ids = [probe.create() for _ in range(WINDOW + 2 * PROBES)]
-    for active in ids:
-        active.call("req", **A_TO_B | PATIENT)
-    wait_until(lambda: len(copies(peer)) == len(ids), "the last REQ")
-    assert not any(probe.events.values())
+def test_neither_an_early_resend_nor_an_mra_frees_a_slot(probe, peer):
+    for _ in range(WINDOW + 1):
+        probe.create().call("req", **A_TO_B | PATIENT)
+    wait_until(lambda: copies(peer).total() > WINDOW + PROBES, "early resends")
+    first = peer.log[0]
+    peer.answer(first, "mra", subject=0, service_timeout=24)
+    equal(len(copies(peer)), WINDOW)
+    peer.answer(first, "rej", reason=28)
+    wait_until(lambda: len(copies(peer)) == WINDOW + 1, "the last REQ")
+
+
+def test_unanswered_dreqs_of_destroyed_ids_are_sent_about_once(probe, peer):
+    with parameters("ib_cm", early_resend=0):
+        ends = [scenes.connected(probe, peer, remote_timeout=19, packet_life=8)[0] for _ in range(WINDOW + 20)]
+    started = time.monotonic()
+    for end in ends:
+        end.call("destroy")
+    time.sleep(3)
+    sent = copies(peer, "dreq")
+    equal(len(sent), len(ends))
+    assert len(ends) < sent.total() <= len(ends) + RESERVE + 1 + time.monotonic() - started, sent.total()
 
 
 def test_dead_peer_and_paused_listener_hold_up_nobody(probe, peer):
@@ -139,6 +154,17 @@ def test_rejection_and_sidr_answer_are_replayed(probe, peer):
 
     # The same id may ask something else.
     peer.resend(requests[0] | dict(data=b"please"))
+    listener.expect(Event.REQ)
+
+
+def test_consumer_of_the_c_module_can_ask_again_unchanged(probe, peer):
+    listener = probe.listen(SERVICE)
+    req = peer.request(SERVICE)
+    listener.next_request().call("rej")
+    peer.resend(req)
+    equal([it["kind"] for it in peer.sync()], ["rej"] * 2)
+    time.sleep(1.1)
+    peer.resend(req)
     listener.expect(Event.REQ)
 
 

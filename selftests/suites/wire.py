@@ -2,6 +2,8 @@
 """What a peer can send that is wrong, late or too much. Each is counted, and harms nobody."""
 
 import random
+from contextlib import ExitStack
+from itertools import product
 
 from lib import ktap, mad, network, scenes
 from lib.ktap import equal, includes
@@ -9,7 +11,7 @@ from lib.network import A, B, gid
 from lib.peer import Peer
 from lib.probe import Event, State
 from lib.scenes import SERVICE
-from lib.system import leaks
+from lib.system import leaks, wait_until
 
 LISTENER_BOUND = 1024
 
@@ -23,6 +25,19 @@ def test_truncated(probe, peer):
             peer.send_bytes(whole[:size])
     peer.expect_nothing()
     equal(listener.pending(), [])
+
+
+def test_truncated_on_an_adapter_that_may_leave_out_the_header(probe, peer):
+    whole = mad.encode("rtu")
+    probe.call("disguise", dev=A.device)
+    try:
+        with Peer(B.ip6) as other, A.counting("rx_dropped/truncated", 6):
+            for sender, size in product((peer, other), (216, 232, 252)):
+                sender.send_bytes(whole[:size])
+            other.expect_nothing()
+            peer.expect_nothing()
+    finally:
+        probe.call("disguise", dev=A.device, off=1)
 
 
 def test_other_class_versions(probe, peer):
@@ -194,19 +209,36 @@ def test_sender_that_cannot_be_found_is_held_off(probe, peer):
     includes(listener.expect(Event.REQ), dgid=gid(peer.address))
 
 
+def test_search_for_one_sender_holds_up_no_other(probe, peer):
+    """All are looked for, and the healthy one is through, by the time that the first search has failed."""
+    listener = probe.listen(SERVICE)
+    addresses = {f"10.0.0.{number}" for number in range(80, 86)}
+    before = A.counter("rx_dropped/bad_path")
+    with ExitStack() as stack:
+        for deaf in [stack.enter_context(Peer(it)) for it in addresses]:
+            deaf.request(SERVICE)
+    peer.request(SERVICE)
+    wait_until(lambda: A.counter("rx_dropped/bad_path") > before, "a search to fail")
+    equal(addresses - set(A.sh("ip neigh show nud all").split()), set())
+    equal(listener.pending(wait=1), [Event.REQ])
+    wait_until(lambda: A.counter("rx_dropped/bad_path") == before + len(addresses), "all searches to fail")
+
+
 def test_withdrawn_request_is_not_announced_again(probe, peer):
+    slow, rep = scenes.rep_sent(probe, peer)
     listener = probe.listen(SERVICE)
     req = peer.request(SERVICE)
     passive = listener.next_request()
     passive.call("mra")
-    # The search for this sender keeps the repeated REQ waiting.
-    with Peer("10.0.0.98") as deaf:
-        deaf.request(SERVICE)
+    # A new request waits for this handler, and so keeps the repeated one waiting.
+    slow.call("set", hold_ms=800)
+    peer.answer(rep, "rtu")
+    peer.request(SERVICE)
     peer.resend(req)
     peer.withdraw(req)
     includes(passive.expect(Event.REJ), reason=4)
     peer.sync()
-    equal(listener.pending(), [])
+    equal(listener.pending(), [Event.REQ])
 
 
 def test_flood_at_a_stuck_listener_is_bounded(probe, peer):

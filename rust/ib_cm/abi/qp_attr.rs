@@ -62,8 +62,12 @@ pub(super) unsafe fn fill(id: &Id, raw: *mut ib_qp_attr) -> Result<c_int> {
     let routes = inner.routes.as_ref().ok_or(EINVAL)?;
     // SAFETY: The caller's promise.
     match unsafe { (*raw).qp_state } {
-        IB_QPS_INIT => attrs.init(connection.init_attrs().map_err(errno)?, id, &routes.primary),
-        IB_QPS_RTR => attrs.rtr(connection.rtr_attrs().map_err(errno)?, routes),
+        IB_QPS_INIT => attrs.init(
+            connection.init_attrs().map_err(errno)?,
+            inner.can_flush,
+            &routes.primary,
+        ),
+        IB_QPS_RTR => attrs.rtr(connection.rtr_attrs().map_err(errno)?, id, routes),
         IB_QPS_RTS if connection.lap_state() == LapState::Uninit => {
             attrs.rts(connection.rts_attrs().map_err(errno)?, routes)
         }
@@ -83,22 +87,29 @@ fn alternate_for_qp(routes: &Routes) -> Option<&Route> {
         .filter(|route| route.to.dlid() != 0)
 }
 
-/// The consumer uses this after the id is unlocked, when a migration or a LAP may have dropped the
-/// route. So it borrows no GID entry, except on RoCE, where an index alone could name another one.
+/// The consumer uses this after the id is unlocked, so it borrows no GID entry.
 fn address_vector(route: &Route) -> rdma_ah_attr {
     let mut raw = route.to.to_raw();
-    if raw.type_ != RDMA_AH_ATTR_TYPE_ROCE {
-        raw.grh.sgid_attr = core::ptr::null();
-    }
+    raw.grh.sgid_attr = core::ptr::null();
     raw
 }
 
+/// On RoCE an index alone could come to name another address, so the entry is lent where only the
+/// consumer's own calls can drop the route: not a migration, nor the removal of another device.
+fn primary_vector(id: &Id, routes: &Routes) -> rdma_ah_attr {
+    let (route, port) = (&routes.primary, &routes.primary.port.hardware);
+    match port.is_roce() && routes.alternate.is_none() && port.device().key() == id.device.key {
+        true => route.to.to_raw(),
+        false => address_vector(route),
+    }
+}
+
 impl Attrs {
-    fn init(&mut self, init: InitAttrs, id: &Id, route: &Route) {
+    fn init(&mut self, init: InitAttrs, can_flush: bool, route: &Route) {
         let mut access = IB_ACCESS_REMOTE_WRITE;
         if init.serves_reads {
             access |= IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_ATOMIC;
-            if id.device.can_flush {
+            if can_flush {
                 access |= IB_ACCESS_FLUSH_GLOBAL | IB_ACCESS_FLUSH_PERSISTENT;
             }
         }
@@ -107,8 +118,8 @@ impl Attrs {
         set!(self, IB_QP_PORT, port_num = route.port.hardware.number());
     }
 
-    fn rtr(&mut self, rtr: RtrAttrs, routes: &Routes) {
-        let mut to = address_vector(&routes.primary);
+    fn rtr(&mut self, rtr: RtrAttrs, id: &Id, routes: &Routes) {
+        let mut to = primary_vector(id, routes);
         // Zero and the permissive LID both mean "unknown".
         if let Some(lid @ 1..=0xfffe) = routes.primary.data_lid {
             if to.type_ == RDMA_AH_ATTR_TYPE_IB {

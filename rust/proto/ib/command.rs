@@ -83,7 +83,7 @@ pub enum Command<'a> {
     Destroy {
         /// Leave a new connection request unanswered, so that the peer sends it again.
         drop_request: bool,
-        /// Go on resending a DREQ until it is answered.
+        /// Let a DREQ wait for its turn, and go on resending it until it is answered.
         linger: bool,
     },
 }
@@ -116,7 +116,11 @@ impl Connection {
                 drop_request,
                 linger,
             } => {
-                let mut step = self.farewell(drop_request, last_sent, now)?;
+                let purpose = match linger {
+                    true => Purpose::Request,
+                    false => Purpose::First,
+                };
+                let mut step = self.farewell(drop_request, purpose, last_sent, now)?;
                 if !linger {
                     step.next = step.next.abandoned();
                 }
@@ -372,8 +376,14 @@ impl Connection {
         Ok(step.or_else(IfUnsent::Cancel))
     }
 
-    /// Plans the last word of an id that is being destroyed.
-    fn farewell(&self, drop_request: bool, last_sent: &Mad, now: Instant) -> Plan {
+    /// Plans the last word of an id that is being destroyed. A DREQ gets `purpose`.
+    fn farewell(
+        &self,
+        drop_request: bool,
+        purpose: Purpose,
+        last_sent: &Mad,
+        now: Instant,
+    ) -> Plan {
         use State::*;
 
         let silence = Ok(Step::to(self.abandoned()));
@@ -397,10 +407,11 @@ impl Connection {
             ReqRcvd | MraReqSent | RepSent | MraRepRcvd | RepRcvd | MraRepSent => {
                 self.reject(&Reject::new(RejectReason::CONSUMER_DEFINED, &[]), now)
             }
-            // Past the window: the port may be about to go, and the peer must get one chance.
-            Established => orphan.disconnect(&Bytes::default(), Purpose::First, now),
-            DreqSent if self.wait == Wait::Slot => orphan.plan_slot(last_sent, now),
-            DreqSent if orphan.timing == self.timing => Ok(Step::to(*self)),
+            Established => orphan.disconnect(&Bytes::default(), purpose, now),
+            DreqSent if self.wait == Wait::Slot => Ok(Step::to(orphan)
+                .sending_mad(*last_sent, purpose)
+                .awaiting_answer(now)),
+            DreqSent if orphan.timing == self.timing && !self.awaits_slot() => Ok(Step::to(*self)),
             DreqSent => Ok(Step::to(orphan).awaiting_answer(now)),
             DreqRcvd => self.confirm_disconnect(&Bytes::default(), now),
             SidrReqRcvd => self.answer_resolve(&Resolution::failure(SidrStatus::REJECT), now),

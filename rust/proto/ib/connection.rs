@@ -200,7 +200,7 @@ impl Connection {
     pub fn deadline(&self) -> Option<Instant> {
         match self.wait {
             Wait::Nothing | Wait::Slot => None,
-            Wait::Answer(schedule) => Some(schedule.due()),
+            Wait::Answer(schedule) => schedule.due(),
             Wait::Drain(until) => Some(until),
         }
     }
@@ -220,16 +220,21 @@ impl Connection {
 
     /// Returns whether a request is waiting for [`Input::Slot`](super::Input::Slot).
     pub fn awaits_slot(&self) -> bool {
-        self.wait == Wait::Slot
+        self.wait == Wait::Slot || self.schedule().is_some_and(|it| it.is_queued())
     }
 
     /// Returns whether a place in the peer's window, or in the queue for it, is still needed.
     pub fn needs_slot(&self) -> bool {
         match self.wait {
             Wait::Slot => true,
-            Wait::Answer(schedule) => schedule.is_fresh(),
+            Wait::Answer(schedule) => schedule.needs_slot(),
             Wait::Nothing | Wait::Drain(_) => false,
         }
+    }
+
+    /// Returns whether a resend may follow, or the last message of a handshake.
+    pub fn will_send_again(&self) -> bool {
+        self.schedule().is_some() || matches!(self.state, State::RepRcvd | State::MraRepSent)
     }
 
     /// Returns an idle connection that keeps only the id.

@@ -105,6 +105,11 @@ impl<M> Mailbox<M> {
         )
     }
 
+    /// Returns whether the handler is running or about to, on an id that has been handed over.
+    pub fn is_busy(&self) -> bool {
+        self.is_ready() || self.running().is_some()
+    }
+
     /// Takes the oldest event, and the gate with it.
     pub fn enter_with_event(&mut self, task: Task) -> Option<Event<M>> {
         if !self.is_ready() {

@@ -52,9 +52,12 @@ pub use qp::*;
 pub use receive::Addressee;
 pub use replay::{
     Fingerprint,
-    REMEMBERED_FOR, //
+    REMEMBERED_FOR,
+    REPLAYED_FOR, //
 };
 pub use sender::{
+    Finding,
+    Inquiry,
     PeerAddress,
     Sender, //
 };

@@ -232,13 +232,12 @@ impl Resolution {
     }
 
     pub(super) fn packet(&self, tid: Tid, request_id: CommId, service_id: ServiceId) -> Packet {
-        // Like the C manager, send only the vendor's low 16 bits, and no length for `info`.
-        let [_, _, high, low] = self.ece.vendor_id.to_be_bytes();
+        let [_, high, middle, low] = self.ece.vendor_id.to_be_bytes();
         let rep = SidrRep {
             request_id,
             status: self.status,
-            info_len: 0,
-            vendor_high: high.into(),
+            info_len: self.info.len,
+            vendor_high: u16::from_be_bytes([high, middle]),
             qpn: self.qpn,
             vendor_low: low,
             service_id,

@@ -94,7 +94,9 @@ impl<M> Machine<M> {
             Message::SidrReq(_) => Err(Refusal::WrongState),
         }?;
         if step.next.wait != connection.wait && packet.message.kind() != Kind::Mra {
-            step.answers = connection.schedule().map(|schedule| schedule.flight());
+            // The clock of a request that waits for a slot says nothing of the peer.
+            let running = connection.schedule().filter(|it| !it.is_queued());
+            step.answers = running.map(|schedule| schedule.flight());
         }
         Ok(step)
     }
@@ -156,7 +158,7 @@ impl<M> Machine<M> {
             return next.confirm_disconnect(&Bytes::default(), now);
         }
         let step = reported(next)?;
-        Ok(if connection.awaits_slot() {
+        Ok(if connection.wait == Wait::Slot {
             // Our consumer has disconnected too and may never send a DREP, so the peer needs to
             // see the DREQ that was held back.
             step.sending_mad(self.last_sent, Purpose::First)

@@ -12,6 +12,12 @@ use core::num::NonZeroU64;
 /// How long a finished request is remembered: `rdma_cm` resends one for 74 s.
 pub const REMEMBERED_FOR: Millis = Millis(80_000);
 
+/// How long after its first copy a finished request is still known.
+///
+/// The C manager sends the same bytes when its consumer asks again from the same id. So whoever
+/// goes on asking is taken to mean it.
+pub const REPLAYED_FOR: Millis = Millis(1000);
+
 /// Names a REQ or SIDR_REQ by its sender and all its bytes.
 ///
 /// The ids in it would not do, since a consumer may ask again from the same id.

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     pacing::{
         Eagerness,
+        Errand,
         Flight,
         Schedule, //
     },
@@ -46,7 +47,7 @@ pub enum Refusal {
 /// Why a datagram goes out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    /// A request that needs a slot in the peer's window; see [`Step::hold`].
+    /// A request that needs a slot in the peer's window; see [`Step::errand`].
     Request,
     /// Any other first transmission.
     First,
@@ -85,10 +86,12 @@ pub struct Step {
     pub(super) if_unsent: IfUnsent,
     pub(super) report: Option<Report>,
     pub(super) closes: bool,
-    /// The datagram is only kept, for a peer that repeats itself.
+    /// The datagram is only kept, to be sent later.
     pub(super) withheld: bool,
     pub(super) adopts_proposal: bool,
     pub(super) starts_schedule: bool,
+    /// A request's time in its slot is over.
+    pub(super) renews_slot: bool,
     pub(super) answers: Option<Flight>,
     pub(super) refuses: Option<AprStatus>,
 }
@@ -120,6 +123,7 @@ impl Step {
             withheld: false,
             adopts_proposal: false,
             starts_schedule: false,
+            renews_slot: false,
             answers: None,
             refuses: None,
         }
@@ -191,9 +195,30 @@ impl Step {
         }
     }
 
-    /// Makes this the step to commit, without sending, when a [`Purpose::Request`] gets no slot.
+    /// Returns what the datagram is about, if it needs a new slot in the peer's window.
+    pub fn errand(&self) -> Option<Errand> {
+        match (self.outgoing()?.purpose, self.closes) {
+            (Purpose::Request, true) => Some(Errand::Farewell),
+            (Purpose::Request, false) => Some(Errand::Service(self.next.service_id)),
+            (_, false) if self.renews_slot => Some(Errand::Service(self.next.service_id)),
+            _ => None,
+        }
+    }
+
+    /// Makes this the step to commit when its [`Step::errand`] gets no slot. It sends nothing.
     pub fn hold(&mut self) {
-        self.next.wait = Wait::Slot;
+        self.next.wait = match self.next.wait {
+            Wait::Answer(schedule) if self.renews_slot => Wait::Answer(schedule.queued()),
+            _ => Wait::Slot,
+        };
+        self.withheld = true;
+    }
+
+    /// Leaves out the step's datagram if it is a resend, because the last copy has yet to leave.
+    pub fn skip_resend(&mut self) {
+        self.withheld |= self
+            .outgoing()
+            .is_some_and(|it| it.purpose == Purpose::Resend);
     }
 
     /// Returns whether a send that fails only for now is better taken for a lost packet.
@@ -219,6 +244,9 @@ impl Step {
         self.if_unsent = IfUnsent::Proceed;
         if self.next.state != State::DreqSent {
             self.next = self.next.abandoned();
+        }
+        if let Wait::Answer(schedule) = &mut self.next.wait {
+            *schedule = schedule.orphaned(self.starts_schedule);
         }
     }
 }

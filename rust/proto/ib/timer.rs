@@ -28,10 +28,10 @@ impl Connection {
             if let Some(schedule) = schedule.aged(now) {
                 return Ok(self.keeping_to(schedule));
             }
-            if let Some(schedule) = schedule.expired(now) {
-                return Ok(self
-                    .keeping_to(schedule)
-                    .sending_mad(*last_sent, Purpose::Resend));
+            if let Some(next) = schedule.expired(now) {
+                let mut step = self.keeping_to(next);
+                step.renews_slot = self.is_requesting() && schedule.is_regular(now);
+                return Ok(step.sending_mad(*last_sent, Purpose::Resend));
             }
         }
         if self.lap_state.awaits_apr() {
@@ -52,12 +52,22 @@ impl Connection {
     }
 
     pub(super) fn plan_slot(&self, last_sent: &Mad, now: Instant) -> Result<Step, Refusal> {
-        if self.wait != Wait::Slot {
-            return Err(Refusal::WrongState);
+        match self.wait {
+            Wait::Slot => Ok(Step::to(*self)
+                .sending_mad(*last_sent, Purpose::First)
+                .awaiting_answer(now)),
+            Wait::Answer(schedule) if schedule.is_queued() => Ok(self
+                .keeping_to(schedule.resumed(now))
+                .sending_mad(*last_sent, Purpose::Resend)),
+            Wait::Answer(_) | Wait::Nothing | Wait::Drain(_) => Err(Refusal::WrongState),
         }
-        Ok(Step::to(*self)
-            .sending_mad(*last_sent, Purpose::First)
-            .awaiting_answer(now))
+    }
+
+    /// Returns whether the message that awaits its answer is one that the window counts.
+    fn is_requesting(&self) -> bool {
+        use State::*;
+
+        matches!(self.state, ReqSent | MraReqRcvd | DreqSent | SidrReqSent)
     }
 }
 

@@ -5,6 +5,7 @@
 //! A message's [`Schedule`] says when it might be resent, its peer's [`Pace`] whether that is worth
 //! it, and its peer's [`Window`] when a new request may go at all.
 
+mod credit;
 mod pace;
 mod round_trip;
 mod schedule;
@@ -21,10 +22,12 @@ pub use schedule::{
     Timing, //
 };
 pub use window::{
+    Errand,
     Lane,
     Turn,
     Window,
     LANES,
     LANE_SHARE,
+    MAX_POSTED,
     WINDOW_SIZE, //
 };

@@ -4,8 +4,12 @@
 //!
 //! If a later message has been answered, this one was probably lost. If none has, the peer may only
 //! be busy, and a resend would add to its queue: then just a few go, as probes.
+//!
+//! A request that a full backlog has dropped looks lost too, and so does a DREQ that the peer's
+//! application is slow to answer. So each early resend is paid for from a [`Credit`].
 
 use super::{
+    credit::Credit,
     round_trip::{
         RoundTrip,
         FIRST_TIMEOUT,
@@ -24,9 +28,6 @@ const MAX_RESENDS: usize = WINDOW_SIZE / 2;
 
 /// How many of them need no sign of loss.
 const PROBES: usize = 4;
-
-/// How many may be of messages that the peer has acknowledged, and only a lost answer would need.
-const REMINDERS: usize = 2;
 
 /// How many probes a port may send to all its peers together, in each first timeout.
 const PORT_PROBES: usize = 32;
@@ -63,6 +64,7 @@ pub struct Pace {
     resent_since_answer: usize,
     /// Answered resends allow further probes, so that a long run of losses is mended quickly.
     earned_probes: usize,
+    credit: Credit,
 }
 
 impl Pace {
@@ -82,7 +84,12 @@ impl Pace {
         if flight.first_sent == flight.last_sent {
             self.round_trip.sample(time);
             self.earned_probes = 0;
+            self.credit.earn();
         } else {
+            let silence = flight.first_sent.until(flight.last_sent);
+            if time < self.timeout() && time.0 <= silence.0 / 2 {
+                self.credit.refund();
+            }
             // Which of the copies was answered is unknown.
             self.round_trip.sample_at_least(time);
             self.earned_probes = (self.earned_probes + 1).min(MAX_RESENDS - PROBES);
@@ -94,7 +101,7 @@ impl Pace {
 
     /// Returns whether a message is to be resent ahead of the fixed timing, and if so counts that.
     pub fn resends_early(&mut self, flight: Flight, port: &mut ProbeBudget, now: Instant) -> bool {
-        let timeout = self.timeout();
+        let timeout = flight.timeout(self.timeout());
         let overtaken = flight.last_sent < self.answered_up_to;
         let still_answering = (self.last_answer).is_some_and(|it| it.until(now).0 < timeout.0 / 2);
         if flight.last_sent.until(now) < timeout || (still_answering && !overtaken) {
@@ -108,15 +115,15 @@ impl Pace {
                 self.earned_probes /= 2;
             }
         }
-        let allowed = match (flight.acknowledged, overtaken) {
-            (true, _) => REMINDERS,
-            (false, true) => MAX_RESENDS,
-            (false, false) => PROBES + self.earned_probes,
+        let allowed = match overtaken {
+            true => MAX_RESENDS,
+            false => PROBES + self.earned_probes,
         };
-        let is_probe = flight.acknowledged || !overtaken;
-        if self.resent_in_round >= allowed || (is_probe && !port.spend(now)) {
+        let affordable = self.resent_in_round < allowed && self.credit.covers_resend(now);
+        if !affordable || (!overtaken && !port.spend(now)) {
             return false;
         }
+        self.credit.spend();
         self.resent_in_round += 1;
         self.resent_since_answer = self.resent_since_answer.saturating_add(1);
         true

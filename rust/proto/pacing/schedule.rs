@@ -2,6 +2,7 @@
 
 //! The resend schedule of a message that awaits its answer.
 
+use super::round_trip::FIRST_TIMEOUT;
 use crate::time::{
     Instant,
     Millis, //
@@ -37,28 +38,43 @@ pub struct Eagerness {
 pub struct Flight {
     pub(super) first_sent: Instant,
     pub(super) last_sent: Instant,
-    /// Whether an MRA has shown that it arrived.
-    pub(super) acknowledged: bool,
+    /// Whether its id is destroyed.
+    pub(super) orphan: bool,
 }
 
-/// The longest that a message counts against its peer's window, however patient its sender is.
-const MAX_FRESH: Millis = Millis(5000);
+/// How long the DREQ of a destroyed id counts against the window.
+///
+/// Its answer is up to the peer's application, which need never give one.
+const ORPHAN_SLOT: Millis = Millis(32);
 
-/// An MRA stretches a shorter interval to this, or the wait that it asks for would be a flood.
-const CALM_INTERVAL: Millis = Millis(4096);
+/// Where a message stands with its peer's window, if it is a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Standing {
+    /// It has a slot.
+    Sent,
+    /// Its resend waits for a slot, and its clock stands still.
+    Queued,
+    /// Its id is destroyed, and it has a slot for a moment.
+    NewOrphan,
+    /// Its id is destroyed.
+    Orphan,
+}
 
 /// When to resend a message, and when to give up on it.
 ///
 /// With fixed timing it is resent at each interval until its retries are used up. An eager one is
-/// resent at doubling gaps, of at most the interval, and gives up after the same time.
+/// also resent at doubling gaps within its first interval, and gives up after the same time.
+///
+/// An eager orphan has no regular resends: all of them are early, and so can be put off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Schedule {
+    /// Moved on by the time spent waiting for a slot.
     first_sent: Instant,
     /// This and all other moments count from `first_sent`.
     last_sent: Millis,
     due: Millis,
     left: Timing,
-    fresh: bool,
+    standing: Standing,
     acknowledged: bool,
     eager: Option<Eager>,
 }
@@ -88,7 +104,7 @@ impl Schedule {
             last_sent: Millis(0),
             due: timing.interval,
             left: timing,
-            fresh: true,
+            standing: Standing::Sent,
             acknowledged: false,
             eager: None,
         }
@@ -96,33 +112,53 @@ impl Schedule {
 
     /// Makes a schedule eager that has just started, unless it allows no resend at all.
     pub fn hastened(mut self, eagerness: Eagerness, seed: u32) -> Self {
+        let gap = self.flight().timeout(eagerness.timeout);
         self.eager = (self.left.retries > 0).then_some(Eager {
-            gap: eagerness.timeout,
+            gap,
             give_up: self.left.patience(),
             mra_limit: eagerness.mra_limit,
             noise: seed,
         });
-        self.waiting(Millis(0), eagerness.timeout)
+        self.waiting(Millis(0), gap)
+    }
+
+    /// Returns the schedule for an id that is destroyed. `new` says that it has just started.
+    pub fn orphaned(mut self, new: bool) -> Self {
+        if !self.is_orphan() {
+            self.standing = match new {
+                true => Standing::NewOrphan,
+                false => Standing::Orphan,
+            };
+        }
+        self
+    }
+
+    fn is_orphan(&self) -> bool {
+        matches!(self.standing, Standing::NewOrphan | Standing::Orphan)
     }
 
     /// Has an eager message looked at again about `gap` after the moment `from`.
     fn waiting(mut self, from: Millis, gap: Millis) -> Self {
+        let (interval, orphan) = (self.left.interval, self.is_orphan());
         if let Some(eager) = &mut self.eager {
-            let interval = self.left.interval;
             let early = from + gap + Millis(eager.jitter(gap));
-            let regular = self.last_sent + Millis(interval.0 - eager.jitter(interval));
-            self.due = early.min(regular).min(eager.give_up);
+            let due = match (orphan, self.acknowledged) {
+                (true, _) => early,
+                (_, true) => self.last_sent + interval,
+                _ => early.min(self.last_sent + Millis(interval.0 - eager.jitter(interval))),
+            };
+            self.due = due.min(eager.give_up);
         }
         self
     }
 
     /// Returns when [`Schedule::aged`] or else [`Schedule::expired`] applies.
-    pub fn due(&self) -> Instant {
-        self.first_sent
-            + match self.fresh {
-                true => self.due.min(MAX_FRESH),
-                false => self.due,
-            }
+    pub fn due(&self) -> Option<Instant> {
+        match self.standing {
+            Standing::Queued => None,
+            Standing::NewOrphan => Some(self.first_sent + self.due.min(ORPHAN_SLOT)),
+            Standing::Sent | Standing::Orphan => Some(self.first_sent + self.due),
+        }
     }
 
     /// Returns the story of the message.
@@ -130,66 +166,115 @@ impl Schedule {
         Flight {
             first_sent: self.first_sent,
             last_sent: self.first_sent + self.last_sent,
-            acknowledged: self.acknowledged,
+            orphan: self.is_orphan(),
         }
     }
 
-    /// Returns whether the message is recent, and has had neither a resend nor an MRA.
-    ///
-    /// Only such a message is thought to sit in the peer's receive queue, so only it counts against
-    /// the peer's window.
-    pub fn is_fresh(&self) -> bool {
-        self.fresh
+    /// Returns whether a request needs a slot in its peer's window, or its place in the queue.
+    pub fn needs_slot(&self) -> bool {
+        self.standing != Standing::Orphan
     }
 
-    /// Returns the schedule of a message that is no longer fresh, unless it is time to resend it.
+    /// Returns whether the resend waits for a slot.
+    pub fn is_queued(&self) -> bool {
+        self.standing == Standing::Queued
+    }
+
+    /// Stops the clock at the resend that [`Schedule::expired`] has just allowed.
+    pub fn queued(mut self) -> Self {
+        self.standing = Standing::Queued;
+        self
+    }
+
+    /// Starts the clock again, with that resend made at `now`.
+    pub fn resumed(mut self, now: Instant) -> Self {
+        self.first_sent = Instant(now.0.saturating_sub(self.last_sent.0.into()));
+        self.standing = Standing::Sent;
+        self
+    }
+
+    fn older(mut self) -> Self {
+        if self.standing == Standing::NewOrphan {
+            self.standing = Standing::Orphan;
+        }
+        self
+    }
+
+    /// Returns the schedule of an orphan that gives up its slot, unless it is time to resend it.
     pub fn aged(self, now: Instant) -> Option<Self> {
-        (self.first_sent.until(now) < self.due).then_some(Self {
-            fresh: false,
-            ..self
-        })
+        (self.first_sent.until(now) < self.due).then(|| self.older())
+    }
+
+    /// Returns whether a resend at `now` is one that the fixed timing has too.
+    pub fn is_regular(&self, now: Instant) -> bool {
+        let interval = self.left.interval.0;
+        let waited = (self.first_sent + self.last_sent).until(now).0;
+        self.eager.is_none() || !self.is_orphan() && waited >= interval - interval / 4
     }
 
     /// Returns the schedule without the resend that is due at `now`, if that is an early one.
     pub fn postponed(self, now: Instant) -> Option<Self> {
+        let regular = self.is_regular(now);
         let now = self.first_sent.until(now);
         let waited = now.0.saturating_sub(self.last_sent.0);
-        let interval = self.left.interval.0;
-        let early = now < self.eager?.give_up && waited < interval - interval / 4;
-        (now >= self.due && early).then(|| Self {
-            fresh: self.fresh && now < MAX_FRESH,
-            ..self.waiting(now, Millis(waited / 2 + 1))
-        })
+        let gap = Millis(waited / 2 + 1).min(self.left.interval);
+        let early = !regular && (self.due..self.eager?.give_up).contains(&now);
+        (early && !self.is_queued()).then(|| self.older().waiting(now, gap))
     }
 
     /// Returns the schedule after a resend at `now`, or `None` to give up.
     pub fn expired(mut self, now: Instant) -> Option<Self> {
+        let regular = self.is_regular(now);
         let now = self.first_sent.until(now);
-        (self.last_sent, self.fresh) = (now, false);
+        self = self.older();
+        self.last_sent = now;
         let Some(eager) = &mut self.eager else {
             self.left.retries = self.left.retries.checked_sub(1)?;
             self.due = now + self.left.interval;
             return Some(self);
         };
-        eager.gap = (eager.gap + eager.gap).min(self.left.interval);
+        // After a whole interval of silence, one lost packet is no longer the likely cause.
+        eager.gap = match regular {
+            true => self.left.interval,
+            false => (eager.gap + eager.gap).min(self.left.interval),
+        };
         let gap = eager.gap;
         (now < eager.give_up).then(|| self.waiting(now, gap))
     }
 
     /// Returns the schedule after the peer asked, at `now`, for `service_time` to answer in.
     ///
-    /// With fixed timing that becomes the interval, and a repeat of the MRA changes nothing.
+    /// That becomes the interval, and no resend is early any more. With fixed timing a repeat of
+    /// the MRA changes nothing; otherwise each renews the patience, up to the limit.
     pub fn extended(mut self, service_time: Millis, now: Instant) -> Self {
-        let until = self.first_sent.until(now) + service_time;
-        match &mut self.eager {
-            Some(eager) => {
-                eager.give_up = eager.give_up.max(until.min(eager.mra_limit));
-                self.left.interval = (self.left.interval).max(service_time.min(CALM_INTERVAL));
-            }
-            None if self.acknowledged => (),
-            None => (self.left.interval, self.due) = (service_time, until),
+        if self.eager.is_none() && self.acknowledged {
+            return self;
         }
-        (self.fresh, self.acknowledged) = (false, true);
+        if !self.is_queued() {
+            self.last_sent = self.first_sent.until(now);
+        }
+        self.acknowledged = true;
+        // Or MRAs that ask for next to no time would draw a flood, for as long as the limit.
+        let floor = self.eager.map_or(Millis(0), |_| self.left.interval);
+        self.left.interval = service_time.max(floor);
+        self.due = self.last_sent + self.left.interval;
+        if let Some(eager) = &mut self.eager {
+            let asked_for = self.last_sent + self.left.patience();
+            eager.give_up = eager.give_up.max(asked_for.min(eager.mra_limit));
+            self.due = self.due.min(eager.give_up);
+        }
         self
+    }
+}
+
+impl Flight {
+    /// Returns how long the message must have gone unanswered to be thought lost.
+    ///
+    /// An orphan does not go by a slow `usual`, which tells only how long accepting takes.
+    pub(super) fn timeout(&self, usual: Millis) -> Millis {
+        match self.orphan {
+            true => usual.min(FIRST_TIMEOUT),
+            false => usual,
+        }
     }
 }

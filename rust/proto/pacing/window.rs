@@ -10,14 +10,30 @@ use crate::wire::ServiceId;
 /// by an RTU, which the window does not see, so this fills at most half of them.
 pub const WINDOW_SIZE: usize = 128;
 
+/// How many datagrams for one peer may be in the adapter's send queue, which has room for 128.
+pub const MAX_POSTED: usize = 32;
+
 /// How many services of a peer are queued for apart. Any further ones join the last.
-pub const LANES: usize = 4;
+const SERVICE_LANES: usize = 4;
+
+/// One more than that, for the DREQs of destroyed ids.
+pub const LANES: usize = SERVICE_LANES + 1;
 
 /// How many requests a lane may have unanswered even if others fill the window, so that a paused
 /// listener does not hold up the one beside it.
 pub const LANE_SHARE: usize = 16;
 
-/// The requests for one service.
+/// What a request is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Errand {
+    /// A consumer waits for the answer of this service.
+    Service(ServiceId),
+    /// The end of a destroyed id. These have a window to themselves, so that no listener can hold
+    /// them up, nor they any request.
+    Farewell,
+}
+
+/// The requests for one [`Errand`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Lane(u8);
 
@@ -58,8 +74,12 @@ impl Traffic {
 pub struct Window([Traffic; LANES]);
 
 impl Window {
-    fn has_room(&self, lane: &Traffic) -> bool {
-        self.in_flight() < WINDOW_SIZE || lane.in_flight < LANE_SHARE
+    fn has_room(&self, index: usize) -> bool {
+        let (own, farewells) = (self.0[index].in_flight, self.0[SERVICE_LANES].in_flight);
+        match index {
+            SERVICE_LANES => own < WINDOW_SIZE,
+            _ => self.in_flight() - farewells < WINDOW_SIZE || own < LANE_SHARE,
+        }
     }
 
     /// Returns how many requests have a slot.
@@ -72,17 +92,30 @@ impl Window {
         self.0.iter().map(|lane| lane.waiting).sum()
     }
 
-    /// Takes a slot for a request to `service`, or a place in the queue for one.
-    pub fn enter(&mut self, service: ServiceId) -> (Lane, Turn) {
+    /// Returns the lane of `service`, and gives it one if it has none.
+    fn lane_of(&mut self, service: ServiceId) -> usize {
+        let lanes = &mut self.0[..SERVICE_LANES];
         let own = |lane: &Traffic| lane.service == service && !lane.is_idle();
-        let index = (self.0.iter().position(own))
-            .or_else(|| self.0.iter().position(Traffic::is_idle))
-            .unwrap_or(LANES - 1);
-        let has_room = self.has_room(&self.0[index]);
-        let lane = &mut self.0[index];
-        if lane.is_idle() {
-            lane.service = service;
+        let index = (lanes.iter().position(own))
+            .or_else(|| lanes.iter().position(Traffic::is_idle))
+            .unwrap_or(SERVICE_LANES - 1);
+        if lanes[index].is_idle() {
+            lanes[index].service = service;
         }
+        index
+    }
+
+    /// Takes a slot for a request, or a place in the queue for one.
+    ///
+    /// A request keeps its slot for one interval, and then enters anew. So when there are too many,
+    /// they take turns, and only the time in a slot counts against their patience.
+    pub fn enter(&mut self, errand: Errand) -> (Lane, Turn) {
+        let index = match errand {
+            Errand::Service(service) => self.lane_of(service),
+            Errand::Farewell => SERVICE_LANES,
+        };
+        let has_room = self.has_room(index);
+        let lane = &mut self.0[index];
         let (count, turn) = match has_room {
             true => (&mut lane.in_flight, Turn::Now),
             false => (&mut lane.waiting, Turn::Later),
@@ -102,7 +135,7 @@ impl Window {
         let lane = &mut self.0[lane.index()];
         lane.in_flight = lane.in_flight.saturating_sub(1);
         let index = (0..LANES)
-            .filter(|&index| self.0[index].waiting > 0 && self.has_room(&self.0[index]))
+            .filter(|&index| self.0[index].waiting > 0 && self.has_room(index))
             .min_by_key(|&index| self.0[index].in_flight)?;
         self.0[index].waiting -= 1;
         self.0[index].in_flight += 1;

@@ -76,23 +76,33 @@ fn a_silent_peer_gets_doubling_gaps_and_the_stock_patience() {
 }
 
 #[test]
-fn mras_move_the_deadline_up_to_the_limit_and_resends_go_on() {
+fn mras_move_the_deadline_up_to_the_limit_and_set_the_interval() {
     let mut world = thinking(perfect());
     assert_eq!(time_of_giving_up(&mut world), u64::from(MRA_LIMIT.0));
     assert_eq!(world.ends[CLIENT].seen.len(), 2);
     let sent = times_sent(&world, Kind::Req);
-    assert!(sent.windows(2).all(|it| it[1] - it[0] <= INTERVAL.0.into()));
+    let gaps = Vec::from_iter(sent[1..].windows(2).map(|it| it[1] - it[0]));
+    assert_eq!(gaps, [SERVICE_TIME + 2; 4]);
 }
 
 #[test]
-fn after_the_last_mra_its_service_time_is_waited_once() {
+fn after_one_mra_a_silent_peer_has_all_the_time_that_it_asked_for() {
     let mut answered = 0;
     let mut world = thinking(World::new(Box::new(move |kind| {
         answered += usize::from(kind == Kind::Mra);
-        Vec::from_iter((answered <= 8).then_some(Millis(1)))
+        Vec::from_iter((answered <= 1).then_some(Millis(1)))
     })));
-    let gave_up = time_of_giving_up(&mut world);
-    assert_eq!(gave_up, times_sent(&world, Kind::Mra)[7] + 1 + SERVICE_TIME);
+    assert_eq!(time_of_giving_up(&mut world), u64::from(MRA_LIMIT.0));
+}
+
+#[test]
+fn a_rejection_lost_after_an_mra_is_asked_for_again() {
+    let mut world = thinking(losing(Kind::Rej, 1));
+    world.run(Millis(200));
+    let reject = Reject::default();
+    world.call(SERVER, Command::Reject(&reject)).unwrap();
+    world.run(Millis(SERVICE_TIME as u32));
+    assert_eq!(world.ends[CLIENT].seen, [Got(Kind::Mra), Got(Kind::Rej)]);
 }
 
 #[test]
@@ -123,10 +133,14 @@ fn a_reply_lost_after_an_mra_is_soon_repeated() {
 }
 
 #[test]
-fn a_destroyed_id_gets_through_three_losses_in_half_an_interval() {
+fn a_destroyed_id_gets_through_three_losses_in_two_seconds_however_slow_its_peer() {
     let mut world = eager(established(losing(Kind::Dreq, 3)));
+    let pace = &mut world.paces.as_mut().unwrap()[CLIENT];
+    pace.answered(sent_at(0), Instant(10));
+    (0..50).for_each(|_| pace.answered(sent_at(0), Instant(900)));
+    world.run(INTERVAL);
     world.call(CLIENT, DESTROY).unwrap();
-    world.run(Millis(INTERVAL.0 / 2));
+    world.run(Millis(2000));
     assert_eq!(world.state(SERVER), State::DreqRcvd);
 }
 
@@ -223,7 +237,15 @@ fn only_the_answer_to_a_later_message_shows_a_loss() {
         pace.answered(sent_at(0), Instant(40));
     }
     assert_eq!(resent(&mut busy, 55), 0);
-    assert_eq!(resent(&mut lossy, 55), WINDOW_SIZE / 2);
+    assert_eq!(resent(&mut lossy, 55), 16 + 32 / 8);
+}
+
+#[test]
+fn resends_that_do_no_good_come_to_one_a_second() {
+    let mut pace = Pace::default();
+    pace.answered(sent_at(1), Instant(10));
+    let total: usize = (1..=1000).map(|it| resent(&mut pace, it * 100)).sum();
+    assert!((100..=117).contains(&total), "{total}");
 }
 
 #[test]
@@ -240,7 +262,8 @@ fn the_timeout_follows_the_round_trip_within_limits() {
 fn a_window_is_shared_fairly_between_services() {
     let mut window = Window::default();
     let mut fill = |service| {
-        let entries = Vec::from_iter((0..200).map(|_| window.enter(ServiceId(service))));
+        let errand = Errand::Service(ServiceId(service));
+        let entries = Vec::from_iter((0..200).map(|_| window.enter(errand)));
         let admitted = entries.iter().filter(|entry| entry.1 == Turn::Now).count();
         (entries[0].0, admitted)
     };
@@ -249,7 +272,9 @@ fn a_window_is_shared_fairly_between_services() {
     assert_eq!([3, 4, 5].map(|it| fill(it).1), [LANE_SHARE, LANE_SHARE, 0]);
 
     assert_eq!(window.release(live), Some(live));
-    let excess = (LANES - 1) * LANE_SHARE;
+    let farewells = (0..200).filter(|_| window.enter(Errand::Farewell).1 == Turn::Now);
+    assert_eq!(farewells.count(), WINDOW_SIZE);
+    let excess = 3 * LANE_SHARE;
     assert!((0..excess).all(|_| window.release(paused).is_none()));
     assert_eq!(window.release(paused), Some(live));
 }

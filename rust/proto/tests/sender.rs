@@ -4,6 +4,8 @@
 
 use rdma_proto::{
     ib::{
+        Finding,
+        Inquiry,
         PeerAddress,
         Sender, //
     },
@@ -49,4 +51,36 @@ fn behind_a_router_the_lid_says_nothing() {
     };
     assert!(Sender::on_infiniband(other_router, 0, Some((gid(2, 2), here))).is(&peer));
     assert!(!Sender::on_infiniband(router, 0, Some((gid(2, 3), here))).is(&peer));
+}
+
+#[test]
+fn an_omni_path_lid_is_taken_whole_where_it_is_known() {
+    let peer = PeerAddress {
+        lid: 0x1_0015,
+        gid: Gid::default(),
+    };
+    let carrier = |lid: u32| {
+        let mut it = gid(1, 0);
+        it.0[9..11].copy_from_slice(&[0x06, 0x6a]);
+        it.0[12..].copy_from_slice(&lid.to_be_bytes());
+        it
+    };
+    let from = |source| Sender::on_omni_path(0x15, 0, Some((source, gid(1, 1)))).is(&peer);
+    assert!(from(carrier(0x1_0015)));
+    assert!(!from(carrier(0x2_0015)));
+    assert!(from(gid(1, 2)));
+    assert!(!Sender::on_omni_path(0x15, 0, None).is(&peer));
+}
+
+#[test]
+fn a_peer_is_gone_after_five_probes_in_a_row_and_a_neighbour_gets_none() {
+    let rounds = |neighbour: fn(usize) -> bool| {
+        let mut inquiry = Inquiry::default();
+        let mut findings = (1..).map(|round| (round, inquiry.round(neighbour(round))));
+        findings.find(|it| matches!(it.1, Finding::Present | Finding::Gone))
+    };
+    assert_eq!(rounds(|_| false), Some((6, Finding::Gone)));
+    assert_eq!(rounds(|round| round < 40), Some((45, Finding::Gone)));
+    assert_eq!(rounds(|round| round % 5 == 0), Some((60, Finding::Present)));
+    assert_eq!(Inquiry::default().round(true), Finding::Wait);
 }

@@ -17,8 +17,7 @@ use rdma_proto::{
     pacing::Timing,
     time::{
         Instant,
-        Millis,
-        TimeCode, //
+        Millis, //
     },
     wire::{
         Bytes,
@@ -209,30 +208,31 @@ fn a_held_request_starts_its_clock_when_it_is_sent() {
     let mut machine = Machine::<()>::new(Default::default());
     let resolve = Input::Command(Command::Resolve(&params, Adapter::default()));
     let mut step = machine.plan(resolve, Instant(0)).unwrap();
+    let request = step.outgoing().unwrap().mad;
     step.hold();
     machine.commit(&step, &mut None);
     assert_eq!(machine.connection().deadline(), None);
 
     let sent = machine.plan(Input::Slot, Instant(500)).unwrap();
-    assert_eq!(sent.outgoing().unwrap().mad, step.outgoing().unwrap().mad);
+    assert_eq!(sent.outgoing().unwrap().mad, request);
     assert_eq!(sent.next().deadline(), Some(Instant(600)));
 }
 
 #[test]
-fn a_patient_request_gives_up_its_slot_without_a_resend() {
+fn the_clock_of_a_resend_stands_still_while_it_waits_for_a_slot() {
     let mut world = losing(Kind::Req, 1);
-    let params = Connect {
-        remote_response_timeout: TimeCode::new(31),
-        ..Connect::default()
-    };
-    world
-        .call(CLIENT, Command::Connect(&params, Adapter::default()))
-        .unwrap();
-    world.run(INTERVAL);
-    assert!(world.connection(CLIENT).needs_slot());
-    world.run(INTERVAL);
-    assert!(!world.connection(CLIENT).needs_slot());
-    assert_eq!((world.state(CLIENT), world.sent.len()), (State::ReqSent, 1));
+    connect(&mut world).unwrap();
+    let machine = world.ends[CLIENT].machine.as_mut().unwrap();
+    let mut step = machine.plan(Input::Timer, Instant(0) + INTERVAL).unwrap();
+    assert!(step.errand().is_some());
+    step.hold();
+    machine.commit(&step, &mut None);
+    assert_eq!(machine.connection().deadline(), None);
+
+    let later = Instant(0) + AGES;
+    let sent = machine.plan(Input::Slot, later).unwrap();
+    assert_eq!(sent.outgoing().unwrap().purpose, Purpose::Resend);
+    assert_eq!(sent.next().deadline(), Some(later + INTERVAL));
 }
 
 /// Makes one random call, or lets some time pass.

@@ -96,3 +96,23 @@ fn time_codes_add_up_and_saturate() {
         [1, 1, 2, 4096]
     );
 }
+
+#[test]
+fn the_header_tells_a_short_datagram_from_a_length_that_leaves_the_header_out() {
+    for (kind, at, overhead) in [
+        (Encapsulation::Grh, 4, 24),
+        (Encapsulation::Ipv4, 22, 52),
+        (Encapsulation::Ipv6, 4, 32),
+    ] {
+        for size in (24..=MAD_SIZE).rev() {
+            let mut header = [0; GRH_SIZE];
+            let on_the_wire = (size.next_multiple_of(4) + overhead) as u16;
+            header[at..at + 2].copy_from_slice(&on_the_wire.to_be_bytes());
+            for length in [size, GRH_SIZE + size] {
+                assert_eq!(is_truncated(length, Some((kind, &header))), size < MAD_SIZE);
+            }
+        }
+        assert!(!is_truncated(MAD_SIZE, Some((kind, &[0; GRH_SIZE]))));
+    }
+    assert!(is_truncated(GRH_SIZE + MAD_SIZE - 1, None));
+}

@@ -3,9 +3,11 @@
 //! The datagrams of the InfiniBand connection protocol. Byte order ends here.
 
 mod field;
+mod length;
 mod messages;
 mod values;
 
+pub use length::*;
 pub use messages::*;
 pub use values::*;
 

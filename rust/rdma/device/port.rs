@@ -133,6 +133,16 @@ impl Port {
         Ok((lid ^ it.lid) >> it.lmc.min(7) == 0)
     }
 
+    /// Returns in how many low bits the LIDs of one port differ; at most seven.
+    ///
+    /// Context: any.
+    pub fn lmc(&self) -> u8 {
+        let mut lmc = 0;
+        // SAFETY: The port exists by the invariant, so this cannot fail, and `lmc` is writable.
+        unsafe { bindings::ib_get_cached_lmc(self.device.as_raw(), self.number, &mut lmc) };
+        lmc.min(7)
+    }
+
     /// Returns whether the port has Omni-Path's 32-bit LIDs.
     ///
     /// Context: any.
@@ -141,11 +151,14 @@ impl Port {
         unsafe { bindings::rdma_cap_opa_ah(self.device.as_raw(), self.number) }
     }
 
-    /// Returns whether the length of a received datagram is known to include its header's 40 bytes.
+    /// Returns whether the provider sends through the network stack, as rxe does.
     ///
-    /// It should, but RoCE adapters differ: qedr, for one, leaves them out.
-    pub(crate) fn counts_grh(&self) -> bool {
-        !self.is_roce() || self.device.driver() == bindings::RDMA_DRIVER_RXE
+    /// A packet that has no route then fails its whole QP, and those that wait for a neighbour
+    /// hold it up.
+    ///
+    /// Context: any.
+    pub fn routes_each_packet(&self) -> bool {
+        self.device.driver() == bindings::RDMA_DRIVER_RXE
     }
 
     /// Returns where `pkey` is in the port's table.

@@ -48,6 +48,11 @@ impl<K: Ord + Copy, V> Aging<K, V> {
         self.entries.get(key)
     }
 
+    /// Returns the entry for `key`, to be changed.
+    pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
+        self.entries.get_mut(key)
+    }
+
     /// Returns the key of the oldest entry whose number is at least `from`, and that number.
     pub fn first_from(&self, from: u64) -> Option<(u64, K)> {
         let (number, (key, _)) = self.order.first_from(from)?;

@@ -7,6 +7,7 @@ pub mod cdev;
 pub mod class;
 pub mod fifo;
 pub mod global;
+pub mod hop;
 pub mod lender;
 pub mod memcg;
 pub mod net;

@@ -26,12 +26,17 @@ pub trait Watcher: Send + Sync + 'static {
     /// A bond has switched to another of its links.
     ///
     /// Context: may sleep; with the RTNL held.
-    fn bond_failed_over(&self, bond: &NetDevice);
+    fn bond_failed_over(&self, _bond: &NetDevice) {}
+
+    /// A net device has been brought up, or was up when the watch began.
+    ///
+    /// Context: may sleep; with the RTNL held.
+    fn link_up(&self) {}
 
     /// The entry for `ip` in the neighbour table of `device` has been updated.
     ///
     /// Context: atomic, or soft irq.
-    fn neighbour_updated(&self, device: &NetDevice, ip: IpAddr, address: &HardwareAddress);
+    fn neighbour_updated(&self, _device: &NetDevice, _ip: IpAddr, _address: &HardwareAddress) {}
 }
 
 #[repr(C)]
@@ -59,10 +64,10 @@ unsafe impl<T: Watcher> Send for Watch<T> {}
 unsafe impl<T: Watcher> Sync for Watch<T> {}
 
 impl<T: Watcher> Watch<T> {
-    /// Starts calling [`Watcher::bond_failed_over`].
+    /// Starts calling [`Watcher::bond_failed_over`] and [`Watcher::link_up`].
     ///
     /// Context: may sleep; takes the RTNL, and so does the drop.
-    pub fn bonds(watcher: Arc<T>) -> Result<Self> {
+    pub fn links(watcher: Arc<T>) -> Result<Self> {
         let join = bindings::register_netdevice_notifier;
         let leave = bindings::unregister_netdevice_notifier;
         // SAFETY: All three are for the chain of net devices.
@@ -125,7 +130,10 @@ unsafe extern "C" fn on_device_event<T: Watcher>(
     event: c_ulong,
     info: *mut c_void,
 ) -> c_int {
-    if event == bindings::NETDEV_BONDING_FAILOVER as c_ulong {
+    if event == bindings::NETDEV_UP as c_ulong {
+        // SAFETY: The watch waits for this call before it goes.
+        unsafe { watcher::<T>(block) }.link_up();
+    } else if event == bindings::NETDEV_BONDING_FAILOVER as c_ulong {
         // SAFETY: Every event of this chain names a device.
         let device = unsafe { bindings::netdev_notifier_info_to_dev(info) };
         // SAFETY: The device is valid for the call.

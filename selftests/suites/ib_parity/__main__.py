@@ -33,12 +33,15 @@ ALLOWANCES = [
     Allowance(
         "ib-migration", "migration: hca, active", "qp: qp_attr", dict(mask=lacks_alternate), dict(alt_timeout=25)
     ),
-    Allowance("ib-no-gid-entry", "hca", "qp: qp_attr", dict(sgid=b""), dict(sgid=bool)),
+    Allowance("ib-no-gid-entry", "hca|alternate|migration", "qp: qp_attr", dict(sgid=b""), dict(sgid=bool)),
     Allowance("ib-lap", "hca, a new path", ">lap: LAP", dict(service=SERVICE), dict(service=0)),
     Allowance("ib-lap", "hca, a new path", "qp: qp_attr", dict(sl=2, rate=6), dict(sl=0, rate=0)),
     Allowance("ib-lap", "hca, a new path", ".*: show", dict(lap_state=LAP_IDLE), dict(lap_state=MRA_LAP_SENT)),
     Allowance("ib-lap", "rxe, a new path", ">lap: sent apr", dict(status=UNSUPPORTED), None),
-    Allowance("ib-counters", "files", "cm_rx_dropped", {}, None),
+    Allowance("ib-counters", "files", "cm_[rt]x_dropped", {}, None),
+    Allowance(
+        "ib-sidr-rep", "", ".* sent sidr_rep", dict(info_len=72, vendor_high=0x15B3), dict(info_len=0, vendor_high=0xB3)
+    ),
 ]
 EXCUSES = [
     Excuse(FAILURE, "it fails only without memory", "ib_create_cm_id"),

@@ -126,7 +126,7 @@ impl Host {
         }
         match (step.outgoing(), turn.fate) {
             (None, _) => (),
-            (Some(outgoing), Fate::Held) if outgoing.purpose == Purpose::Request => {
+            (Some(_), Fate::Held) if step.errand().is_some() => {
                 turn.fate = Fate::Sent;
                 step.hold();
             }
@@ -134,7 +134,6 @@ impl Host {
                 turn.fate = Fate::Sent;
                 step = step.unsent(id.time_of(&input)).ok_or(Refusal::Invalid)?;
             }
-            (Some(_), _) if step.next().awaits_slot() => (),
             (Some(outgoing), _) => {
                 let datagram = Datagram::new(&outgoing.mad, id.routes.primary.slid);
                 id.witness.sends(datagram.packet.message.kind(), turn.log);

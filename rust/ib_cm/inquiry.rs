@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Finding out whether a connection's peer has left its address, when another host speaks for it.
+
+use crate::{
+    exchange::Cargo,
+    id::Id,
+    port::{
+        Port,
+        INQUIRE, //
+    },
+    route::Route,
+};
+use kernel::{
+    prelude::*,
+    rbtree::{
+        RBTree,
+        RBTreeNodeReservation, //
+    },
+    sync::Arc,
+    workqueue::WorkItem, //
+};
+use rdma::{
+    mad::RecvMad,
+    os::{
+        hop::Hop,
+        workqueue::{
+            self,
+            Timer,
+            WorkQueue, //
+        },
+    },
+    proto::{
+        ib::{
+            Command,
+            Connection,
+            Finding,
+            Input,
+            Inquiry,
+            Peer,
+            Purpose, //
+        },
+        time::Millis,
+        wire::{
+            Bytes,
+            CommId,
+            Drep,
+            Packet, //
+        },
+    },
+};
+
+const ROUND: Millis = Millis(1000);
+
+struct Case {
+    id: Arc<Id>,
+    /// The id may be used again meanwhile.
+    peer: Peer,
+    inquiry: Inquiry,
+    /// What to give the id if its peer has gone. With none, it is disconnected as stale.
+    message: Option<RecvMad>,
+}
+
+/// Those of the connections that start at one port; there are no more of them than ids.
+#[derive(Default)]
+pub(crate) struct Inquiries {
+    cases: RBTree<CommId, Case>,
+    closed: bool,
+}
+
+impl Id {
+    /// Returns the connection and its route, while it has a peer and a consumer.
+    fn paired(&self) -> Option<(Connection, Arc<Route>)> {
+        let inner = self.inner.lock();
+        let connection = *inner.machine.connection();
+        let route = inner.routes.as_ref()?.primary.clone();
+        (connection.state().is_paired() && !inner.machine.mailbox.is_closed())
+            .then_some((connection, route))
+    }
+
+    /// Has the connection ended, by `message` if there is one, should its peer prove to be gone.
+    ///
+    /// Without memory that is left to the next message.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn inquire(self: &Arc<Self>, message: Option<RecvMad>) -> Option<()> {
+        let (connection, route) = self.paired()?;
+        let node = RBTreeNodeReservation::new(GFP_KERNEL).ok()?;
+        let mut all = route.port.inquiries.lock();
+        if let Some(case) = all.cases.get_mut(&self.local_id) {
+            case.message = message.or(case.message.take());
+        } else if !all.closed {
+            if all.cases.is_empty() {
+                workqueue::arm::<_, INQUIRE>(&route.port, ROUND.0);
+            }
+            let case = Case {
+                id: self.clone(),
+                peer: connection.peer(),
+                inquiry: Inquiry::default(),
+                message,
+            };
+            all.cases.insert(node.into_node(self.local_id, case));
+        }
+        Some(())
+    }
+
+    /// Ends the id's inquiry if `drep`, which comes from its peer's address, answers the probe.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn take_probe_answer(&self, drep: &Drep) -> bool {
+        let probed = self.paired().filter(|it| it.0.is_probe_answered_by(drep));
+        probed.is_some_and(|(_, route)| route.port.close_case(self.local_id).is_some())
+    }
+}
+
+impl Case {
+    fn end_connection(self) {
+        let packet = (self.message.as_ref()).and_then(|it| Packet::parse(it.bytes()).ok());
+        let no_data = Bytes::default();
+        let disconnect = Input::Command(Command::Disconnect(&no_data));
+        let mut cargo = Cargo {
+            received: self.message,
+            may_sleep: true,
+            ..Cargo::default()
+        };
+        // If that is refused, the connection is ending anyway.
+        let _ = (self.id).feed(
+            packet.as_ref().map_or(disconnect, Input::Received),
+            &mut cargo,
+        );
+    }
+}
+
+impl Port {
+    fn close_case(&self, number: CommId) -> Option<Case> {
+        self.inquiries.lock().cases.remove(&number)
+    }
+
+    /// Makes a round of one inquiry. Returns `None` if that is over with nothing to do.
+    fn make_round(&self, id: &Id, peer: Peer) -> Option<()> {
+        let (connection, route) = id.paired().filter(|it| it.0.peer() == peer)?;
+        let source = route.to.source().filter(|_| route.port.hardware.is_roce());
+        let neighbour = source.is_some_and(|it| it.first_hop(route.to.peer().gid) == Hop::Direct);
+        let mut all = self.inquiries.lock();
+        let finding = all.cases.get_mut(&id.local_id)?.inquiry.round(neighbour);
+        drop(all);
+        match finding {
+            Finding::Wait => (),
+            Finding::Probe => {
+                let probe = connection.probe().emit();
+                (route.port).send_unasked(&route.to, route.pkey_index, &probe, Purpose::First);
+            }
+            Finding::Present => return None,
+            Finding::Gone => self.close_case(id.local_id)?.end_connection(),
+        }
+        Some(())
+    }
+
+    /// Drops all inquiries, for good, so that no timer holds the port.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn close_inquiries(self: &Arc<Self>) {
+        let closed = Inquiries {
+            closed: true,
+            ..Inquiries::default()
+        };
+        let dropped = core::mem::replace(&mut *self.inquiries.lock(), closed);
+        workqueue::disarm::<_, INQUIRE>(self);
+        workqueue::flush::<_, INQUIRE>(self);
+        drop(dropped);
+    }
+}
+
+impl Timer<INQUIRE> for Port {
+    fn queue(&self) -> &WorkQueue {
+        &self.manager.wire
+    }
+}
+
+impl WorkItem<INQUIRE> for Port {
+    type Pointer = Arc<Self>;
+
+    fn run(port: Arc<Self>) {
+        let first_from = |from| {
+            let all = port.inquiries.lock();
+            let cursor = all.cases.cursor_lower_bound(&CommId(from))?;
+            let (_, case) = cursor.current();
+            Some((case.id.clone(), case.peer))
+        };
+        let mut from = Some(0);
+        while let Some((id, peer)) = from.and_then(first_from) {
+            from = id.local_id.0.checked_add(1);
+            if port.make_round(&id, peer).is_none() {
+                port.close_case(id.local_id);
+            }
+            kernel::task::might_sleep();
+        }
+        let all = port.inquiries.lock();
+        if !all.cases.is_empty() {
+            workqueue::arm::<_, INQUIRE>(&port, ROUND.0);
+        }
+    }
+}

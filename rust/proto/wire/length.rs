@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Whether all of a received datagram came from the wire.
+
+use super::MAD_SIZE;
+
+/// The room for a global header, which comes before each datagram in a receive buffer.
+pub const GRH_SIZE: usize = 40;
+
+/// The base and datagram transport headers, and the checksum.
+const TRANSPORT: usize = 12 + 8 + 4;
+const UDP: usize = 8;
+const IPV4: usize = 20;
+
+/// What is in the room for the global header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encapsulation {
+    /// A global route header, as on RoCE v1.
+    Grh,
+    /// An IPv4 header, in the second half.
+    Ipv4,
+    /// An IPv6 header.
+    Ipv6,
+}
+
+impl Encapsulation {
+    /// Returns the length that `header` gives to the datagram and its padding.
+    fn payload(self, header: &[u8; GRH_SIZE]) -> Option<usize> {
+        let field = |at: usize| usize::from(u16::from_be_bytes([header[at], header[at + 1]]));
+        match self {
+            Self::Grh => field(4).checked_sub(TRANSPORT),
+            Self::Ipv4 => field(22).checked_sub(IPV4 + UDP + TRANSPORT),
+            Self::Ipv6 => field(4).checked_sub(UDP + TRANSPORT),
+        }
+    }
+}
+
+/// Returns whether a datagram is short, given the length in its completion and, on RoCE, its header.
+///
+/// That length should include the header's room, but qedr, for one, leaves it out. The header tells
+/// which is meant. It is not trusted alone, since some adapters make it up.
+pub fn is_truncated(length: usize, roce: Option<(Encapsulation, &[u8; GRH_SIZE])>) -> bool {
+    if length < MAD_SIZE || length >= GRH_SIZE + MAD_SIZE {
+        return length < MAD_SIZE;
+    }
+    let padded = (length - GRH_SIZE).next_multiple_of(4);
+    roce.is_none_or(|(kind, header)| kind.payload(header) == Some(padded))
+}

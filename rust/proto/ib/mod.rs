@@ -24,6 +24,7 @@ pub mod stray;
 mod timer;
 
 pub use command::Command;
+pub(crate) use connection::MAX_MTU;
 pub use connection::{
     Adapter,
     Connection,

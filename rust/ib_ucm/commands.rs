@@ -181,7 +181,8 @@ impl Live {
         if self.source(path)?.path_kind() != PathKind::Ib {
             return Err(EINVAL);
         }
-        Ok(PathRec::new(path, service_id, [0; 6]))
+        let path = path.starting_at(PathKind::Ib);
+        Ok(PathRec::new(&path, service_id, [0; 6]))
     }
 
     /// Finds where `path` starts, if the file may use that port in that partition.
@@ -201,12 +202,9 @@ impl Live {
         if policy::is_reserved(Services::only(service_id)) && !device.caller_may_forge() {
             return Err(EPERM);
         }
-        let mut path = Path {
-            kind: source.path_kind(),
-            ..*path
-        };
+        let mut path = path.starting_at(source.path_kind());
         let mut dmac = [0; 6];
-        if path.kind != PathKind::Ib {
+        if source.path_kind() != PathKind::Ib {
             if !policy::is_one_host(path.dgid) {
                 return Err(EINVAL);
             }

@@ -15,7 +15,7 @@ from lib.system import finish, leaks, loaded_cm, running, sh, wait_until
 from lib.ucm import Ioctl, Write, errno_of
 from lib.ucm_scenes import SPARE, in_child
 
-from . import ucm_commands, ucm_errors, ucm_flaws, ucm_system
+from . import ucm_commands, ucm_errors, ucm_flaws, ucm_paths, ucm_system
 
 
 @cache
@@ -84,5 +84,6 @@ if __name__ == "__main__":
     suite = dict(variants(ucm_commands, (64, 32), both))
     suite |= variants(ucm_errors, (64, 32), [None])
     suite |= variants(ucm_flaws, [64], both)
+    suite |= variants(ucm_paths, [64], both)
     suite |= variants(ucm_system, [64], [None])
     ktap.main(suite | globals())

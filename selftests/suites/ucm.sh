@@ -11,6 +11,7 @@ need_root
 compile samples/ucm_echo -libverbs
 compile selftests/ucm/fill
 compile selftests/ucm/fuzz -pthread
+compile selftests/ucm/rdmacm_path -lrdmacm -libverbs
 compile selftests/ucm/relay32 -m32 -nostdlib -static -fno-pie -I/usr/include/x86_64-linux-gnu
 selftests/vm/run --kernel "${UCM_KERNEL:-debug}" --timeout 3000 -- \
 	env -C /src/selftests "SOAK=${SOAK:-}" "SEED=${SEED:-1}" python3 -m suites.ucm "$@"

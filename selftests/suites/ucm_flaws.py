@@ -109,8 +109,8 @@ def test_values_out_of_range(file, peer):
     file.listen(SERVICE)
     sidr_request(peer)
     resolving = file.expect(Event.SIDR_REQ)["id"]
-    bad_paths = ({"mtu": 0}, {"mtu": 6}, {"mtu": 0x103}, {"sl": 16}, {"rate": 64}, {"flow_label": 1 << 20})
-    bad_req = [{"primary_path": A_TO_B | bad} for bad in (*bad_paths, {"packet_life_time": 32})]
+    bad_paths = ({"mtu": 0}, {"mtu": 8}, {"mtu": 0x103}, {"sl": 16}, {"rate": 64}, {"packet_life_time": 64})
+    bad_req = [{"primary_path": A_TO_B | bad} for bad in bad_paths]
     bad_req += [{"qp_type": bad} for bad in (0, 4, 10)] + [{"qpn": 1 << 24}, {"data": bytes(93)}]
     bad_req += [{"remote_cm_response_timeout": 32}, {"local_cm_response_timeout": 32}]
     bad_rep = [{"qpn": 1 << 24}, {"data": bytes(197)}]

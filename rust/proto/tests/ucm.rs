@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The ucm events that no guest can raise, and sets of services.
+//! The ucm events that no guest can raise, paths that none can take, and sets of services.
 
 #[path = "../fuzz/properties/ucm/arena.rs"]
 mod arena;
@@ -9,6 +9,8 @@ use arena::Arena;
 use rdma_proto::{
     ib::{
         Info,
+        Path,
+        PathKind,
         Services, //
     },
     ucm::{
@@ -22,7 +24,10 @@ use rdma_proto::{
         write::Write,
         *,
     },
-    wire::ServiceId,
+    wire::{
+        Gid,
+        ServiceId, //
+    },
 };
 
 impl Arena {
@@ -92,6 +97,27 @@ fn ucm_events_of_alternate_paths() {
     };
     let req = fetch(Delivery::of_request(1, 2, 3, &request));
     assert_eq!((req.present, Plain::get(&req.u)), (0xd, params));
+}
+
+#[test]
+fn gids_carry_the_lids_that_do_not_fit() {
+    let carrier = |lid: u32| Gid((0xfe80 << 112 | 0x66a << 40 | u128::from(lid)).to_be_bytes());
+    let addressed = |slid, dlid, kind| {
+        let path = Path {
+            sgid: carrier(7),
+            dgid: carrier(0x1_0002),
+            slid,
+            dlid,
+            ..Path::default()
+        };
+        let path = path.starting_at(kind);
+        (path.slid, path.dlid, path.kind)
+    };
+    assert_eq!(addressed(0, 0, PathKind::Ib), (7, 0x1_0002, PathKind::Opa));
+    assert_eq!(addressed(7, 0, PathKind::Ib), (7, 0x1_0002, PathKind::Opa));
+    // A GUID or an IPv6 address may only look like a carrier.
+    assert_eq!(addressed(1, 2, PathKind::Ib), (1, 2, PathKind::Ib));
+    assert_eq!(addressed(0, 0, PathKind::RoceV2), (0, 0, PathKind::RoceV2));
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn flag(value: u8) -> Result<bool, Refusal> {
     Ok(bits(value, 1)? == 1)
 }
 
-pub(super) fn exponent(value: u8) -> Result<TimeCode, Refusal> {
+fn exponent(value: u8) -> Result<TimeCode, Refusal> {
     bits(value, 5).map(TimeCode::new)
 }
 

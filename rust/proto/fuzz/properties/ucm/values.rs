@@ -31,10 +31,9 @@ pub(super) fn range(number: u32, field: &str) -> (u64, u64) {
         ("retry_count" | "rnr_retry_count", _) => (0, 7),
         ("max_cm_retries", SEND_REQ) | ("sl", _) => (0, 15),
         ("remote_cm_response_timeout" | "local_cm_response_timeout", _) => (0, 31),
-        ("service_timeout" | "packet_life_time", _) => (0, 31),
-        ("rate", _) => (0, 63),
-        ("flow_label", _) => (0, 0xf_ffff),
-        ("mtu", SEND_REQ | SEND_LAP) => (1, 5),
+        ("service_timeout", _) => (0, 31),
+        ("rate" | "packet_life_time", _) => (0, 63),
+        ("mtu", SEND_REQ | SEND_LAP) => (1, 7),
         ("qp_state", _) => (1, 3),
         ("status", SEND_REJ) => (0, 0xffff),
         ("status", SEND_APR) => (0, 13),
@@ -109,9 +108,13 @@ fn has_path(command: &Record, name: &str, path: &Path) {
         [given.raw("sgid"), given.raw("dgid")],
         [path.sgid.0, path.dgid.0]
     );
-    has!(given, slid: path.slid, dlid: path.dlid, flow_label: path.flow_label, pkey: path.pkey,
-        hop_limit: path.hop_limit, traffic_class: path.traffic_class, sl: path.sl, rate: path.rate,
-        packet_life_time: path.packet_life.get());
+    has!(given, slid: path.slid, dlid: path.dlid, pkey: path.pkey, hop_limit: path.hop_limit,
+        traffic_class: path.traffic_class, sl: path.sl, rate: path.rate);
+    assert_eq!(given.get("flow_label") & 0xf_ffff, path.flow_label.into());
+    assert_eq!(
+        given.get("packet_life_time").min(31),
+        path.packet_life.get().into()
+    );
     if command.place("timeout_ms").is_none() {
         has!(given, mtu: path.mtu);
     }

@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from .kernel_log import KernelLog
 from .ktap import equal
 from .network import Host
-from .system import finish, running, sh
+from .system import PATIENCE, finish, running, sh
 
 PORT = 7471
 
@@ -26,8 +26,9 @@ class Samples:
         finally:
             sh(f"rmmod {name}")
 
-    def peer_pings(self, source: Host, server: Host, count: int, port: int = PORT) -> None:
-        equal(source.sh(f"{self.peer} client {server.ip} {port} {count}"), f"{count} messages echoed\n")
+    def peer_pings(self, source: Host, server: Host, count: int, port: int = PORT, depth: int = 1) -> None:
+        command = f"{self.peer} client {server.ip} {port} {count} {depth}"
+        equal(source.sh(f"timeout {PATIENCE} {command}"), f"{count} messages echoed\n")
 
     def client_pings(self, source: Host, server: Host, count: int) -> str:
         """Returns what the Rust client says in the end."""

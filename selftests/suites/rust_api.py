@@ -18,10 +18,13 @@ from lib.network import A, B, W
 from lib.rdma import RdmaProbe, address
 from lib.system import leaks, sh, stock, wait_until
 
-Scene = IntEnum("Scene", "CONVERSE REJECT DROP_REQUEST DROP_IN_HANDLER STAY MIGRATE INTERRUPT NOBODY", start=0)
+Scene = IntEnum("Scene", "CONVERSE REJECT DROP_REQUEST DROP_IN_HANDLER STAY MIGRATE INTERRUPT NOBODY DAWDLE", start=0)
 BUILD = Path(sh("command -v rdma-cm").strip()).parents[2]
 SAMPLES = Samples(f"{BUILD}/samples", "/src/.build/programs/echo_peer")
 CONSUMER_DEFINED, INVALID_SERVICE_ID = 28, 8
+RC_ACKNOWLEDGE = 0x11
+# That of the samples.
+DEPTH = 16
 
 
 class Play(KernelLog):
@@ -147,6 +150,31 @@ def test_echo_samples():
     for one, other in (A, B), (W, W):
         SAMPLES.server_serves_peer(one, other)
         SAMPLES.client_pings_peer(one, other)
+
+
+def test_echo_server_at_its_depth():
+    for server, client in (A, B), (W, W):
+        with SAMPLES.loaded("rust_echo_server", server):
+            SAMPLES.peer_pings(client, server, 200, depth=DEPTH)
+
+
+def test_messages_overtake_acknowledgements():
+    """The server's first echoes stay under way, though the client has them and sends more."""
+    rule = f"udp dport 4791 @th,64,8 {RC_ACKNOWLEDGE} numgen inc mod 1000000 < {DEPTH} counter drop"
+    sh(f"nft 'table inet acks {{ chain in {{ type filter hook input priority 0; {rule}; }}; }}'")
+    try:
+        with SAMPLES.loaded("rust_echo_server", A):
+            SAMPLES.peer_pings(B, A, 4 * DEPTH, depth=DEPTH)
+        assert f"packets {DEPTH} " in sh("nft list table inet acks")
+    finally:
+        sh("nft delete table inet acks")
+
+
+def test_next_message_comes_while_the_handler_runs():
+    """On iWARP a message that finds no buffer breaks the connection."""
+    with playing(Scene.DAWDLE, W) as play:
+        SAMPLES.peer_pings(W, W, 16, port=7000, depth=4)
+        equal(play.whole("server"), ["Established()", "Closed(Disconnected)"])
 
 
 def test_echo_server_needs_no_rtu():

@@ -17,6 +17,7 @@ use kernel::{
         ArcBorrow, //
     },
     time::{
+        delay::fsleep,
         hrtimer::{
             ArcHrTimerHandle,
             HrTimer,
@@ -104,7 +105,13 @@ pub(crate) struct Server {
 impl Server {
     fn act(&mut self, link: &Link<Self>, event: ConnectionEvent<'_>) -> Result {
         match event {
-            ConnectionEvent::Received(message) if self.established => link.send(message),
+            ConnectionEvent::Received(message) if self.established => {
+                link.send(message)?;
+                if self.scene == Scene::Dawdle {
+                    fsleep(Delta::from_millis(50));
+                }
+                Ok(())
+            }
             ConnectionEvent::Received(message) => {
                 if self.scene == Scene::Interrupt {
                     self.log.say(fmt!("early, {:?}", link.send(message)));

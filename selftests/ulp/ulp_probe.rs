@@ -70,6 +70,8 @@ enum Scene {
     Interrupt,
     /// There is no listener.
     Nobody,
+    /// There is no client. The server's handler sleeps after each echo.
+    Dawdle,
 }
 
 /// Lets a handler get at its own owner.
@@ -93,6 +95,7 @@ impl kernel::Module for Probe {
             Migrate,
             Interrupt,
             Nobody,
+            Dawdle,
         ];
         let scene = *scenes
             .get(usize::from(module_parameters::scene.value()))
@@ -111,7 +114,7 @@ impl kernel::Module for Probe {
                 acceptor,
             )?);
         }
-        if scene != Interrupt {
+        if !matches!(scene, Interrupt | Dawdle) {
             let (mut options, handler) = (options(), client::Client::new(scene, client.clone()));
             options.source = Some(address(0x11, 0));
             let data: &[u8] = if scene == Migrate { b"" } else { b"hello" };

@@ -44,6 +44,7 @@ pub struct Options {
     /// How many messages can be under way in each direction; 16 by default.
     ///
     /// A peer that sends more before they are handled has to wait, or on iWARP breaks the connection.
+    /// One that has no more than this many unanswered always has room, and so has each answer.
     pub depth: u16,
     /// The size of the longest message, in bytes; 4,096 by default. A longer one from the peer breaks
     /// the connection.
@@ -156,7 +157,9 @@ impl<H: ConnectionHandler> Link<H> {
     /// Sends a copy of `message`. [`ConnectionEvent::Sent`] follows, unless the connection ends first.
     ///
     /// It fails with `ENOTCONN` before [`ConnectionEvent::Established`], with `EMSGSIZE`, and with
-    /// `EAGAIN` while [`Options::depth`] messages are under way.
+    /// `EAGAIN` when there is no room. There is room for [`Options::depth`] messages at first, and
+    /// never for more at once. Each `Sent` makes room for one. So does each `Received`, as long as
+    /// fewer than twice that many are under way; an answer thus need not wait for a `Sent`.
     ///
     /// Context: atomic.
     pub fn send(&self, message: &[u8]) -> Result {

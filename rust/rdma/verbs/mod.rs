@@ -6,6 +6,7 @@
 
 mod buffer;
 mod cq;
+mod outbox;
 mod pd;
 mod queues;
 

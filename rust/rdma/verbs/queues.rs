@@ -5,6 +5,10 @@
 use super::{
     buffer::Buffer,
     cq::CompletionQueue,
+    outbox::{
+        Message,
+        Outbox, //
+    },
     pd::ProtectionDomain,
     Observer,
     QpEvent, //
@@ -19,11 +23,18 @@ use kernel::{
     error::to_result,
     prelude::*,
     sync::{
+        atomic::{
+            Acquire,
+            Atomic,
+            Release, //
+        },
         Arc,
         ArcBorrow,
         SpinLockIrq, //
     }, //
 };
+
+const NO_BUFFER: usize = usize::MAX;
 
 /// The end of a work request.
 pub(crate) enum Completion<'a> {
@@ -39,13 +50,17 @@ pub(crate) enum Completion<'a> {
 /// # Invariants
 ///
 /// - `qp` is valid for every call, and is destroyed before this is dropped.
-/// - A work request's id is the index of its buffer. The first `depth` are for receives.
-/// - A buffer has one user at a time: `idle`, the adapter, or the task that took it from either.
+/// - A work request's id is the index of its buffer. Those up to and including `depth` are for
+///   receives.
+/// - A buffer has one user at a time: `outbox`, `spare`, the adapter, or the task that took it from
+///   one of them.
 pub(crate) struct Queues<T: Observer> {
     qp: *mut bindings::ib_qp,
     depth: usize,
-    /// The buffers that a send may take.
-    idle: Pin<KBox<SpinLockIrq<KVec<usize>>>>,
+    /// Sends are posted under this lock, which keeps them in order.
+    outbox: Pin<KBox<SpinLockIrq<Outbox>>>,
+    /// The buffer that is posted in place of the next one to be filled, or [`NO_BUFFER`].
+    spare: Atomic<usize>,
     buffers: KVec<Buffer>,
     cq: CompletionQueue<T>,
     pd: ProtectionDomain,
@@ -97,26 +112,28 @@ impl<T: Observer> Queues<T> {
             qp_type: bindings::IB_QPT_RC,
             ..Default::default()
         };
-        let (depth, mut buffers, mut idle) = (usize::from(depth), KVec::new(), KVec::new());
-        buffers.reserve(2 * depth, GFP_KERNEL | __GFP_NOWARN)?;
-        for _ in 0..depth {
+        let depth = usize::from(depth);
+        let (mut buffers, for_sends) = (KVec::new(), depth + 1..3 * depth + 1);
+        buffers.reserve(for_sends.end, GFP_KERNEL | __GFP_NOWARN)?;
+        for _ in 0..for_sends.start {
             buffers.push(
                 Buffer::new(device, size, bindings::DMA_FROM_DEVICE)?,
                 GFP_KERNEL,
             )?;
         }
-        for index in depth..2 * depth {
+        for _ in for_sends.clone() {
             buffers.push(
                 Buffer::new(device, size, bindings::DMA_TO_DEVICE)?,
                 GFP_KERNEL,
             )?;
-            idle.push(index, GFP_KERNEL)?;
         }
+        let outbox = Outbox::new(depth, for_sends)?;
         Ok(Self {
-            idle: KBox::pin_init(
-                with_class!(c"Queues::idle", SpinLockIrq::new(idle)),
+            outbox: KBox::pin_init(
+                with_class!(c"Queues::outbox", SpinLockIrq::new(outbox)),
                 GFP_KERNEL,
             )?,
+            spare: Atomic::new(depth),
             // Last, since it cannot be undone here.
             qp: create_qp(pd.as_raw(), &mut attrs)?,
             depth,
@@ -126,7 +143,7 @@ impl<T: Observer> Queues<T> {
         })
     }
 
-    /// Posts every receive.
+    /// Posts `depth` receives.
     ///
     /// Context: atomic.
     ///
@@ -139,7 +156,8 @@ impl<T: Observer> Queues<T> {
 
     /// The caller must have the buffer.
     fn post_receive(&self, index: usize) -> Result {
-        let mut span = self.buffers[index].offer(usize::MAX, self.pd.local_key());
+        let buffer = self.buffers.get(index).ok_or(EINVAL)?;
+        let mut span = buffer.offer(usize::MAX, self.pd.local_key());
         let mut request = bindings::ib_recv_wr {
             sg_list: &mut span,
             num_sge: 1,
@@ -154,18 +172,25 @@ impl<T: Observer> Queues<T> {
     ///
     /// Context: atomic.
     pub(crate) fn send(&self, message: &[u8]) -> Result {
-        if message.len() > self.buffers[0].size() {
+        let length = message.len();
+        if length > self.buffers.first().map_or(0, Buffer::size) {
             return Err(EMSGSIZE);
         }
-        let index = self.idle.lock().pop().ok_or(EAGAIN)?;
-        let buffer = &self.buffers[index];
-        // SAFETY: This task has taken the buffer from `idle`.
+        let index = self.outbox.lock().reserve().ok_or(EAGAIN)?;
+        let buffer = self.buffers.get(index).ok_or(EINVAL)?;
+        // SAFETY: This task has taken the buffer from `outbox`.
         unsafe { buffer.write(message) };
-        let mut span = buffer.offer(message.len(), self.pd.local_key());
+        (self.outbox.lock()).submit(Message { index, length }, |it| self.post_send(it))
+    }
+
+    /// The caller must have the buffer.
+    fn post_send(&self, Message { index, length }: Message) -> Result {
+        let buffer = self.buffers.get(index).ok_or(EINVAL)?;
+        let mut span = buffer.offer(length, self.pd.local_key());
         let mut request = bindings::ib_send_wr {
             sg_list: &mut span,
             // To some adapters a span of no bytes means 2 GiB.
-            num_sge: (!message.is_empty()).into(),
+            num_sge: (length != 0).into(),
             opcode: bindings::IB_WR_SEND,
             // Not every driver heeds the QP's own setting.
             send_flags: bindings::IB_SEND_SIGNALED as c_int,
@@ -173,15 +198,12 @@ impl<T: Observer> Queues<T> {
         };
         request.__bindgen_anon_1.wr_id = index as u64;
         // SAFETY: The QP is valid, and the buffer outlasts it.
-        let posted = to_result(unsafe { bindings::ib_post_send(self.qp, &request) });
-        posted.inspect_err(|_| self.put_back(index))
-    }
-
-    fn put_back(&self, index: usize) {
-        let _has_room = self.idle.lock().push_within_capacity(index);
+        to_result(unsafe { bindings::ib_post_send(self.qp, &request) })
     }
 
     /// Gives `take` the oldest completion. After `false`, the observer hears of the next.
+    ///
+    /// Calls must not overlap, or the connection fails.
     ///
     /// Context: atomic, or as `take` needs.
     pub(crate) fn poll(&self, mut take: impl FnMut(Completion<'_>)) -> bool {
@@ -190,24 +212,32 @@ impl<T: Observer> Queues<T> {
         };
         // SAFETY: Both members are plain numbers.
         let index = unsafe { completion.__bindgen_anon_1.wr_id } as usize;
-        match (completion.status, self.buffers.get(index)) {
-            (bindings::IB_WC_SUCCESS, Some(buffer)) if index < self.depth => {
+        let reposted = match (completion.status, self.buffers.get(index)) {
+            (bindings::IB_WC_SUCCESS, Some(buffer)) if index <= self.depth => {
+                // First, since the peer may send its next message as soon as `take` has answered.
+                let reposted = self.post_receive(self.spare.xchg(NO_BUFFER, Acquire));
+                self.outbox.lock().make_room();
                 // SAFETY: This task has taken the buffer from the adapter.
                 take(Completion::Received(unsafe {
                     buffer.read(completion.byte_len as usize)
                 }));
-                match self.post_receive(index) {
-                    // That is how siw says that the connection is closing.
-                    Ok(()) | Err(ENOTCONN) => (),
-                    Err(_) => take(Completion::Failed),
-                }
+                self.spare.store(index, Release);
+                reposted
             }
             (bindings::IB_WC_SUCCESS, Some(_)) => {
-                self.put_back(index);
+                let reposted = self.outbox.lock().complete(index, |it| self.post_send(it));
                 take(Completion::Sent);
+                reposted
             }
-            (bindings::IB_WC_WR_FLUSH_ERR, _) => take(Completion::Flushed),
-            _ => take(Completion::Failed),
+            (bindings::IB_WC_WR_FLUSH_ERR, _) => {
+                take(Completion::Flushed);
+                Ok(())
+            }
+            _ => Err(EIO),
+        };
+        // With `ENOTCONN`, siw says that the connection is closing.
+        if reposted.is_err_and(|error| error != ENOTCONN) {
+            take(Completion::Failed);
         }
         true
     }

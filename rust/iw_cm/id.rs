@@ -15,8 +15,7 @@ use crate::{
     backlog::Backlog,
     manager::Lease,
     mapper::Mapping,
-    order::Room,
-    wait, //
+    order::Room, //
 };
 use kernel::{
     new_condvar,
@@ -45,6 +44,7 @@ use kernel::{
 };
 use rdma::{
     diagnosis::names,
+    os::wait,
     proto::iw::{
         Ending,
         Machine,

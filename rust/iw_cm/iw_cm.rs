@@ -27,7 +27,6 @@ mod manager;
 mod mapper;
 mod order;
 mod sysctl;
-mod wait;
 
 use kernel::prelude::*;
 use rdma::os::{

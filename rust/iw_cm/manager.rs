@@ -4,8 +4,7 @@
 
 use crate::{
     mapper::Mapper,
-    order::Order,
-    wait, //
+    order::Order, //
 };
 use core::ops::Deref;
 use kernel::{
@@ -33,6 +32,7 @@ use kernel::{
 use rdma::os::{
     global::GlobalMutex,
     netlink,
+    wait,
     workqueue::{
         self,
         Timer,

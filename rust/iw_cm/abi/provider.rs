@@ -7,8 +7,7 @@
 
 use super::handle::Role;
 use crate::{
-    id::Id,
-    wait, //
+    id::Id, //
 };
 use core::ptr::NonNull;
 use kernel::{
@@ -32,6 +31,7 @@ use kernel::{
 use rdma::{
     bindings,
     device::Device,
+    os::wait,
     proto::iw::mapper::{
         Name,
         Question, //

@@ -19,8 +19,7 @@ use crate::{
     manager::{
         Lease,
         HANDOVER, //
-    },
-    wait, //
+    }, //
 };
 use core::net::SocketAddr;
 use handover::Handover;
@@ -44,7 +43,8 @@ use rdma::{
         netlink::{
             self,
             Destination, //
-        }, //
+        },
+        wait,
     },
     proto::iw::mapper::{
         Answer,

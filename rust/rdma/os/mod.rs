@@ -16,6 +16,7 @@ pub mod notifier;
 pub mod proc;
 pub mod symbol;
 pub mod sysctl;
+pub mod wait;
 pub mod workqueue;
 
 /// Returns a number that cannot be guessed.

@@ -21,12 +21,12 @@ use kernel::{
 };
 
 /// How often to look at something that cannot wake us.
-pub(crate) const POLL: Delta = Delta::from_millis(5);
+pub const POLL: Delta = Delta::from_millis(5);
 
 /// Waits on `changed` while `pending` holds, but no longer than `limit`.
 ///
 /// Context: may sleep.
-pub(crate) fn at_most<'a, T, B: Backend>(
+pub fn at_most<'a, T, B: Backend>(
     limit: Delta,
     changed: &CondVar,
     mut guard: Guard<'a, T, B>,

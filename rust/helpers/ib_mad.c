@@ -55,6 +55,7 @@ int rust_rdma_helper_ib_mad_repost_receives(struct ib_qp *qp)
 	struct ib_mad_qp_info *info = qp->qp_context;
 	struct ib_mad_list_head *entry;
 
+	guard(spinlock_irqsave)(&info->recv_queue.lock);
 	list_for_each_entry(entry, &info->recv_queue.list, list) {
 		struct ib_mad_private *mad = container_of(entry, struct ib_mad_private,
 							  header.mad_list);

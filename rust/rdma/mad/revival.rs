@@ -89,8 +89,8 @@ impl<R: Receiver> Qp1<R> {
         self.enter(bindings::IB_QPS_RESET, 0)?;
         let keys = bindings::IB_QP_PKEY_INDEX | bindings::IB_QP_QKEY;
         self.enter(bindings::IB_QPS_INIT, keys)?;
-        // SAFETY: No receive is posted or has a completion pending, and in INIT none completes. So
-        // the MAD layer does not touch its list of buffers, and no buffer is posted twice.
+        // SAFETY: No receive is posted or has a completion pending. One that completes meanwhile
+        // waits for the list's lock before it adds a successor, so no buffer is posted twice.
         to_result(unsafe { bindings::ib_mad_repost_receives(qp) })?;
         self.enter(bindings::IB_QPS_RTR, 0)?;
         self.enter(bindings::IB_QPS_RTS, bindings::IB_QP_SQ_PSN)?;

@@ -118,9 +118,8 @@ impl WayBack {
         answer: &Mad,
         purpose: Purpose,
     ) {
-        if let Ok(to) = self.find(port, received) {
-            port.send_unasked(&to, received.pkey_index(), answer, purpose);
-        }
+        let send = |to| port.send_unasked(&to, received.pkey_index(), answer, purpose);
+        let _ = self.find(port, received).and_then(send);
     }
 }
 

@@ -82,7 +82,7 @@ impl Id {
         let mut inner = self.inner.lock();
         inner.machine.mailbox.leave();
         if inner.machine.mailbox.is_closed() {
-            self.handler_returned.notify_all();
+            self.changed.notify_all();
         }
         self.settle(&mut inner);
     }
@@ -99,7 +99,7 @@ impl Id {
             .running()
             .is_some_and(|task| task != this_task())
         {
-            self.handler_returned.wait(&mut inner);
+            self.changed.wait(&mut inner);
         }
     }
 }

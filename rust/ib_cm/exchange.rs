@@ -274,10 +274,11 @@ impl Id {
         if !on_the_wire || !connection.needs_slot() {
             inner.place = None;
         }
-        // An adapter has only so many handles, and an idle connection needs none.
-        if !on_the_wire || !connection.will_send_again() {
-            inner.ah = None;
-        }
+        // An adapter has only so many handles. An idle connection needs none, and an orphan seldom.
+        let needless = !on_the_wire || !connection.will_send_again();
+        inner
+            .ah
+            .take_if(|it| needless || destroyed && !it.is_shared());
 
         let deadline = connection.deadline().filter(|_| on_the_wire);
         self.set_timer(inner, deadline);

@@ -122,9 +122,9 @@ pub(crate) struct Id {
     pub(crate) pending_requests: Atomic<u32>,
     #[pin]
     pub(crate) inner: SpinLockIrq<Inner>,
-    /// Signalled when a handler returns on a destroyed id.
+    /// Signalled when a handler returns on a destroyed id, or its DREQ has had its turn.
     #[pin]
-    pub(crate) handler_returned: CondVar,
+    pub(crate) changed: CondVar,
     #[pin]
     dispatch: Work<Id, DISPATCH>,
     #[pin]
@@ -194,7 +194,7 @@ impl Id {
                 manager: manager.clone(),
                 pending_requests: Atomic::new(0),
                 inner <- new_spinlock_irq!(inner, "ib_cm::id"),
-                handler_returned <- new_condvar!("ib_cm::handler_returned"),
+                changed <- new_condvar!("ib_cm::changed"),
                 dispatch <- new_work!("ib_cm::dispatch"),
                 timer <- new_delayed_work!("ib_cm::timer"),
             }),
@@ -213,7 +213,7 @@ impl Id {
     ///
     /// With `drop_request`, a new connection request gets no REJ, so the peer sends it again.
     ///
-    /// Context: may sleep, for an address handle and for a handler that another task is running.
+    /// Context: may sleep, briefly for its DREQ, and for a handler that another task is running.
     pub(crate) fn destroy(self: &Arc<Self>, drop_request: bool) {
         if !self.give_up_share() {
             return;
@@ -230,6 +230,7 @@ impl Id {
         };
         // Only the farewell's send can fail, and the step is made without it.
         let _ = self.feed(Input::Command(destroy), &mut Cargo::sleeping());
+        self.wait_for_farewell();
         self.refuse_requests();
         self.wait_for_handler();
     }

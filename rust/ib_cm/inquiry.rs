@@ -61,6 +61,16 @@ struct Case {
     message: Option<RecvMad>,
 }
 
+/// The memory for an inquiry.
+pub(crate) struct Room(RBTreeNodeReservation<CommId, Case>);
+
+impl Room {
+    /// Context: may sleep.
+    pub(crate) fn new() -> Result<Self> {
+        RBTreeNodeReservation::new(GFP_KERNEL).map(Self)
+    }
+}
+
 /// Those of the connections that start at one port; there are no more of them than ids.
 #[derive(Default)]
 pub(crate) struct Inquiries {
@@ -80,12 +90,9 @@ impl Id {
 
     /// Has the connection ended, by `message` if there is one, should its peer prove to be gone.
     ///
-    /// Without memory that is left to the next message.
-    ///
     /// Context: may sleep.
-    pub(crate) fn inquire(self: &Arc<Self>, message: Option<RecvMad>) -> Option<()> {
+    pub(crate) fn inquire(self: &Arc<Self>, room: Room, message: Option<RecvMad>) -> Option<()> {
         let (connection, route) = self.paired()?;
-        let node = RBTreeNodeReservation::new(GFP_KERNEL).ok()?;
         let mut all = route.port.inquiries.lock();
         if let Some(case) = all.cases.get_mut(&self.local_id) {
             case.message = message.or(case.message.take());
@@ -99,7 +106,7 @@ impl Id {
                 inquiry: Inquiry::default(),
                 message,
             };
-            all.cases.insert(node.into_node(self.local_id, case));
+            all.cases.insert(room.0.into_node(self.local_id, case));
         }
         Some(())
     }
@@ -141,15 +148,21 @@ impl Port {
         let (connection, route) = id.paired().filter(|it| it.0.peer() == peer)?;
         let source = route.to.source().filter(|_| route.port.hardware.is_roce());
         let neighbour = source.is_some_and(|it| it.first_hop(route.to.peer().gid) == Hop::Direct);
-        let mut all = self.inquiries.lock();
-        let finding = all.cases.get_mut(&id.local_id)?.inquiry.round(neighbour);
-        drop(all);
-        match finding {
-            Finding::Wait => (),
-            Finding::Probe => {
-                let probe = connection.probe().emit();
+        let round = |excused| {
+            let mut all = self.inquiries.lock();
+            Some(all.cases.get_mut(&id.local_id)?.inquiry.round(excused))
+        };
+        let mut finding = round(neighbour || !route.port.hardware.is_active())?;
+        if finding == Finding::Probe {
+            let probe = connection.probe().emit();
+            let sent =
                 (route.port).send_unasked(&route.to, route.pkey_index, &probe, Purpose::First);
+            if sent.is_err() {
+                finding = round(true)?;
             }
+        }
+        match finding {
+            Finding::Wait | Finding::Probe => (),
             Finding::Present => return None,
             Finding::Gone => self.close_case(id.local_id)?.end_connection(),
         }

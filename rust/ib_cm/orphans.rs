@@ -4,19 +4,29 @@
 
 use crate::{
     exchange::Cargo,
-    id::Id,
-    port::Port, //
-};
-use kernel::sync::{
-    atomic::{
-        Atomic,
-        Relaxed, //
+    id::{
+        Id,
+        Inner, //
     },
-    Arc,
+    port::Port,
+    route::Route,
 };
-use rdma::proto::{
-    ib::Input,
-    time::Instant, //
+use kernel::{
+    sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        Arc,
+    },
+    time::Delta,
+};
+use rdma::{
+    os::wait,
+    proto::{
+        ib::Input,
+        time::Instant, //
+    },
 };
 
 /// With this many orphans, ids that are made from then on send their DREQ once, out of turn.
@@ -24,6 +34,12 @@ use rdma::proto::{
 /// Older ids still linger, since that takes no more memory than they had. So however many
 /// connections a process leaves behind, each peer is told, but churn cannot pile up orphans.
 const CROWD: usize = 16384;
+
+/// How long a destroy waits for its DREQ's turn: a few times what a slot lasts.
+const LONGEST_WAIT: Delta = Delta::from_millis(100);
+
+/// With more DREQs waiting than this, those waits have been in vain, and so there are no more.
+const MAX_WAITS: usize = 4;
 
 pub(crate) struct Orphans {
     count: Atomic<usize>,
@@ -55,6 +71,23 @@ impl Orphans {
 }
 
 impl Id {
+    /// Gives the DREQ of this destroyed id a moment to get its turn.
+    ///
+    /// So what follows an exit, be it a new request or the removal of the address, comes after all
+    /// its DREQs, as with the C manager.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn wait_for_farewell(&self) {
+        let inner = self.inner.lock();
+        let waits = |inner: &Inner| inner.orphan && inner.machine.connection().awaits_slot();
+        let window = |route: &Route| route.port.windows.lock().of(&route.to.peer());
+        let routes = inner.routes.as_ref().filter(|_| waits(&inner));
+        if routes.is_none_or(|it| window(&it.primary).farewells_waiting() > MAX_WAITS) {
+            return;
+        }
+        drop(wait::at_most(LONGEST_WAIT, &self.changed, inner, waits));
+    }
+
     /// Sends the DREQs of the orphans that still wait for their turn at a port which is going away.
     ///
     /// Context: may sleep.

@@ -173,7 +173,7 @@ impl Port {
         Ok(Parcel { buffer, hop })
     }
 
-    /// Sends a datagram that no consumer has asked for. A failure counts as a lost packet.
+    /// Sends a datagram that no consumer has asked for.
     ///
     /// Context: may sleep.
     pub(crate) fn send_unasked(
@@ -182,12 +182,12 @@ impl Port {
         pkey_index: u16,
         mad: &Mad,
         purpose: Purpose,
-    ) {
-        if self.with_agent(Agent::pending_sends) < Some(MAX_PENDING_ANSWERS) {
-            let _ = (self.qp().and_then(|qp| qp.create_ah(to, true)))
-                .and_then(|to| self.prepare(to, CM_QPN, pkey_index))
-                .and_then(|parcel| self.post(parcel, mad, purpose));
+    ) -> Result {
+        if self.with_agent(Agent::pending_sends) >= Some(MAX_PENDING_ANSWERS) {
+            return Err(ENOMEM);
         }
+        let to = self.qp()?.create_ah(to, true)?;
+        self.post(self.prepare(to, CM_QPN, pkey_index)?, mad, purpose)
     }
 }
 

@@ -16,6 +16,7 @@ use crate::{
         Failure, //
     },
     id::Id,
+    inquiry::Room,
     port::Port,
     tables::{
         Claim,
@@ -183,9 +184,14 @@ impl Port {
             // As for an id that does not exist, which to this sender it does not. But the end of
             // the connection is kept, in case it is the peer at a new address.
             (Leftover::Stranger(id), kind) => {
+                let ends = matches!(kind, Kind::Dreq | Kind::Rej) && id.would_take(&packet);
+                // What cannot be kept gets no answer, so that it comes again.
+                let Ok(room) = ends.then(Room::new).transpose() else {
+                    return self.count_drop(Dropped::NoMemory);
+                };
                 self.refuse(&mad, back, Dropped::WrongSender, stray::answer(&packet));
-                if matches!(kind, Kind::Dreq | Kind::Rej) && id.would_take(&packet) {
-                    id.inquire(Some(mad));
+                if let Some(room) = room {
+                    id.inquire(room, Some(mad));
                 }
             }
             (Leftover::Unclaimed, Kind::Req | Kind::SidrReq) => self.admit(&packet, mad, back),

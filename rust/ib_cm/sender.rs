@@ -11,6 +11,7 @@ use crate::{
         Failure, //
     },
     id::Id,
+    inquiry::Room,
     port::Port,
     route::{
         Route,
@@ -195,7 +196,7 @@ impl Id {
         let no_data = Bytes::default();
         let disconnect = Input::Command(Command::Disconnect(&no_data));
         if let Err(Failure::Stranger) = self.feed_from(port, disconnect, &mut cargo) {
-            self.inquire(None);
+            let _ = Room::new().map(|room| self.inquire(room, None));
         }
     }
 }

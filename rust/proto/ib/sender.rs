@@ -95,10 +95,10 @@ impl Inquiry {
     const ROUNDS: u8 = 60;
     const PROBES: u8 = 5;
 
-    /// Makes a round. `neighbour` says that the peer's own address is known to be on the link.
-    pub fn round(&mut self, neighbour: bool) -> Finding {
+    /// Makes a round. A peer is `excused` if its address is on the link, or if we cannot ask.
+    pub fn round(&mut self, excused: bool) -> Finding {
         self.rounds = self.rounds.saturating_add(1);
-        self.unanswered = match neighbour {
+        self.unanswered = match excused {
             true => 0,
             false => self.unanswered.saturating_add(1),
         };

@@ -19,7 +19,8 @@ pub use schedule::{
     Eagerness,
     Flight,
     Schedule,
-    Timing, //
+    Timing,
+    ORPHAN_SLOT, //
 };
 pub use window::{
     Errand,

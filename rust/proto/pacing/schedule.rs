@@ -45,7 +45,7 @@ pub struct Flight {
 /// How long the DREQ of a destroyed id counts against the window.
 ///
 /// Its answer is up to the peer's application, which need never give one.
-const ORPHAN_SLOT: Millis = Millis(32);
+pub const ORPHAN_SLOT: Millis = Millis(32);
 
 /// Where a message stands with its peer's window, if it is a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -92,6 +92,11 @@ impl Window {
         self.0.iter().map(|lane| lane.waiting).sum()
     }
 
+    /// Returns how many of those are the DREQs of destroyed ids.
+    pub fn farewells_waiting(&self) -> usize {
+        self.0[SERVICE_LANES].waiting
+    }
+
     /// Returns the lane of `service`, and gives it one if it has none.
     fn lane_of(&mut self, service: ServiceId) -> usize {
         let lanes = &mut self.0[..SERVICE_LANES];

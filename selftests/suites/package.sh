@@ -1,30 +1,40 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# The package, and a module built against it, where there is no checkout.
+# package.sh [TEST...]: the package, and a module built against it, where there is no checkout.
 # shellcheck source=selftests/lib/ktap.sh
 . "$(dirname "$0")/../lib/ktap.sh"
 
 # With what they depend on. depmod would take minutes over all of Debian's under emulation.
-GUEST_MODULES='rdma_rxe rdma_ucm ib_isert ib_iser sd_mod veth'
+GUEST_MODULES='rdma_rxe rdma_ucm ib_isert ib_iser sd_mod veth iw_cxgb4'
 
 fetch_headers() {
 	sandbox_online env -C "/cache/$1" "/src/$LIB/fetch-headers" "$RELEASE" "$(linux_version)"
 }
 
-# Stands for Debian's linux-modules package, with fewer files.
-make_kernel_package() {
-	local tree=$SCRATCH/kernel module
+# with_dependencies MODULE...: prints their files, relative to the kernel's tree.
+with_dependencies() {
+	local module file
 
-	mkdir -p "$tree/DEBIAN" "$tree/usr/lib/modules/$RELEASE"
-	printf '%s\n' "Package: linux-modules-$RELEASE" "Version: $(linux_version)" 'Architecture: amd64' \
-		'Maintainer: test' 'Description: test' >"$tree/DEBIAN/control"
-	selftests/vm/run --cm c -- sh -c "modprobe -a --show-depends $GUEST_MODULES" |
-		awk '$1 == "insmod" { sub(".*/'"${RELEASE//+/[+]}"'/", "", $2); print $2 }' | sort -u | while read -r module; do
-		install -D -m 644 "$CACHE/$LINUX/debian/usr/lib/modules/$RELEASE/$module" "$tree/usr/lib/modules/$RELEASE/$module"
+	for module; do
+		file=$(cd "$STOCK" && find kernel -name "${module//[-_]/[-_]}.ko*")
+		echo "$file"
+		# shellcheck disable=SC2046 # A list of names.
+		with_dependencies $(sandbox modinfo -F depends "/cache/${STOCK#"$CACHE"/}/$file" | tr , ' ')
 	done
-	touch "$tree/usr/lib/modules/$RELEASE"/modules.{order,builtin,builtin.modinfo}
-	sandbox dpkg-deb --root-owner-group -Znone --build "$tree" "$SCRATCH/share/kernel.deb"
+}
+
+# make_kernel_package FILE RELEASE MODULE...: stands for Debian's linux-modules package, with fewer files.
+make_kernel_package() {
+	local tree=$SCRATCH/kernel release=$2
+
+	rm -rf "$tree"
+	mkdir -p "$tree/DEBIAN" "$tree/usr/lib/modules/$release"
+	printf '%s\n' "Package: linux-modules-$release" "Version: $(linux_version)" 'Architecture: amd64' \
+		'Maintainer: test' 'Description: test' >"$tree/DEBIAN/control"
+	with_dependencies "${@:3}" | sort -u | env -C "$STOCK" xargs cp --parents -t "$PWD/$tree/usr/lib/modules/$release"
+	touch "$tree/usr/lib/modules/$release"/modules.{order,builtin,builtin.modinfo}
+	sandbox dpkg-deb --root-owner-group -Znone --build "$tree" "$1"
 }
 
 test_signed_package_builds() {
@@ -56,14 +66,35 @@ test_samples_build_outside() {
 }
 
 test_in_a_guest() {
-	make_kernel_package
-	cp -r selftests/lib selftests/suites/package_guest.py "$SCRATCH/share"
+	# shellcheck disable=SC2086 # A list of names.
+	make_kernel_package "$SCRATCH/share/kernel.deb" "$RELEASE" $GUEST_MODULES
+	cp -r selftests/lib selftests/suites/package_guest.py Documentation/installing.rst "$SCRATCH/share"
 	selftests/vm/run --cm c --share "$SCRATCH/share" -- env "SOAK=${SOAK:-}" python3 package_guest.py | sed -u 's/^/# /'
+}
+
+test_upgrades() {
+	local next=7.3.99+next
+
+	need_modules
+	make_kernel_package "$UPGRADES/kernel.deb" "$RELEASE" rdma_ucm
+	make_kernel_package "$UPGRADES/next-kernel.deb" "$next" rdma_ucm
+	sandbox selftests/package/build "$UPGRADES" "$MODULES" "$RELEASE" "$next"
+	# The capabilities hold only in the sandbox's namespaces, where it mounts overlays.
+	sandbox --unshare-user --cap-add ALL env -C "$UPGRADES" "RUNNING=$RELEASE" "NEXT=$next" \
+		PYTHONPATH=/src/selftests python3 -m suites.package_upgrades | sed -u 's/^/# /'
+}
+
+test_their_states_load_in_a_guest() {
+	selftests/vm/run --cm c --share "$UPGRADES" -- env PYTHONPATH=/src/selftests python3 -m suites.package_states |
+		sed -u 's/^/# /'
 }
 
 need_kernel release
 RELEASE=$(<"$CACHE/$LINUX/release")
+STOCK=$CACHE/$LINUX/debian/usr/lib/modules/$RELEASE
 HEADERS=headers-$({ linux_version && cat "$LIB/fetch-headers"; } | digest)
 cached "$HEADERS" "the rest of Debian's header packages" fetch_headers
-mkdir "$SCRATCH/share"
-run_tests signed_package_builds samples_build_outside in_a_guest
+UPGRADES=$SCRATCH/upgrades
+mkdir "$SCRATCH/share" "$UPGRADES"
+[ $# != 0 ] || set -- signed_package_builds samples_build_outside in_a_guest upgrades their_states_load_in_a_guest
+run_tests "$@"

@@ -2,6 +2,7 @@
 """The life of the package on a machine that has only Debian's kernel. The tests build on each other."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -15,11 +16,8 @@ RELEASE = os.uname().release
 INITRD = f"/boot/initrd.img-{RELEASE}"
 # apt takes long to start under emulation.
 INSTALL, REMOVE = ("apt-get -y install", "apt-get -y remove") if SOAK else ("dpkg -i", "dpkg -r")
-# As Documentation/installing.rst has it.
-SWITCH = """for module in ib_iser ib_isert rdma_ucm ib_ucm rdma_cm iw_cm ib_cm rust_rdma; do
-        [ ! -e /sys/module/$module ] || rmmod $module
-    done
-    modprobe rdma_ucm"""
+# The commands of the manual, from its section on switching.
+SWITCH = re.findall(r"(?s)Switching on a live machine.*?::\n\n(.*?)\n\n", Path("installing.rst").read_text())[0]
 
 
 def log_in(stack):
@@ -38,7 +36,7 @@ def test_needs_its_kernel():
     refused = subprocess.run(["dpkg", "-i", "ours.deb"], capture_output=True, text=True)
     assert refused.returncode and f"depends on linux-modules-{RELEASE} (= " in refused.stderr, refused
     sh(f"dpkg -r rust-rdma-cm; dpkg -i kernel.deb; depmod {RELEASE}")
-    network.set_up(modules="rdma_ucm")
+    network.set_up(modules="rdma_ucm iw_cxgb4")
     if SOAK:
         sh(f"""echo rdma_cm >>/etc/initramfs-tools/modules
             echo MODULES=list >/etc/initramfs-tools/conf.d/small
@@ -51,6 +49,7 @@ def test_install_and_switch():
     equal(set(tool.report()["stack"].values()), {"c"})
     sh(SWITCH)
     equal(set(tool.report()["stack"].values()), {"rust"})
+    equal(set(os.listdir("/sys/module/rdma_cm/holders")), {"rdma_ucm", "iw_cxgb4"})
     assert not SOAK or ours_are_in_the_initramfs()
 
 
@@ -70,11 +69,22 @@ def test_remove_and_switch_back():
     sh(f"{REMOVE} rust-rdma-cm")
     equal([*Path("/usr/lib").glob("rust-rdma-cm"), *Path("/usr/bin").glob("rdma-cm")], [])
     sh(SWITCH)
+    assert not os.path.exists("/sys/module/rust_rdma")
     assert not SOAK or not ours_are_in_the_initramfs()
 
 
 def test_iser_on_the_c_ones():
     log_in("c")
+
+
+def test_install_under_enforced_signatures():
+    """The package is signed, but with a key that the kernel does not know."""
+    Path("/sys/module/module/parameters/sig_enforce").write_text("1")
+    assert "enforces module signatures" in sh(f"{INSTALL} ./ours.deb")
+    assert "Key was rejected" in sh(SWITCH)
+    equal(set(tool.report()["stack"].values()), {"c"})
+    equal(loaded_managers(), dict.fromkeys(MANAGERS, "c"))
+    assert {"rdma_ucm", "iw_cxgb4"} <= set(os.listdir("/sys/module/rdma_cm/holders"))
 
 
 if __name__ == "__main__":

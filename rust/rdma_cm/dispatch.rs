@@ -14,7 +14,9 @@ use crate::{
     },
     id::{
         Id,
-        Inner, //
+        Inner,
+        EVENTS,
+        SEARCH, //
     },
 };
 use core::mem;
@@ -41,20 +43,43 @@ pub(crate) enum Outcome {
 #[derive(Default)]
 pub(crate) struct Pending {
     outcome: Option<Outcome>,
+    /// Whether the outcome is that of a search, which has its own work.
+    searched: bool,
     pub(crate) address_changed: bool,
     pub(crate) peer_moved: bool,
     /// The lower manager has nothing more to say than that timewait is over, so it waits for that.
     pub(crate) unsent_dreq: Option<Error>,
 }
 
-impl Inner {
-    fn has_events(&self) -> bool {
-        let it = &self.pending;
-        it.outcome.is_some() || it.address_changed || it.peer_moved || self.groups.has_news()
+impl Pending {
+    fn take_outcome(&mut self, searched: bool) -> Option<Outcome> {
+        self.outcome.take_if(|_| self.searched == searched)
     }
 }
 
-impl WorkItem for Id {
+impl Inner {
+    fn has_events(&self) -> bool {
+        let it = &self.pending;
+        let concluded = it.outcome.is_some() && !it.searched;
+        concluded || it.address_changed || it.peer_moved || self.groups.has_news()
+    }
+}
+
+impl WorkItem<SEARCH> for Id {
+    type Pointer = Arc<Self>;
+
+    fn run(id: Arc<Self>) {
+        let held = id.handle.lock_handler();
+        let outcome = id.inner.lock().pending.take_outcome(true);
+        let doom = outcome.and_then(|outcome| id.report_outcome(&held, outcome));
+        drop(held);
+        if let Some(doom) = doom {
+            doom.carry_out();
+        }
+    }
+}
+
+impl WorkItem<EVENTS> for Id {
     type Pointer = Arc<Self>;
 
     /// Delivers one event, so that a busy id takes turns with the others.
@@ -74,13 +99,24 @@ impl Id {
     ///
     /// Context: any.
     pub(crate) fn wake(self: &Arc<Self>) {
-        self.manager.events.enqueue(self);
+        self.manager.events.enqueue::<_, EVENTS>(self);
     }
 
     /// Context: any.
     pub(crate) fn conclude(self: &Arc<Self>, outcome: Outcome) {
-        self.inner.lock().pending.outcome = Some(outcome);
+        self.keep_outcome(outcome, false);
         self.wake();
+    }
+
+    /// Context: any.
+    pub(crate) fn conclude_search(self: &Arc<Self>, found: Result<(Address, Link)>) {
+        self.keep_outcome(Outcome::Address(found), true);
+        self.manager.searches.enqueue::<_, SEARCH>(self);
+    }
+
+    fn keep_outcome(&self, outcome: Outcome, searched: bool) {
+        let pending = &mut self.inner.lock().pending;
+        (pending.outcome, pending.searched) = (Some(outcome), searched);
     }
 }
 
@@ -113,7 +149,7 @@ impl Id {
     fn report_next(self: &Arc<Self>, held: &HandlerLock<'_>) -> Option<Doom> {
         let mut inner = self.inner.lock();
         let pending = &mut inner.pending;
-        if let Some(outcome) = pending.outcome.take() {
+        if let Some(outcome) = pending.take_outcome(false) {
             drop(inner);
             self.report_outcome(held, outcome)
         } else if mem::take(&mut pending.address_changed) {

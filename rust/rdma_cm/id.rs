@@ -62,6 +62,11 @@ use rdma::{
     trace, //
 };
 
+/// The work that reports most events.
+pub(crate) const EVENTS: u64 = 0;
+/// The work that reports the end of a search for an address.
+pub(crate) const SEARCH: u64 = 1;
+
 /// Where an id and its peer are, as far as that is known.
 #[derive(Clone, Copy)]
 pub(crate) struct Addressing {
@@ -104,11 +109,14 @@ pub(crate) struct Id {
     #[pin]
     pub(crate) news_told: CondVar,
     #[pin]
-    work: Work<Self>,
+    events_work: Work<Self, EVENTS>,
+    #[pin]
+    search_work: Work<Self, SEARCH>,
 }
 
 impl_has_work! {
-    impl HasWork<Self> for Id { self.work }
+    impl HasWork<Self, EVENTS> for Id { self.events_work }
+    impl HasWork<Self, SEARCH> for Id { self.search_work }
 }
 
 #[derive(Default)]
@@ -151,7 +159,8 @@ impl Id {
                 inner <- new_spinlock_irq!(Inner::default(), "rdma_cm::id"),
                 lower <- Lender::new(),
                 news_told <- new_condvar!("rdma_cm::news_told"),
-                work <- new_work!("rdma_cm::work"),
+                events_work <- new_work!("rdma_cm::events"),
+                search_work <- new_work!("rdma_cm::search"),
             }),
             GFP_KERNEL,
         )

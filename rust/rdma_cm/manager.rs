@@ -52,8 +52,12 @@ pub(crate) struct Manager {
     pub(crate) neighbours: SpinLockIrq<Index<Neighbour>>,
     #[pin]
     pub(crate) sa: Lender<sa::Client>,
-    /// Delivers the events that do not come from a lower manager.
+    /// Delivers the events that come neither from a lower manager nor from a search, even when
+    /// memory is short.
     pub(crate) events: WorkQueue,
+    /// Delivers the ends of searches for an address. Their handlers may flush any queue, so it has
+    /// no rescuer. It needs no other workers than the search itself has needed.
+    pub(crate) searches: WorkQueue,
     serials: Atomic<u64>,
 }
 
@@ -87,7 +91,8 @@ impl Instance {
                 seat_freed <- new_condvar!("rdma_cm::seat_freed"),
                 neighbours <- new_spinlock_irq!(Index::default(), "rdma_cm::neighbours"),
                 sa <- Lender::new(),
-                events: WorkQueue::per_cpu(c"rdma_cm", HANDLERS_PER_CPU)?,
+                events: WorkQueue::per_cpu_for_reclaim(c"rdma_cm", HANDLERS_PER_CPU)?,
+                searches: WorkQueue::unbound(c"rdma_cm_addr")?,
                 serials: Atomic::new(1),
             }),
             GFP_KERNEL,
@@ -104,6 +109,7 @@ impl Drop for Instance {
         let Some(manager) = self.0.take() else { return };
         // Waits for the callbacks of cancelled queries.
         drop(manager.sa.close());
+        manager.searches.drain();
         manager.events.drain();
         // Every id holds the manager, so this finds any that was leaked.
         kernel::warn_on!(Arc::into_unique_or_drop(manager).is_none());

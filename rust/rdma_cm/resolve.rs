@@ -140,7 +140,7 @@ impl Resolver for Id {
         if let Err(error) = outcome {
             self.note(failures::of_resolution(error));
         }
-        self.conclude(Outcome::Address(outcome));
+        self.conclude_search(outcome);
     }
 }
 

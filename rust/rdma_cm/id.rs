@@ -13,7 +13,7 @@ use crate::{
     dispatch::Pending,
     manager::Manager,
     multicast::Groups,
-    network::Neighbour,
+    network::{Move, Watched},
     options::Options,
     port::Seat,
     route::Asking, //
@@ -66,6 +66,8 @@ use rdma::{
 pub(crate) const EVENTS: u64 = 0;
 /// The work that reports the end of a search for an address.
 pub(crate) const SEARCH: u64 = 1;
+/// The work that tells other ids that their peer has moved.
+pub(crate) const MOVE: u64 = 2;
 
 /// Where an id and its peer are, as far as that is known.
 #[derive(Clone, Copy)]
@@ -112,11 +114,14 @@ pub(crate) struct Id {
     events_work: Work<Self, EVENTS>,
     #[pin]
     search_work: Work<Self, SEARCH>,
+    #[pin]
+    move_work: Work<Self, MOVE>,
 }
 
 impl_has_work! {
     impl HasWork<Self, EVENTS> for Id { self.events_work }
     impl HasWork<Self, SEARCH> for Id { self.search_work }
+    impl HasWork<Self, MOVE> for Id { self.move_work }
 }
 
 #[derive(Default)]
@@ -128,7 +133,9 @@ pub(crate) struct Inner {
     /// The latest search for the peer's address, which is kept after its end.
     pub(crate) resolution: Option<Arc<Resolution<Id>>>,
     pub(crate) query: Option<Asking>,
-    pub(crate) neighbour: Option<Neighbour>,
+    pub(crate) watched: Option<Watched>,
+    /// What this id is to pass on to all that have its peer.
+    pub(crate) noticed: Option<Move>,
     pub(crate) depths: Negotiation,
     /// Zero until it is known.
     pub(crate) qkey: u32,
@@ -161,6 +168,7 @@ impl Id {
                 news_told <- new_condvar!("rdma_cm::news_told"),
                 events_work <- new_work!("rdma_cm::events"),
                 search_work <- new_work!("rdma_cm::search"),
+                move_work <- new_work!("rdma_cm::move"),
             }),
             GFP_KERNEL,
         )

@@ -65,9 +65,15 @@ impl<K: Copy + Ord> Index<K> {
     }
 
     fn first_from(&self, key: K, from: u64) -> Option<Arc<Id>> {
+        let (found, id) = self.entry_from(key, from)?;
+        (found == key).then_some(id)
+    }
+
+    /// Returns the first entry of `key` whose serial is not below `from`, or else of a later key.
+    pub(crate) fn entry_from(&self, key: K, from: u64) -> Option<(K, Arc<Id>)> {
         let cursor = self.0.cursor_lower_bound(&(key, from))?;
-        let ((found, _), id) = cursor.current();
-        (*found == key).then(|| id.clone())
+        let (&(found, _), id) = cursor.current();
+        Some((found, id.clone()))
     }
 
     /// Returns the ids of `key`, the oldest first.

@@ -4,7 +4,7 @@
 
 use crate::{
     index::Index,
-    network::Neighbour,
+    network::Peer,
     registry::Registry, //
 };
 use kernel::{
@@ -49,7 +49,7 @@ pub(crate) struct Manager {
     pub(crate) seat_freed: CondVar,
     /// The ids that have a RoCE route, by their peer. Apart, because soft irq reads it.
     #[pin]
-    pub(crate) neighbours: SpinLockIrq<Index<Neighbour>>,
+    pub(crate) neighbours: SpinLockIrq<Index<Peer>>,
     #[pin]
     pub(crate) sa: Lender<sa::Client>,
     /// Delivers the events that come neither from a lower manager nor from a search, even when

@@ -159,7 +159,7 @@ pub fn may_log() -> bool {
 }
 
 /// A link-layer address.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct HardwareAddress {
     pub(super) bytes: [u8; bindings::MAX_ADDR_LEN as usize],
     pub(super) len: u8,

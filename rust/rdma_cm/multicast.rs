@@ -17,6 +17,7 @@ use crate::{
     id::Id,
     port::Seat, //
 };
+use core::{cmp::Reverse, iter};
 use kernel::{
     prelude::*,
     rbtree::{
@@ -79,6 +80,15 @@ pub(crate) struct GroupName {
     pub(crate) kept_at: usize,
 }
 
+/// Sorts the joins by address, then by where that is kept, and then the latest first.
+type NameKey = ([u8; Address::SIZE], usize, Reverse<u64>);
+
+impl GroupName {
+    fn key(&self, serial: u64) -> NameKey {
+        (self.address.encode(), self.kept_at, Reverse(serial))
+    }
+}
+
 struct Group {
     name: GroupName,
     cookie: Cookie,
@@ -90,6 +100,7 @@ struct Group {
 
 pub(crate) struct Groups {
     joined: RBTree<u64, Group>,
+    names: RBTree<NameKey, ()>,
     news: Fifo<News>,
     /// The group that the handler is hearing of, and the task that it runs in.
     telling: Option<(u64, Pid)>,
@@ -99,6 +110,7 @@ impl Default for Groups {
     fn default() -> Self {
         Self {
             joined: RBTree::new(),
+            names: RBTree::new(),
             news: Fifo::default(),
             telling: None,
         }
@@ -123,8 +135,17 @@ impl Groups {
         Some(())
     }
 
+    /// Returns the first place from `kept_at` on that a join of `address` has, and its latest join.
+    fn latest_from(&self, address: Address, kept_at: usize) -> Option<(usize, u64)> {
+        let wanted = GroupName { address, kept_at }.key(u64::MAX);
+        let cursor = self.names.cursor_lower_bound(&wanted)?;
+        let &(found, kept_at, Reverse(serial)) = cursor.current().0;
+        (found == wanted.0).then_some((kept_at, serial))
+    }
+
     fn remove(&mut self, serial: u64) -> Option<Group> {
         let group = self.joined.remove(&serial)?;
+        self.names.remove(&group.name.key(serial));
         for ticket in group.queued.into_iter().flatten() {
             self.news.remove(ticket);
         }
@@ -169,7 +190,12 @@ impl Id {
             subscription: None,
         };
         let node = RBTreeNode::new(serial, group, GFP_KERNEL)?;
-        self.lock_unless_destroyed()?.groups.joined.insert(node);
+        let name_node = RBTreeNode::new(name.key(serial), (), GFP_KERNEL)?;
+        {
+            let groups = &mut self.lock_unless_destroyed()?.groups;
+            groups.joined.insert(node);
+            groups.names.insert(name_node);
+        }
 
         let subscriber = Subscriber {
             id: self.clone(),
@@ -254,10 +280,13 @@ impl Id {
 
     /// Of several joins of one group, leaves that with the very same name, or else the last.
     pub(crate) fn leave(&self, name: GroupName) {
-        let found = (self.inner.lock().groups.joined.iter())
-            .filter(|(_, group)| group.name.address == name.address)
-            .max_by_key(|(_, group)| group.name.kept_at == name.kept_at)
-            .map(|(&serial, _)| serial);
+        let from = |kept_at| self.inner.lock().groups.latest_from(name.address, kept_at);
+        let found = match from(name.kept_at) {
+            Some((kept_at, serial)) if kept_at == name.kept_at => Some(serial),
+            _ => iter::successors(from(0), |(kept_at, _)| from(kept_at.checked_add(1)?))
+                .map(|(_, serial)| serial)
+                .max(),
+        };
         if let Some(serial) = found {
             self.leave_group(serial);
         }

@@ -126,17 +126,15 @@ impl Id {
     }
 
     fn reply(&self, lower: &Lower, mut terms: Terms<'_>) -> Result {
+        let (wanted, device) = (terms.depths, self.device_depths());
         if self.speak_for_qp(&mut terms) {
-            let device = self.device_depths();
             terms.depths = match lower {
-                Lower::Ib(_) => terms
-                    .depths
-                    .answering(self.inner.lock().depths.peer, device),
+                Lower::Ib(_) => wanted.answering(self.inner.lock().depths.peer, device),
                 // The provider negotiates. With the first version of MPA, the peer has said nothing.
-                Lower::Iw(_) => terms.depths.within(device),
+                Lower::Iw(_) => wanted.within(device),
             };
         }
-        self.ready_qp(lower, terms.depths)?;
+        self.ready_qp(lower, wanted.serving(terms.depths, device))?;
         match lower {
             Lower::Ib(ib) => {
                 self.pass_timeout_down();

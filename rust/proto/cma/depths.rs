@@ -14,11 +14,18 @@ pub struct Depths {
 }
 
 impl Depths {
-    /// Lowers each depth to that of `limit`.
+    /// Lowers each depth to that of `limit`, unless that is zero.
+    ///
+    /// A zero says nothing. Clients send it and then go by the reply, and a QP that is held to it
+    /// would never complete a READ.
     pub fn within(self, limit: Self) -> Self {
+        let lower = |depth: u8, limit| match limit {
+            0 => depth,
+            _ => depth.min(limit),
+        };
         Self {
-            initiator: self.initiator.min(limit.initiator),
-            responder: self.responder.min(limit.responder),
+            initiator: lower(self.initiator, limit.initiator),
+            responder: lower(self.responder, limit.responder),
         }
     }
 
@@ -35,6 +42,16 @@ impl Depths {
         self.within(request).within(device)
     }
 
+    /// Returns what to give the QP, when the consumer wants `self` and the reply says `reply`.
+    ///
+    /// Serving more than was agreed does no harm, and a peer may issue more than it has said.
+    pub fn serving(self, reply: Self, device: Self) -> Self {
+        Self {
+            initiator: reply.initiator,
+            ..self.within(device)
+        }
+    }
+
     /// Returns what to use after a `reply` to a request for `self`.
     ///
     /// The peer's QP is set by then. If it will issue more READs than were offered, they have to be
@@ -42,7 +59,7 @@ impl Depths {
     pub fn after_reply(self, reply: Self, device: Self) -> Self {
         Self {
             responder: reply.responder,
-            ..self.within(reply).within(device)
+            ..reply.within(self).within(device)
         }
     }
 }

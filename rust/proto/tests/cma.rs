@@ -186,15 +186,41 @@ fn agreed_depths_never_overrun_either_end() {
         let request = asked.within(client_limit);
         let server = given.answering(request.swapped(), server_limit);
         let client = request.after_reply(server.swapped(), client_limit);
-        assert_eq!(client, server.swapped());
-        assert_eq!(
-            (client.within(client_limit), server.within(server_limit)),
-            (client, server)
-        );
+        assert!(client.initiator <= server.responder && client.responder == server.initiator);
+        if asked.initiator != 0 {
+            assert_eq!(client, server.swapped());
+        }
+        assert_eq!(server.within(server_limit), server);
+        assert_eq!(client.within(client_limit).initiator, client.initiator);
 
         // A server that does not negotiate has its reads served, and is not sent too many.
         let client = request.after_reply(given.swapped(), client_limit);
         assert!(client.initiator <= given.responder && client.responder == given.initiator);
+    }
+}
+
+/// There, the server's QP has what it gives, and the client's has what the reply says.
+#[test]
+fn no_read_is_lost_that_the_c_module_allows() {
+    let all = || {
+        let depths = [0, 1, 8, 200];
+        depths.into_iter().flat_map(move |initiator| {
+            depths.map(|responder| Depths {
+                initiator,
+                responder,
+            })
+        })
+    };
+    let can = |it: Depths| (it.initiator != 0, it.responder != 0);
+    for (asked, given) in all().flat_map(|asked| all().map(move |given| (asked, given))) {
+        for limit in all() {
+            let reply = given.answering(asked.swapped(), limit);
+            let qp = given.serving(reply, limit);
+            assert_eq!((can(reply), can(qp)), (can(given), can(given)));
+            assert_eq!(qp.responder, given.within(limit).responder);
+            let client = asked.after_reply(given.swapped(), limit);
+            assert_eq!(can(client), can(given.swapped()));
+        }
     }
 }
 

@@ -18,6 +18,11 @@ u32 rust_rdma_helper_rdma_id_number(const struct rdma_id_private *id)
 	return READ_ONCE(id->res.id);
 }
 
+const char *rust_rdma_helper_rdma_restrack_kern_name(const struct rdma_restrack_entry *res)
+{
+	return res->kern_name;
+}
+
 void rust_rdma_helper_rdma_id_lock_handler(struct rdma_id_private *id, unsigned int subclass)
 {
 	mutex_lock_nested(&id->handler_mutex, subclass);

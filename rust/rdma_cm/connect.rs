@@ -53,7 +53,7 @@ impl Id {
             let seat = self.seat().ok_or(EINVAL)?;
             let (port, given) = (seat.hardware(), terms.is_some());
             let mut terms = terms.unwrap_or_default();
-            let managed = self.speak_for_qp(&mut terms);
+            let managed = self.speak_for_qp(&mut terms)?;
             if managed {
                 terms.depths = terms.depths.within(port.device().read_depths());
             }
@@ -127,7 +127,7 @@ impl Id {
 
     fn reply(&self, lower: &Lower, mut terms: Terms<'_>) -> Result {
         let (wanted, device) = (terms.depths, self.device_depths());
-        if self.speak_for_qp(&mut terms) {
+        if self.speak_for_qp(&mut terms)? {
             terms.depths = match lower {
                 Lower::Ib(_) => wanted.answering(self.inner.lock().depths.peer, device),
                 // The provider negotiates. With the first version of MPA, the peer has said nothing.
@@ -181,7 +181,7 @@ impl Id {
 
     fn offer_service(&self, lower: &IbId, terms: Option<Terms<'_>>) -> Result {
         let mut terms = terms.unwrap_or_default();
-        self.speak_for_qp(&mut terms);
+        self.speak_for_qp(&mut terms)?;
         terms.qkey = match terms.qkey {
             0 => self.use_default_qkey()?,
             qkey => self.agree_on_qkey(qkey)?,
@@ -199,6 +199,7 @@ impl Id {
     }
 
     pub(crate) fn disconnect(&self) -> Result {
+        self.follow_migration();
         match &*self.lower.borrow().ok_or(EINVAL)? {
             Lower::Ib(ib) => self.flush_qp().map(|()| {
                 // Timewait can be over before the failure has been noted.

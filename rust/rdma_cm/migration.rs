@@ -8,6 +8,7 @@ use crate::{
     abi::{
         IbId,
         Lower,
+        QpEvent,
         QpType, //
     },
     event::{
@@ -95,9 +96,23 @@ impl Id {
             PathEvent::Answered(status) => {
                 Event::new(Kind::AltPathError, status.0.into(), Detail::None)
             }
-            PathEvent::TimedOut => Event::failure(Kind::AltPathError, ETIMEDOUT),
+            PathEvent::TimedOut => {
+                // A notification is refused while a LAP is under way.
+                self.follow_migration();
+                Event::failure(Kind::AltPathError, ETIMEDOUT)
+            }
         };
         knows.then_some(event)
+    }
+
+    /// Has further messages take the path that the QP is on, though the consumer has not told us.
+    pub(crate) fn follow_migration(&self) {
+        if self.take_migration() {
+            // Twice: after a LAP has shown an earlier migration, `ib_cm` takes the first for that.
+            for _ in 0..2 {
+                let _may_know_already = self.notify(QpEvent::MIGRATED);
+            }
+        }
     }
 
     /// The peer is told of success only if someone will arm the QP at this end.

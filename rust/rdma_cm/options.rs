@@ -144,8 +144,8 @@ impl Id {
 
     /// Context: may sleep.
     pub(crate) fn set_init_time(&self, time: InitTime) -> Result {
-        let state = self.handle.lock_qp();
-        let has_qp = state.qp().is_some();
+        let slot = self.handle.lock_qp();
+        let has_qp = slot.is_filled();
         self.configure(|_| !has_qp, |it| it.init_time = time)
     }
 }

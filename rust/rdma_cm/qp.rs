@@ -9,7 +9,6 @@ use crate::{
         Qp,
         QpAttr,
         QpAttrs,
-        QpKey,
         QpRecipe,
         QpStage,
         QpType, //
@@ -31,27 +30,30 @@ use rdma::{
 
 const DEFAULT_PKEY: u16 = 0xffff;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Progress {
     Reset,
     /// On the port with this number.
     Init(u32),
+    /// It has been given an alternate path, and may have migrated since.
+    Armed,
     /// Further on, or not known.
+    #[default]
     Other,
 }
 
-/// What is known of the QP that `rdma_create_qp` made. A consumer may put in another, or none.
-#[derive(Default)]
-pub(crate) struct QpState(Option<(QpKey, Progress)>);
-
-impl QpState {
-    fn progress(&self, qp: Qp<'_>) -> Progress {
-        match self.0 {
-            Some((key, progress)) if key == qp.key() => progress,
-            _ => Progress::Other,
+impl Progress {
+    fn in_rts(armed: bool) -> Self {
+        match armed {
+            true => Self::Armed,
+            false => Self::Other,
         }
     }
 }
+
+/// What is known of the id's QP.
+#[derive(Default)]
+pub(crate) struct QpState(Progress);
 
 impl Id {
     pub(crate) fn create_qp(&self, recipe: QpRecipe<'_>) -> Result {
@@ -71,26 +73,27 @@ impl Id {
         } else {
             Progress::Reset
         };
-        let mut state = self.handle.lock_qp();
-        state.0 = Some((qp.key(), progress));
+        let mut slot = self.handle.lock_qp();
         self.handle.show_qpn(qp.number());
-        state.put(new);
+        slot.put(new, QpState(progress));
         Ok(())
     }
 
+    /// One that the consumer has freed counts too.
     pub(crate) fn has_qp(&self) -> bool {
-        self.handle.lock_qp().qp().is_some()
+        self.handle.lock_qp().is_filled()
     }
 
-    /// Puts the id's QP in `terms`, and returns whether there is one.
-    pub(crate) fn speak_for_qp(&self, terms: &mut Terms<'_>) -> bool {
-        let state = self.handle.lock_qp();
-        let qp = state.qp();
-        if let Some(qp) = qp {
-            (terms.qpn, terms.srq) = (qp.number(), qp.has_srq().into());
+    /// Puts the id's QP in `terms`, and returns whether there is one. It must not have been freed.
+    pub(crate) fn speak_for_qp(&self, terms: &mut Terms<'_>) -> Result<bool> {
+        let mut slot = self.handle.lock_qp();
+        let filled = slot.is_filled();
+        if filled {
+            let found = slot.visit(|qp, _| (qp.number(), qp.has_srq().into()));
+            (terms.qpn, terms.srq) = found.ok_or(EINVAL)?;
         }
         self.handle.show_qpn(terms.qpn);
-        qp.is_some()
+        Ok(filled)
     }
 
     fn initialise(&self, qp: Qp<'_>) -> Result<Progress> {
@@ -108,14 +111,25 @@ impl Id {
     }
 
     /// Runs `change` on the QP, if there is one, and notes where that leaves it.
+    ///
+    /// Returns `None` if the consumer has freed it.
+    fn change_live_qp(
+        &self,
+        change: impl FnOnce(Qp<'_>, Progress) -> Result<Progress>,
+    ) -> Option<Result> {
+        let mut slot = self.handle.lock_qp();
+        if !slot.is_filled() {
+            return Some(Ok(()));
+        }
+        slot.visit(|qp, state| {
+            let changed = change(qp, state.0);
+            state.0 = changed.unwrap_or_default();
+            changed.map(drop)
+        })
+    }
+
     fn change_qp(&self, change: impl FnOnce(Qp<'_>, Progress) -> Result<Progress>) -> Result {
-        let mut state = self.handle.lock_qp();
-        let Some(qp) = state.qp() else {
-            return Ok(());
-        };
-        let (key, changed) = (qp.key(), change(qp, state.progress(qp)));
-        state.0 = Some((key, changed.unwrap_or(Progress::Other)));
-        changed.map(drop)
+        self.change_live_qp(change).ok_or(EINVAL)?
     }
 
     pub(crate) fn initialise_qp_if_deferred(&self) -> Result {
@@ -146,33 +160,48 @@ impl Id {
                     .initialise_for(Some(lower), qp)
                     .and_then(|_| to_rtr(&[]))?,
             }
+            let mut armed = false;
             if let Lower::Ib(_) = lower {
                 qp.modify(QpStage::Rts, |attrs| {
                     self.fill_qp_attrs(Some(lower), attrs)?;
                     attrs.amend(QpAttr::ReadsIssued(depths.initiator));
+                    armed = attrs.arm_a_path();
                     Ok(())
                 })?;
             }
-            Ok(Progress::Other)
+            Ok(Progress::in_rts(armed))
         })
     }
 
     /// Gives the QP the alternate path that the lower manager has now.
     pub(crate) fn rearm_qp(&self, lower: &Lower) -> Result {
-        self.change_qp(|qp, progress| {
+        self.change_qp(|qp, _| {
             qp.modify(QpStage::Rts, |attrs| attrs.fill_from(lower))
-                .map(|()| progress)
+                .map(|()| Progress::Armed)
         })
     }
 
-    /// Moves the QP to the error state. One in RESET cannot go there, and has nothing to flush.
+    /// Returns whether the QP has moved to the alternate path that it was given, but only once.
+    pub(crate) fn take_migration(&self) -> bool {
+        let migrated = self.handle.lock_qp().visit(|qp, state| {
+            let migrated = state.0 == Progress::Armed && qp.has_migrated();
+            if migrated {
+                state.0 = Progress::Other;
+            }
+            migrated
+        });
+        migrated == Some(true)
+    }
+
+    /// Moves the QP to the error state. One that is in RESET or freed has nothing to flush.
     pub(crate) fn flush_qp(&self) -> Result {
-        self.change_qp(|qp, progress| match progress {
+        let flushed = self.change_live_qp(|qp, progress| match progress {
             Progress::Reset => Ok(progress),
             _ => qp
                 .modify(QpStage::Error, |_| Ok(()))
                 .map(|()| Progress::Other),
-        })
+        });
+        flushed.unwrap_or(Ok(()))
     }
 
     /// Fills in the attributes for the state that `attrs` names.
@@ -190,6 +219,8 @@ impl Id {
             Some(lower) if !datagram => attrs.fill_from(lower)?,
             _ => self.fill_unconnected(port, datagram, attrs)?,
         }
+        // The id holds its own source for as long as it lasts.
+        attrs.lend_only(seat.source.as_deref());
         // A passive QP reaches RTR before the lower manager has been told the PSN.
         attrs.amend(QpAttr::ReceivePsn(self.psn.get()));
         let options = self.options();

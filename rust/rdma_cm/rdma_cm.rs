@@ -6,8 +6,8 @@
 //! managers. Contexts are named as in the [`rdma`] crate.
 //!
 //! Lock order: a listener's handler mutex, a request's, the RTNL, the registry, an id's QP mutex or
-//! its tracking mutex, the table of neighbours, the id's own lock. A consumer is called under the
-//! handler mutexes alone.
+//! its tracking mutex, the table of neighbours or that of the QPs' makers, the id's own lock. A
+//! consumer is called under the handler mutexes alone.
 //!
 //! Lockdep cannot see these waits. A lower manager's callback holds its gate while it takes a
 //! handler mutex, so no lower id that can have events is destroyed under one. A loan of a lower id

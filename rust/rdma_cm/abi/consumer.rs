@@ -132,7 +132,8 @@ impl HandlerLock<'_> {
 
     /// Ends the consumer's hold. Neither its handler nor its QP is used afterwards.
     pub(super) fn dismiss(&self) {
-        let _qp_is_unused = self.0.qp.lock();
+        let mut slot = self.0.lock_qp();
+        slot.forget();
         let owner = self.0.owner.xchg(ptr::null(), Relaxed);
         if !owner.is_null() {
             // SAFETY: By the handle's invariant it is a counted reference, which is ours now.

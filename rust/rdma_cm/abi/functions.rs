@@ -159,6 +159,7 @@ rdma::c_functions! {
         // SAFETY: The contract above.
         let id = unsafe { Handle::id(id) };
         let held = id.handle.lock_handler();
+        id.follow_migration();
         held.dismiss();
         id.destroy_under(held)
     }
@@ -270,6 +271,7 @@ rdma::c_functions! {
         // SAFETY: The contract above.
         let id = unsafe { Handle::id(id) };
         id.handle.trace(Point::QpDestroy);
+        id.follow_migration();
         id.handle.lock_qp().destroy();
     }
 

@@ -7,6 +7,7 @@ use super::{
         load,
         store, //
     },
+    slot::Slot,
     tracking::Tracking,
     words,
     QpType, //
@@ -18,7 +19,6 @@ use crate::{
         Inner, //
     },
     port::Seat,
-    qp::QpState,
     route::Paths, //
 };
 use core::ptr;
@@ -74,8 +74,9 @@ type PathStore = Opaque<[PathRec; 4]>;
 ///
 /// - The structure is initialised.
 /// - `owner` is null, or a counted reference to the id around this. It is not null for as long as a
-///   consumer has the id, whose handler may then be called and whose QP is null or valid. It changes
-///   only under the handler mutex, and becomes null only under `qp` as well.
+///   consumer has the id, whose handler may then be called. It changes only under the handler mutex,
+///   and becomes null only under `qp` as well.
+/// - While there is a consumer, the QP is null, or valid, or one that `qp` has seen and can look up.
 /// - Its namespace is `net`. Its paths and services are null or point into the fields here, and its
 ///   device and source address are null or held by `tracking`.
 /// - Its tracking entry is used only under `tracking`, and is in the state that it says.
@@ -91,7 +92,7 @@ pub(crate) struct Handle {
     #[pin]
     pub(super) tracking: Mutex<Tracking>,
     #[pin]
-    pub(super) qp: Mutex<QpState>,
+    pub(super) qp: Mutex<Slot>,
 }
 
 // SAFETY: The fields are plain values that any thread may load and store, or have their own locks.
@@ -122,7 +123,7 @@ impl Handle {
             paths: SetOnce::new(),
             services: SetOnce::new(),
             tracking <- new_mutex!(Tracking::Nameless, "rdma_cm::tracking"),
-            qp <- new_mutex!(QpState::default(), "rdma_cm::qp"),
+            qp <- new_mutex!(Slot::default(), "rdma_cm::qp"),
         })
     }
 

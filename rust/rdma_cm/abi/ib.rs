@@ -71,6 +71,10 @@ rdma::optional_function!(ib_send_cm_apr:
 #[derive(Clone, Copy)]
 pub(crate) struct QpEvent(pub(super) bindings::ib_event_type);
 
+impl QpEvent {
+    pub(crate) const MIGRATED: Self = Self(bindings::IB_EVENT_PATH_MIG);
+}
+
 /// Dropping it destroys the id, and may sleep.
 ///
 /// # Invariants

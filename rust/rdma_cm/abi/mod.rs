@@ -16,6 +16,7 @@ mod ib_events;
 mod iw;
 mod lower;
 mod qp;
+mod slot;
 pub(crate) mod trace;
 mod tracking;
 mod words;
@@ -38,14 +39,15 @@ pub(crate) use lower::{
     Newcomer, //
 };
 pub(crate) use qp::{
-    NewQp,
     Qp,
     QpAttr,
     QpAttrs,
-    QpKey,
-    QpRecipe,
     QpStage,
     QpType, //
+};
+pub(crate) use slot::{
+    NewQp,
+    QpRecipe, //
 };
 
 pub(crate) mod parameters {

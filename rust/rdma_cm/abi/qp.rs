@@ -2,31 +2,14 @@
 
 //! Queue pairs and their attributes: `include/rdma/ib_verbs.h`.
 
-use super::{
-    fields::{
-        load,
-        store, //
-    },
-    Handle,
-    Lower, //
-};
-use crate::qp::QpState;
+use super::Lower;
 use core::{
     marker::PhantomData,
-    mem::ManuallyDrop,
-    ops::{
-        Deref,
-        DerefMut, //
-    },
-    ptr,
+    ptr, //
 };
 use kernel::{
-    error::{
-        from_err_ptr,
-        to_result, //
-    },
-    prelude::*,
-    sync::MutexGuard,
+    error::to_result,
+    prelude::*, //
 };
 use rdma::{
     bindings::{
@@ -34,7 +17,7 @@ use rdma::{
         ib_qp,
         ib_qp_attr, //
     },
-    device::Port,
+    gid::GidEntry,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,22 +42,14 @@ pub(crate) enum QpStage {
     Error = bindings::IB_QPS_ERR,
 }
 
-/// Tells QPs apart.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct QpKey(usize);
-
 /// # Invariants
 ///
 /// The QP is valid for `'a`.
 #[derive(Clone, Copy)]
-pub(crate) struct Qp<'a>(*mut ib_qp, PhantomData<&'a ()>);
+pub(crate) struct Qp<'a>(pub(super) *mut ib_qp, pub(super) PhantomData<&'a ()>);
 
 /// Context: any, unless stated.
 impl Qp<'_> {
-    pub(crate) fn key(self) -> QpKey {
-        QpKey(self.0.addr())
-    }
-
     pub(crate) fn number(self) -> u32 {
         // SAFETY: The QP is valid, and the field is fixed at its creation.
         unsafe { (*self.0).qp_num }
@@ -83,6 +58,17 @@ impl Qp<'_> {
     pub(crate) fn has_srq(self) -> bool {
         // SAFETY: The QP is valid, and the field is fixed at its creation.
         !unsafe { (*self.0).srq }.is_null()
+    }
+
+    /// Returns whether the QP says that it has no alternate path left.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn has_migrated(self) -> bool {
+        let (mut attrs, mut init) = (ib_qp_attr::default(), Default::default());
+        let mask = bindings::IB_QP_PATH_MIG_STATE as c_int;
+        // SAFETY: The QP is valid, and the rest are references.
+        let errno = unsafe { bindings::ib_query_qp(self.0, &mut attrs, mask, &mut init) };
+        errno == 0 && attrs.path_mig_state == bindings::IB_MIG_MIGRATED
     }
 
     /// Context: may sleep.
@@ -101,8 +87,7 @@ impl Qp<'_> {
         if mask & bindings::IB_QP_PORT != 0 && !(first..=last).contains(&raw.port_num) {
             return Err(EINVAL);
         }
-        // The lower manager only lends these, and lets go of them when a message ends the
-        // connection or changes its path. Without them the core takes its own, by their indices.
+        // Nothing here shows that these are held. Without them the core takes its own.
         raw.ah_attr.grh.sgid_attr = ptr::null();
         raw.alt_ah_attr.grh.sgid_attr = ptr::null();
         // SAFETY: The QP is valid, the port is one of its device's, and there are no pointers.
@@ -111,104 +96,6 @@ impl Qp<'_> {
             Err(kernel::error::code::ENODATA) => Err(ENODEV),
             result => result,
         }
-    }
-}
-
-/// A consumer's description of a QP.
-///
-/// # Invariants
-///
-/// `pd` and all that `attrs` points to are valid for `'a`.
-pub(crate) struct QpRecipe<'a> {
-    pub(super) pd: *mut bindings::ib_pd,
-    pub(super) attrs: &'a mut bindings::ib_qp_init_attr,
-}
-
-/// Dropping it destroys the QP, and may sleep.
-///
-/// # Invariants
-///
-/// It owns the QP.
-pub(crate) struct NewQp(*mut ib_qp);
-
-impl NewQp {
-    /// Context: may sleep.
-    pub(crate) fn create(port: &Port, recipe: QpRecipe<'_>) -> Result<Self> {
-        // SAFETY: The domain is valid by the invariant.
-        if unsafe { (*recipe.pd).device } != port.device().as_raw() {
-            return Err(EINVAL);
-        }
-        recipe.attrs.port_num = port.number();
-        let owner = c"rdma_cm".as_char_ptr();
-        // SAFETY: Both are valid by the invariant, and the name is a constant.
-        from_err_ptr(unsafe { bindings::ib_create_qp_kernel(recipe.pd, recipe.attrs, owner) })
-            .map(Self)
-    }
-
-    /// Context: any.
-    pub(crate) fn borrow(&self) -> Qp<'_> {
-        Qp(self.0, PhantomData)
-    }
-}
-
-impl Drop for NewQp {
-    fn drop(&mut self) {
-        // SAFETY: The QP is ours by the invariant.
-        unsafe { bindings::ib_destroy_qp_user(self.0, ptr::null_mut()) };
-    }
-}
-
-/// An id's QP mutex, held. A consumer that destroys the QP by other means must clear the pointer, or
-/// make no more use of the id.
-pub(crate) struct QpLock<'a> {
-    handle: &'a Handle,
-    state: MutexGuard<'a, QpState>,
-}
-
-impl Handle {
-    /// Context: may sleep.
-    pub(crate) fn lock_qp(&self) -> QpLock<'_> {
-        QpLock {
-            handle: self,
-            state: self.qp.lock(),
-        }
-    }
-}
-
-/// Context: may sleep.
-impl QpLock<'_> {
-    pub(crate) fn qp(&self) -> Option<Qp<'_>> {
-        let qp = load!(self.handle, id.qp);
-        // INVARIANT: By the handle's invariant it is valid for as long as the mutex is held.
-        (!qp.is_null() && self.handle.has_consumer()).then_some(Qp(qp, PhantomData))
-    }
-
-    pub(crate) fn put(&mut self, qp: NewQp) {
-        store!(self.handle, id.qp, ManuallyDrop::new(qp).0);
-    }
-
-    /// Only the consumer can tell that it has finished with the QP.
-    pub(super) fn destroy(&mut self) {
-        *self.state = QpState::default();
-        if let Some(qp) = self.qp() {
-            // Its last completions and events may still look for it in the id.
-            drop(NewQp(qp.0));
-            store!(self.handle, id.qp, ptr::null_mut());
-        }
-    }
-}
-
-impl Deref for QpLock<'_> {
-    type Target = QpState;
-
-    fn deref(&self) -> &QpState {
-        &self.state
-    }
-}
-
-impl DerefMut for QpLock<'_> {
-    fn deref_mut(&mut self) -> &mut QpState {
-        &mut self.state
     }
 }
 
@@ -311,6 +198,32 @@ impl QpAttrs<'_> {
         }
         // SAFETY: The field is initialised by the invariant.
         unsafe { (*self.raw).port_num }
+    }
+
+    /// Returns whether they arm the QP with an alternate path.
+    pub(crate) fn arm_a_path(&self) -> bool {
+        self.mask & bindings::IB_QP_PATH_MIG_STATE != 0
+    }
+
+    /// Takes out the local GID entries, but for `held`. The core then goes by their indices.
+    ///
+    /// The lower manager only lends them, and lets go when a message ends the connection or changes
+    /// its path.
+    pub(crate) fn lend_only(&mut self, held: Option<&GidEntry>) {
+        // SAFETY: The structure is valid by the invariant.
+        let primary = unsafe { &raw mut (*self.raw).ah_attr.grh.sgid_attr };
+        // SAFETY: As above.
+        let alternate = unsafe { &raw mut (*self.raw).alt_ah_attr.grh.sgid_attr };
+        for (bit, entry) in [
+            (bindings::IB_QP_AV, primary),
+            (bindings::IB_QP_ALT_PATH, alternate),
+        ] {
+            // SAFETY: A field of the mask is initialised by the invariant.
+            if self.mask & bit != 0 && unsafe { *entry } != GidEntry::as_raw(held) {
+                // SAFETY: It is valid for writes by the invariant.
+                unsafe { *entry = ptr::null() };
+            }
+        }
     }
 
     /// Changes an attribute, if it is among them.

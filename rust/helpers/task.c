@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 #include <linux/pid_namespace.h>
+#include <linux/rcupdate.h>
 #include <linux/sched.h>
 
 void rust_rdma_helper_current_process_name(char *name, size_t size)
@@ -25,4 +26,9 @@ bool rust_rdma_helper_task_is_asleep(pid_t pid)
 	guard(rcu)();
 	task = pid_task(find_pid_ns(pid, &init_pid_ns), PIDTYPE_PID);
 	return task && !task_is_running(task);
+}
+
+void rust_rdma_helper_wait_for_preempted_tasks(void)
+{
+	synchronize_rcu_tasks();
 }

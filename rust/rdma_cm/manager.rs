@@ -3,6 +3,7 @@
 //! What all ids share.
 
 use crate::{
+    abi,
     index::Index,
     network::Peer,
     registry::Registry, //
@@ -107,6 +108,7 @@ impl Drop for Instance {
     fn drop(&mut self) {
         *MANAGER.lock() = None;
         let Some(manager) = self.0.take() else { return };
+        abi::wait_for_callbacks();
         // Waits for the callbacks of cancelled queries.
         drop(manager.sa.close());
         manager.searches.drain();

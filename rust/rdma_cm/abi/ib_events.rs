@@ -8,6 +8,7 @@
 #![expect(clippy::missing_safety_doc)]
 
 use super::{
+    callbacks::Callback,
     event::{
         bytes,
         terms, //
@@ -45,6 +46,7 @@ use rdma::{
 
 /// The handler of an [`IbId`](super::IbId) that is no listener.
 pub(super) unsafe extern "C" fn on_event(raw: *mut ib_cm_id, event: *const ib_cm_event) -> c_int {
+    let _running = Callback::enter();
     // SAFETY: The id is valid during its callback.
     let context = unsafe { (*raw).context };
     // SAFETY: This is its callback.
@@ -58,6 +60,7 @@ pub(super) unsafe extern "C" fn on_event(raw: *mut ib_cm_id, event: *const ib_cm
 
 /// The handler of every listener.
 pub(super) unsafe extern "C" fn on_request(raw: *mut ib_cm_id, event: *const ib_cm_event) -> c_int {
+    let _running = Callback::enter();
     // SAFETY: The id is valid during its callback.
     let device = DeviceKey::of(unsafe { (*raw).device });
     // SAFETY: The contract above.

@@ -3,6 +3,7 @@
 //! An id of `iw_cm`, and its callbacks: `include/rdma/iw_cm.h`. Context: may sleep.
 
 use super::{
+    callbacks::Callback,
     event::{
         bytes,
         raw_bytes, //
@@ -255,6 +256,7 @@ unsafe fn decode<'a>(
 ///
 /// Only for `iw_cm` to call, for an [`IwId`] that is no listener.
 unsafe extern "C" fn on_event(raw: *mut iw_cm_id, event: *mut iw_cm_event) -> c_int {
+    let _running = Callback::enter();
     // SAFETY: The caller's promise.
     let (id, event, ends, terms) = unsafe { decode(raw, event) };
     let kind = match event.event {
@@ -270,6 +272,7 @@ unsafe extern "C" fn on_event(raw: *mut iw_cm_id, event: *mut iw_cm_event) -> c_
 ///
 /// Only for `iw_cm` to call, to announce a request to an [`IwId`] that listens.
 unsafe extern "C" fn on_request(raw: *mut iw_cm_id, event: *mut iw_cm_event) -> c_int {
+    let _running = Callback::enter();
     // SAFETY: The caller's promise.
     let (listener, _, ends, terms) = unsafe { decode(raw, event) };
     // SAFETY: This is the callback that announces it.

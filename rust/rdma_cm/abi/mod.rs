@@ -3,6 +3,7 @@
 //! The boundary with C: `include/rdma/rdma_cm.h` above, and the lower managers and verbs below.
 
 mod accessors;
+mod callbacks;
 #[cfg(CONFIG_INFINIBAND_ADDR_TRANS_CONFIGFS)]
 mod configfs;
 mod consumer;
@@ -21,6 +22,7 @@ pub(crate) mod trace;
 mod tracking;
 mod words;
 
+pub(crate) use callbacks::wait_for_callbacks;
 #[cfg(CONFIG_INFINIBAND_ADDR_TRANS_CONFIGFS)]
 pub(crate) use configfs::Configfs;
 pub(crate) use consumer::HandlerLock;

@@ -3,6 +3,7 @@
 
 import re
 import time
+import traceback
 from collections import Counter
 from contextlib import contextmanager
 from errno import ENOMEM
@@ -61,8 +62,8 @@ class Fault:
         self.excuses.append(outcome)
 
 
-def run(story, new_fault):
-    """A guest that stalls for longer than a brisk message lasts gets two more chances."""
+def run(story, new_fault, repeats):
+    """A guest that stalls for longer than a brisk message lasts gets two more chances. Each goes in `repeats`."""
     for chances in (2, 1, 0):
         started, fault = time.monotonic(), new_fault()
         try:
@@ -73,21 +74,28 @@ def run(story, new_fault):
             if not chances or not isinstance(error, AssertionError) or time.monotonic() - started < BRISK_SECONDS:
                 error.add_note("The allocation that failed:\n  " + "\n  ".join(fault.stack))
                 raise
+            repeats.append(error)
+            print(
+                f"# REPEATED after {time.monotonic() - started:.0f} s. The fault: {' < '.join(fault.stack) or 'none'}"
+            )
+            for line in traceback.format_exc().splitlines():
+                print(f"#   {line}", flush=True)
 
 
 def sweep_text(story, name, text, reaches, **filters):
     """Goes on until a run has too few allocations. Those of the contexts in `reaches` must have been among them."""
-    fired, stacks = Counter(), set()
+    fired, stacks, repeats = Counter(), set(), []
     with Failslab() as failslab:
         # A pass can step over the few allocations of a context, if only because a resend shifts the numbers.
         for passes in range(STRIDE + 4):
             for nth in count(1 + passes % STRIDE, STRIDE):
-                if not (stack := run(story, lambda nth=nth: Fault(failslab, nth, text, **filters))):
+                if not (stack := run(story, lambda nth=nth: Fault(failslab, nth, text, **filters), repeats)):
                     break
                 fired[context_of(stack)] += 1
                 stacks.add(tuple(stack))
             if set(reaches.split()) <= set(fired):
-                print(f"# {name}: {fired.total()} faults on {len(stacks)} stacks, {dict(fired)}", flush=True)
+                counts = f"{fired.total()} faults on {len(stacks)} stacks, {len(repeats)} stories repeated"
+                print(f"# {name}: {counts}, {dict(fired)}", flush=True)
                 return
     raise AssertionError(f"{name}: wanted faults in {reaches}, got {dict(fired)}: {stacks}")
 

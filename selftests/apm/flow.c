@@ -19,6 +19,8 @@ struct flow {
 	wait_queue_head_t changed;
 	enum ib_event_type event;
 	struct work_struct work;
+	/* Like most consumers, it does not pass a migration on. */
+	bool unaware;
 
 	spinlock_t lock; /* For all that follows. */
 	bool sending;
@@ -86,7 +88,8 @@ static void completed(struct ib_cq *cq, void *context)
 
 static void pass_on(struct flow *flow)
 {
-	int ret = endpoint_notify(flow->end, flow->event);
+	bool kept = flow->unaware && flow->event == IB_EVENT_PATH_MIG;
+	int ret = kept ? 0 : endpoint_notify(flow->end, flow->event);
 
 	guard(spinlock_irqsave)(&flow->lock);
 	flow->migrations += flow->event == IB_EVENT_PATH_MIG;
@@ -178,6 +181,7 @@ static int create_qp(struct call *call)
 		return -ENXIO;
 	flow = kzalloc_obj(*flow, GFP_KERNEL | __GFP_NOFAIL);
 	flow->end = end;
+	flow->unaware = ARG("unaware", 0);
 	init_waitqueue_head(&flow->changed);
 	INIT_WORK(&flow->work, pass_on_later);
 	spin_lock_init(&flow->lock);

@@ -13,6 +13,7 @@ void set_behaviour(struct endpoint *end, const struct call *call)
 
 	behaviour->destroy_on = ARG("destroy_on", behaviour->destroy_on);
 	behaviour->proceed_as = ARG("proceed_as", behaviour->proceed_as);
+	behaviour->flush_on = ARG("flush_on", behaviour->flush_on);
 	behaviour->terse = ARG("terse", behaviour->terse);
 	WRITE_ONCE(behaviour->hold_on, ARG("hold_on", behaviour->hold_on));
 	wake_up_all(&held_handlers);
@@ -75,6 +76,8 @@ int handle_event(struct rdma_cm_id *cm, struct rdma_cm_event *event)
 		mutex_lock(&configuration);
 		mutex_unlock(&configuration);
 	}
+	if (end->behaviour.flush_on & bit)
+		flush_workqueue(plain_queue);
 	seq_buf_printf(&line, " id=%u", end->index);
 	if (!end->behaviour.terse)
 		show_event(&line, cm, event);

@@ -42,6 +42,7 @@ void endpoint_destroy(struct endpoint *end)
 /* Newest first: on iWARP, destroying a connecting id waits for the passive end to answer. */
 static void destroy_all(void)
 {
+	release_workers();
 	while (!xa_empty(&endpoints)) {
 		struct endpoint *end, *newest = NULL;
 		unsigned long index;
@@ -62,7 +63,9 @@ static void settle(void)
 
 static const struct command *find_command(const char *name)
 {
-	static const struct command *const tables[] = { cm_commands, establish_commands, qp_commands };
+	static const struct command *const tables[] = {
+		cm_commands, establish_commands, qp_commands, worker_commands
+	};
 
 	for (int i = 0; i < ARRAY_SIZE(tables); i++)
 		for (const struct command *command = tables[i]; command->name; command++)
@@ -127,10 +130,16 @@ static void put_additions(void)
 
 static int __init rdma_probe_init(void)
 {
-	int ret = ib_register_client(&transition_logger);
+	int ret;
 
-	if (ret)
+	plain_queue = alloc_workqueue(KBUILD_MODNAME, WQ_PERCPU, 0);
+	if (!plain_queue)
+		return -ENOMEM;
+	ret = ib_register_client(&transition_logger);
+	if (ret) {
+		destroy_workqueue(plain_queue);
 		return ret;
+	}
 	additions.establish = symbol_get(rdma_establish);
 	additions.get_read_depths = symbol_get(rdma_get_read_depths);
 	additions.set_qp_init_time = symbol_get(rdma_set_qp_init_time);
@@ -139,6 +148,7 @@ static int __init rdma_probe_init(void)
 	if (ret) {
 		put_additions();
 		ib_unregister_client(&transition_logger);
+		destroy_workqueue(plain_queue);
 	}
 	return ret;
 }
@@ -149,6 +159,7 @@ static void __exit rdma_probe_exit(void)
 	probe_unregister(&channel);
 	put_additions();
 	ib_unregister_client(&transition_logger);
+	destroy_workqueue(plain_queue);
 }
 module_exit(rdma_probe_exit);
 

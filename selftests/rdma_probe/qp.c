@@ -2,6 +2,7 @@
 /* An endpoint's QP: its making, a log of its transitions, and work requests. */
 
 #include <linux/crc32.h>
+#include <linux/delay.h>
 
 #include "rdma_probe.h"
 
@@ -28,6 +29,8 @@ struct queue_pair {
 	/* The state that each call of ib_modify_qp asked for. */
 	u8 transitions[16];
 	unsigned int transition_count;
+	/* How long the next of those calls is held up. */
+	unsigned int stall_ms;
 	struct slot slots[SLOTS];
 	unsigned int slots_used;
 };
@@ -48,6 +51,14 @@ static int logging_modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask
 	if (qp->registered_event_handler == ignore_qp_event &&
 	    pair->transition_count < sizeof(pair->transitions))
 		pair->transitions[pair->transition_count++] = mask & IB_QP_STATE ? attr->qp_state : U8_MAX;
+	if (qp->registered_event_handler == ignore_qp_event && pair->stall_ms) {
+		unsigned int stall_ms = xchg(&pair->stall_ms, 0);
+		DECLARE_SEQ_BUF(line, 32);
+
+		seq_buf_printf(&line, "stalled id=%u", pair->index);
+		probe_emit(&channel, &line);
+		msleep(stall_ms);
+	}
 	return real_modify_qp[qp->device->ops.driver_id](qp, attr, mask, udata);
 }
 
@@ -92,7 +103,10 @@ void qp_free(struct endpoint *end, struct rdma_cm_id *cm)
 	end->qp = NULL;
 }
 
-/* "own=1" makes a QP that rdma_cm knows nothing of; "readable=1" one that serves READs. */
+/*
+ * "own=1" makes a QP that rdma_cm knows nothing of, unless "put_in=1" stores it in the id.
+ * "readable=1" makes one that serves READs.
+ */
 static int make_qp(struct call *call, struct queue_pair *pair, struct ib_device *device)
 {
 	struct ib_qp_init_attr attr = {
@@ -115,6 +129,8 @@ static int make_qp(struct call *call, struct queue_pair *pair, struct ib_device 
 	attr.recv_cq = pair->cq;
 	if (ARG("own", 0)) {
 		pair->qp = ib_create_qp(pair->pd, &attr);
+		if (ARG("put_in", 0) && !IS_ERR(pair->qp))
+			call->cm->qp = pair->qp;
 		return PTR_ERR_OR_ZERO(pair->qp);
 	}
 	ret = rdma_create_qp(call->cm, pair->pd, &attr);
@@ -151,6 +167,19 @@ static int destroy_qp(struct call *call)
 	return 0;
 }
 
+/* As svcrdma and 9p do, leaves the pointer in the id. */
+static int free_qp(struct call *call)
+{
+	qp_free(call->end, NULL);
+	return 0;
+}
+
+static int stall_qp(struct call *call)
+{
+	call->end->qp->stall_ms = ARG("ms", 0);
+	return 0;
+}
+
 /* With "apply=1", moves the endpoint's QP as a consumer that manages its own does. */
 static int init_qp_attr(struct call *call)
 {
@@ -164,6 +193,8 @@ static int init_qp_attr(struct call *call)
 	show_qp_attr(call->result, &attr, mask);
 	if (!ARG("apply", 0))
 		return 0;
+	attr.qp_access_flags = ARG("access", attr.qp_access_flags);
+	attr.max_dest_rd_atomic = ARG("max_dest_rd_atomic", attr.max_dest_rd_atomic);
 	return call->end->qp ? ib_modify_qp(call->end->qp->qp, &attr, mask) : -ENXIO;
 }
 
@@ -272,6 +303,8 @@ const struct command qp_commands[] = {
 	{ "create_qp", create_qp },
 	{ "init_qp_attr", init_qp_attr },
 	{ "destroy_qp", destroy_qp },
+	{ "free_qp", free_qp, NEEDS_QP },
+	{ "stall_qp", stall_qp, NEEDS_QP },
 	{ "query_qp", query_qp, NEEDS_QP },
 	{ "transitions", transitions, NEEDS_QP },
 	{ "post_recv", post_recv, NEEDS_QP },

@@ -14,6 +14,8 @@
 struct behaviour {
 	/* Masks of events: to return 1 from, and to wait in until the bit is cleared. */
 	u32 destroy_on, hold_on;
+	/* Events in which to flush a work queue that has no rescuer. */
+	u32 flush_on;
 	/* Accept or connect from the handler, as this QP number. */
 	u32 proceed_as;
 	/* Report only the type and status of events. */
@@ -78,5 +80,10 @@ void qp_free(struct endpoint *end, struct rdma_cm_id *cm);
 void show_id(struct seq_buf *line, struct rdma_cm_id *cm);
 void show_event(struct seq_buf *line, struct rdma_cm_id *cm, struct rdma_cm_event *event);
 void show_qp_attr(struct seq_buf *line, const struct ib_qp_attr *attr, int mask);
+
+/* workers.c */
+extern const struct command worker_commands[];
+extern struct workqueue_struct *plain_queue;
+void release_workers(void);
 
 #endif

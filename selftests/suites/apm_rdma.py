@@ -70,6 +70,33 @@ def test_unaware_peer_is_armed_and_hears_nothing(probe, switch):
     equal(passive.pending(), [Event.ESTABLISHED])
 
 
+def test_unaware_peer_disconnects_along_the_path_of_its_qp(probe, switch):
+    """The cable of the path that it has last heard of stays out."""
+    listener = RdmaEnd.listening(probe)
+    for farewell, failovers in (("disconnect", 1), ("destroy", 1), ("disconnect", 2)):
+        active = RdmaEnd.routed(probe)
+        active.call("set_alt_path", alternate=ALTERNATE)
+        active.with_qp(managed=1).call("connect")
+        passive = listener.next_request().with_qp(managed=1, unaware=1)
+        passive.call("accept")
+        for end in (active, passive):
+            end.expect(Event.ESTABLISHED)
+        pair = Pair(active, passive).start()
+        pair.await_armed()
+        pulled = pair.fail_over()
+        if failovers == 2:
+            pulled.plug()
+            active.call("set_alt_path", alternate=pair.spare_path(0))
+            active.expect(LOADED)
+            pair.await_armed()
+            pulled = pair.fail_over()
+        pair.stop()
+        passive.call(farewell)
+        active.expect(Event.DISCONNECTED)
+        pulled.plug()
+        active.call("disconnect")
+
+
 def test_consumer_with_its_own_qp_has_to_opt_in(probe, switch):
     listener, active = RdmaEnd.listening(probe), RdmaEnd.routed(probe)
     active.with_qp(managed=1).call("connect")

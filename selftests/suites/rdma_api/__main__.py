@@ -8,7 +8,7 @@ from lib.network import A, B, W
 from lib.rdma import RdmaProbe
 from lib.system import leaks
 
-from . import establish, lifetimes, qps, robustness
+from . import establish, freed_qps, lifetimes, long_lists, qps, reclaim, robustness
 
 
 @contextmanager
@@ -24,4 +24,5 @@ def test_nothing_leaked(_):
 
 network.set_up(modules="rdma_probe", devices=(A, B, W))
 network.pin_neighbours()
-ktap.main(vars(establish) | vars(lifetimes) | vars(qps) | vars(robustness) | globals(), fixture)
+parts = establish, lifetimes, qps, freed_qps, robustness, long_lists, reclaim
+ktap.main({name: it for part in parts for name, it in vars(part).items()} | globals(), fixture)

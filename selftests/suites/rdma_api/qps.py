@@ -6,9 +6,10 @@ from itertools import product
 
 from lib.ktap import equal, includes
 from lib.network import B, W
-from lib.rdma import PORT, UD, QpState, address
+from lib.rdma import PORT, UD, Event, QpState, address
 
 LIMIT = 128
+REMOTE_READ = 4
 ON_CREATE, ON_CONNECT = 0, 1
 UP = (QpState.INIT, QpState.RTR, QpState.RTS)
 
@@ -41,7 +42,7 @@ def test_depths_on_roce(probe):
     for asked, granted, outcome in (
         ((1, 1), (16, 16), (1, 1)),
         ((16, 16), (1, 1), (1, 1)),
-        ((0, 0), (16, 16), (0, 0)),
+        ((0, 0), (16, 16), (16, 16)),
         ((16, 16), (0, 0), (0, 0)),
         ((8, 2), (4, 16), (8, 2)),
         ((16, 8), (2, 4), (4, 2)),
@@ -55,7 +56,8 @@ def test_depths_on_roce(probe):
         passive.accept(**offer(granted))
         both = [outcome, outcome[::-1]]
         equal([depths_in(event) for event in active.finish(passive)], both)
-        equal([depths_of_qp(end) for end in (active, passive)], both)
+        # The passive end serves as many as it has given, whatever the peer has said.
+        equal([depths_of_qp(end) for end in (active, passive)], [outcome, (outcome[1], min(granted[1], LIMIT))])
         equal(outcomes(active, passive), both)
 
 
@@ -108,6 +110,32 @@ def test_read_burst_after_1_against_16(probe):
         active.finish(passive)
         burst(passive, active)
         burst(active, passive, 8)
+
+
+def test_reads_after_an_offer_of_zero(probe):
+    """The client goes by the reply, whether rdma_cm moves its QP or it does so itself, as librdmacm does."""
+    listener = probe.listen()
+    for own in (0, 1):
+        active = probe.routed().with_qp(own=own, readable=1)
+        passive = active.connect(listener, **offer((0, 0))).with_qp()
+        passive.accept(**offer((8, 0)))
+        if own:
+            active.expect(Event.CONNECT_RESPONSE)
+            active.move_qp(*UP)
+            active.call("accept", bare=1)
+        equal(depths_in(passive.expect(Event.ESTABLISHED)), (8, 0))
+        burst(passive, active)
+
+    # As with the C module, a server that has its own QP can let a client read that did not ask to.
+    active = probe.routed().with_qp()
+    passive = active.connect(listener, **offer((0, 0))).with_qp(own=1, readable=1)
+    passive.call("init_qp_attr", state=int(QpState.INIT), apply=1, access=REMOTE_READ)
+    passive.call("init_qp_attr", state=int(QpState.RTR), apply=1, max_dest_rd_atomic=8)
+    passive.move_qp(QpState.RTS)
+    passive.accept(**offer((0, 8)))
+    active.finish(passive)
+    equal(depths_of_qp(active), (8, 0))
+    burst(active, passive)
 
 
 def state(end):

@@ -75,6 +75,12 @@ def test_connections(stage):
     with stage("moves of the QPs") as play:
         for end in connection(play, "established", qps=True):
             end.call("transitions")
+    with stage("an offer of no reads") as play:
+        listener, active = play.listen(), play.routed().with_qp()
+        passive = active.connect(listener).with_qp()
+        passive.accept(**GRANTED)
+        active.finish(passive)
+        look(active, passive)
     with stage("link-local") as play:
         with B.entered():
             there = socket.if_nametoindex(B.link)

@@ -25,7 +25,7 @@ def blank(value):
 ALLOWANCES = [
     Allowance(
         "rdma-read-depths",
-        "^connections: ",
+        "^(infiniband_)?connections: ",
         r"ESTABLISHED on passive id \d+",
         dict(initiator_depth=2, responder_resources=4),
         NO_DEPTHS,

@@ -13,9 +13,6 @@ from lib.rdma_scenes import hang_up
 from .addresses import IB_SERVICE, TCP_SERVICE, UDP_SERVICE, bind
 from .connections import ASKED, GRANTED, look
 
-# The adapter has none, and ours would hold the depths to that limit.
-NO_READS = dict(responder_resources=0, initiator_depth=0)
-
 
 def at(port, service=TCP_SERVICE, **fields):
     return ib_address(socket.inet_ntop(socket.AF_INET6, port.gid), service, **fields)
@@ -104,8 +101,8 @@ def test_infiniband_connections(stage):
             active = play.routed(at(B2), source=source(A1)).with_qp()
             assert active.errno("connect", data=b"q" * 93)
             # There is no header, but the first byte is taken for its version all the same.
-            passive = active.connect(listener, data=b"q" * 92, **ASKED | NO_READS).with_qp()
-            passive.accept(data=b"welcome", **GRANTED | NO_READS)
+            passive = active.connect(listener, data=b"q" * 92, **ASKED).with_qp()
+            passive.accept(data=b"welcome", **GRANTED)
             active.finish(passive)
             passive.call("post_recv")
             active.call("post_send", data=b"ping")

@@ -5,7 +5,7 @@ import os
 import select
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from errno import EBADF, EINVAL, ENODEV, ENOENT, ETIMEDOUT
 from pathlib import Path
 
@@ -14,11 +14,11 @@ from lib.ktap import equal
 from lib.network import A, B
 from lib.rdma import Event, address, let_go_of_namespace, mask
 from lib.rdma_scenes import hang_up
-from lib.system import PATIENCE, sh, wait_until
+from lib.system import PATIENCE, SOAK, sh, wait_until
 
 from . import hosts
-from .consumers import UcmFile
-from .hosts import SIW, check_service
+from .consumers import RoceProbe, UcmFile
+from .hosts import SIW, Rdma, check_service
 from .population import Population
 
 IW_PLACE, IW_PEER = ("10.1.0.1", 7000), ("10.1.0.2", 8000)
@@ -116,12 +116,17 @@ def test_remove_the_device_in_every_state():
     check_service()
 
 
+def has_gid():
+    for index in range(10):
+        with suppress(OSError):
+            if "0a00:0002" in (B.sysfs / f"gids/{index}").read_text():
+                return True
+    return False
+
+
 def test_remove_the_address_in_every_state():
     def change(verb):
         B.ip_batch("\n".join(f"addr {verb} {host.ip}/24 dev {host.link}" for host in (B, SIW)))
-
-    def has_gid():
-        return "0a00:0002" in B.sh(f"cat /sys/class/infiniband/{B.device}/ports/1/gids/[0-9] || true")
 
     with Population(adapters=False) as ids:
         probe, place = ids.rdma_probe, address(B.ip, hosts.new_port())
@@ -147,6 +152,37 @@ def test_remove_the_address_in_every_state():
             B.pin_neighbour(A.ip, A.mac)
         wait_until(has_gid, "the GID")
     check_service()
+    with Rdma() as probe:
+        probe.connection(B, A, "established")
+
+
+def test_remove_the_address_under_resends():
+    """The part of the test above that can stop the port, made quick: the route goes a moment before the GID."""
+    place = address(B.ip, port := hosts.new_port())
+    # With another address the link keeps its pinned neighbours.
+    B.sh(f"ip addr add 10.0.9.2/24 dev {B.link}")
+    with Rdma() as probe, RoceProbe(B) as sender, A.dropping("sidr_req"):
+        listener = probe.listen(B, address("0.0.0.0", port))
+        for done in range(300 if SOAK else 5):
+            asking = [sender.create() for _ in range(6)]
+            for end in asking[:3]:
+                end.send("sidr_req", service=1, timeout=10)
+            with hosts.without_address(B):
+                for end in asking[3:]:
+                    end.errno("sidr_req", **sender.terms("sidr_req", service=1, timeout=10))
+                wait_until(lambda: not has_gid(), "the GID to go")
+                for end in asking:
+                    end.call("destroy")
+            wait_until(has_gid, "the GID")
+            try:
+                passive = (active := probe.nearby(place)).join(listener)
+                hang_up(passive, active)
+            except (AssertionError, TimeoutError) as error:
+                error.add_note(f"after {done + 1} removals:\n{B.sh('rdma resource show qp')}")
+                raise
+            for end in (active, passive):
+                end.call("destroy")
+    B.sh(f"ip addr del 10.0.9.2/24 dev {B.link}")
 
 
 def test_delete_the_namespace_in_every_state():

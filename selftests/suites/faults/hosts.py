@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """The fabrics of the suite: rxe between A and B, siw in B's namespace, and the software adapters."""
 
-from contextlib import nullcontext
+import socket
+import struct
+from contextlib import contextmanager, nullcontext
 from itertools import count
 
 from lib import network
@@ -57,6 +59,26 @@ def set_up():
     SIW.sh(f"ip link add {SIW.link} address {SIW.mac} type dummy")
     SIW.bring_up()
     SIW.add_device()
+
+
+@contextmanager
+def without_address(host):
+    """Speaks netlink itself, so that the block begins at once."""
+    new_address, delete_address, request_with_ack, local = 20, 21, 5, 2
+
+    def change(kind):
+        link.send(struct.pack("IHHII", 16 + len(body), kind, request_with_ack, 0, 0) + body)
+        equal(struct.unpack_from("i", link.recv(256), 16), (0,))
+
+    with host.entered():
+        link, index = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW), socket.if_nametoindex(host.link)
+    body = struct.pack("BBxxIHH4s", socket.AF_INET, 24, index, 8, local, socket.inet_aton(host.ip))
+    with link:
+        change(delete_address)
+        try:
+            yield
+        finally:
+            change(new_address)
 
 
 def load():

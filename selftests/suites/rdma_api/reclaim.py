@@ -35,7 +35,7 @@ def test_request_times_out_without_workers(probe):
     end.call("set_cm_timeout", timeout=14, retries=2)
     end.resolve_addr(address(B.ip, PORT))
     end.resolve_route()
-    with B.dropping("req"), no_workers(probe):
+    with B.losing(100, surely=False), no_workers(probe):
         end.call("connect", qp_num=MADE_UP_QPN)
         includes(end.expect(Event.UNREACHABLE), status=-ETIMEDOUT)
 

@@ -13,7 +13,10 @@ use crate::{
     dispatch::Pending,
     manager::Manager,
     multicast::Groups,
-    network::{Move, Watched},
+    network::{
+        Move,
+        Watched, //
+    },
     options::Options,
     port::Seat,
     route::Asking, //

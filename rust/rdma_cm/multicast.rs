@@ -17,7 +17,10 @@ use crate::{
     id::Id,
     port::Seat, //
 };
-use core::{cmp::Reverse, iter};
+use core::{
+    cmp::Reverse,
+    iter, //
+};
 use kernel::{
     prelude::*,
     rbtree::{

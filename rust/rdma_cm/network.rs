@@ -11,10 +11,16 @@ use crate::{
         Id,
         MOVE, //
     },
-    index::{Index, Room},
+    index::{
+        Index,
+        Room, //
+    },
     manager::Manager, //
 };
-use core::{iter, net::IpAddr};
+use core::{
+    iter,
+    net::IpAddr, //
+};
 use kernel::{
     prelude::*,
     sync::Arc,

@@ -251,6 +251,11 @@ impl<E> Machine<E> {
         self.running.is_none() && self.calling.is_none() && !self.abandoned
     }
 
+    /// Returns whether an event awaits delivery.
+    pub fn has_event(&self) -> bool {
+        self.events().next().is_some()
+    }
+
     /// Returns the events that await delivery, the oldest first.
     pub fn events(&self) -> impl Iterator<Item = &E> {
         self.opening.iter().chain(&self.closing)

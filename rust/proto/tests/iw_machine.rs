@@ -76,7 +76,7 @@ impl World {
     }
 
     fn deliver(&mut self) {
-        if self.machine.events().next().is_some() && self.machine.enter(Task(1)) {
+        if self.machine.has_event() && self.machine.enter(Task(1)) {
             assert!(!self.abandoned && !self.calling);
             let event = self.machine.next_event();
             assert_eq!(event, Some(self.owed.remove(0)));

@@ -279,24 +279,13 @@ static int reject_msg(struct probe_call *call)
 	return 0;
 }
 
-/* Makes a device pass for one of another driver, so that rxe can stand in for a RoCE adapter. */
-static int disguise(struct probe_call *call)
-{
-	struct ib_device *device = probe_device(call->args);
-
-	if (!device)
-		return -ENODEV;
-	WRITE_ONCE(device->ops.driver_id, ARG("off", 0) ? RDMA_DRIVER_RXE : RDMA_DRIVER_UNKNOWN);
-	return 0;
-}
-
 static const struct {
 	const char *name;
 	int (*run)(struct probe_call *call);
 	bool takes_id;
 } commands[] = {
 	{ "create", create },
-	{ "disguise", disguise },
+	{ "disguise", probe_disguise },
 	{ "reject_msg", reject_msg },
 	{ "race_prepare", probe_race_prepare },
 	{ "race_run", probe_race_run },

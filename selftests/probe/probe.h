@@ -50,6 +50,7 @@ int probe_run(const char *name, const struct probe_args *args, struct seq_buf *r
 int probe_handler(struct ib_cm_id *cm, const struct ib_cm_event *event);
 
 /* race.c */
+int probe_disguise(struct probe_call *call);
 int probe_race_prepare(struct probe_call *call);
 int probe_race_run(struct probe_call *call);
 int probe_race_finish(struct probe_call *call);

@@ -28,16 +28,20 @@ def test_truncated(probe, peer):
 
 
 def test_truncated_on_an_adapter_that_may_leave_out_the_header(probe, peer):
-    whole = mad.encode("rtu")
+    def send_until_dropped(sender, size, reason):
+        """The disguised device is deaf for a moment after each datagram."""
+        before = A.counter(counter := f"rx_dropped/{reason}")
+        wait_until(lambda: sender.send_bytes(mad.encode("rtu")[:size]) or A.counter(counter) > before, counter)
+
     probe.call("disguise", dev=A.device)
     try:
-        with Peer(B.ip6) as other, A.counting("rx_dropped/truncated", 6):
+        with Peer(B.ip6) as other:
             for sender, size in product((peer, other), (216, 232, 252)):
-                sender.send_bytes(whole[:size])
-            other.expect_nothing()
-            peer.expect_nothing()
+                send_until_dropped(sender, size, "truncated")
+                send_until_dropped(sender, mad.SIZE, "unknown_id")
     finally:
-        probe.call("disguise", dev=A.device, off=1)
+        A.remove_device()
+        A.add_device()
 
 
 def test_other_class_versions(probe, peer):

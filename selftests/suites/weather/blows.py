@@ -33,11 +33,11 @@ def killed(end: "End", _peer: "End") -> Blow:
 
 def silent(end: "End", peer: "End") -> Blow:
     """Its packets vanish both ways, as behind a router: no neighbour is missed."""
-    end.machine.set_port("type bridge_slave state 0")
+    end.machine.set_port("type bridge_slave locked on learning off flood off fdb_flush")
     end.pin(peer)
     peer.pin(end)
     yield
-    end.machine.set_port("type bridge_slave state 3")
+    end.machine.set_port("type bridge_slave locked off learning on flood on")
 
 
 def no_arp(end: "End", peer: "End") -> Blow:

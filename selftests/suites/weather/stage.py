@@ -30,8 +30,8 @@ FIRST_QP = {"program": 1 << 20, "client": 2 << 20, "server": 3 << 20, "last": 4 
 VANGUARD = 16
 
 new_subnet = count(1).__next__
-# Making devices takes much CPU, which the scenes that are playing need more.
-stagehand = threading.Lock()
+# Making devices takes much CPU, which the scenes that are playing need more. So each guest sets up one at a time.
+stagehands: dict[Maker, threading.Lock] = {}
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class Stage:
 
     def play(self) -> Outcome:
         with ExitStack() as props:
-            with stagehand:
+            with stagehands.setdefault(self.makers["bystander"], threading.Lock()):
                 self._trace("set up")
                 self._build(props)
             for step, *arguments in self.scene.script:

@@ -18,7 +18,7 @@ program=$(sandbox env -C /src/selftests "SOAK=${SOAK:-}" "SEED=${SEED:-}" "SCENE
 	python3 -m suites.weather.program)
 read -r guests names <<<"$program"
 PAIR_TIMEOUT=${TIMEOUT:-$([ -n "${SOAK:-}" ] && echo 3600 || echo 900)}
-PAIR_SETTINGS=("SOAK=${SOAK:-}" "SCENES=$names" "OURS_ONLY=${OURS_ONLY:-}" "TRACE=${TRACE:-}")
+PAIR_SETTINGS=("SOAK=${SOAK:-}" "SCENES=$names" "OURS_ONLY=${OURS_ONLY:-}" "TRACE=${TRACE:-}" "AT_ONCE=${AT_ONCE:-}")
 if [ "$guests" = 2 ]; then
 	run_pair suites.weather release
 else

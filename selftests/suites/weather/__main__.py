@@ -21,8 +21,8 @@ from . import judge, machines, program, remote
 from .scenes import ENDS, Scene
 from .stage import DEFAULT_TIMEOUTS, SHORT_RESPONSE_TIMEOUT, SHORT_TIMEOUTS, Maker, Outcome, Stage
 
-# Most of a scene is waiting.
-SIDE_BY_SIDE = 40
+# Most of a scene is waiting. But each id and each actor costs more with every device that a guest has.
+SIDE_BY_SIDE = int(os.environ.get("AT_ONCE") or 24)
 # Whether the C stack is left out, so that only what a scene demands by itself is judged.
 OURS_ONLY = bool(os.environ.get("OURS_ONLY"))
 PACE = DEFAULT_TIMEOUTS if SOAK else SHORT_TIMEOUTS

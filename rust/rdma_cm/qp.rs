@@ -183,7 +183,12 @@ impl Id {
 
     /// Returns whether the QP has moved to the alternate path that it was given, but only once.
     pub(crate) fn take_migration(&self) -> bool {
-        let migrated = self.handle.lock_qp().visit(|qp, state| {
+        let mut lock = self.handle.lock_qp();
+        // A destroy asks too, and by then the consumer may have freed a QP that was never seen.
+        if lock.last_state().0 != Progress::Armed {
+            return false;
+        }
+        let migrated = lock.visit(|qp, state| {
             let migrated = state.0 == Progress::Armed && qp.has_migrated();
             if migrated {
                 state.0 = Progress::Other;

@@ -203,6 +203,11 @@ impl QpLock<'_> {
         self.pointer().is_some()
     }
 
+    /// Returns what the last visit has left, without a look at the QP.
+    pub(crate) fn last_state(&self) -> &QpState {
+        &self.slot.state
+    }
+
     /// Runs `work` on the QP, if there is one and it is alive. Its destruction waits for `work`.
     pub(crate) fn visit<R>(&mut self, work: impl FnOnce(Qp<'_>, &mut QpState) -> R) -> Option<R> {
         let pointer = self.pointer();

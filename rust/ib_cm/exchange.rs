@@ -306,6 +306,9 @@ impl Id {
             (true, false) => self.manager.orphans.remove(),
             _ => (),
         }
+        if !on_the_wire || !inner.machine.connection().awaits_slot() {
+            self.changed.notify_all();
+        }
         if !on_the_wire && core::mem::take(&mut inner.published) {
             self.manager.tables.lock().remove(self.local_id);
         }

@@ -9,7 +9,7 @@ use crate::{
         Inner, //
     },
     port::Port,
-    route::Route,
+    windows::Spell,
 };
 use kernel::{
     sync::{
@@ -22,10 +22,14 @@ use kernel::{
     time::Delta,
 };
 use rdma::{
+    mad::Ah,
     os::wait,
     proto::{
         ib::Input,
-        time::Instant, //
+        time::{
+            Instant,
+            Millis, //
+        },
     },
 };
 
@@ -38,8 +42,11 @@ const CROWD: usize = 16384;
 /// How long a destroy waits for its DREQ's turn: a few times what a slot lasts.
 const LONGEST_WAIT: Delta = Delta::from_millis(100);
 
-/// With more DREQs waiting than this, those waits have been in vain, and so there are no more.
-const MAX_WAITS: usize = 4;
+/// For how long in a row a peer can make destroys wait.
+const WAITING_SPELL: Millis = Millis(1000);
+
+/// For how long in a row DREQs that cannot leave keep their slots, and so hold back the others.
+const HOLDING_SPELL: Millis = Millis(74_000);
 
 pub(crate) struct Orphans {
     count: Atomic<usize>,
@@ -70,22 +77,39 @@ impl Orphans {
     }
 }
 
+impl Inner {
+    fn spell(&self) -> Option<Spell> {
+        self.place.as_ref()?.with_spell(|it| *it)
+    }
+
+    /// Returns whether the DREQ of a destroyed id is to keep its slot, as it has yet to leave.
+    pub(crate) fn is_orphan_on_its_way(&self, now: Instant) -> bool {
+        self.orphan
+            && self.ah.as_ref().is_some_and(Ah::is_shared)
+            && self
+                .spell()
+                .is_some_and(|it| now < it.began + HOLDING_SPELL)
+    }
+}
+
 impl Id {
     /// Gives the DREQ of this destroyed id a moment to get its turn.
     ///
-    /// So what follows an exit, be it a new request or the removal of the address, comes after all
-    /// its DREQs, as with the C manager.
+    /// So what follows an exit, be it a new request or the removal of the address, comes after its
+    /// DREQs, as with the C manager.
     ///
     /// Context: may sleep.
     pub(crate) fn wait_for_farewell(&self) {
         let inner = self.inner.lock();
         let waits = |inner: &Inner| inner.orphan && inner.machine.connection().awaits_slot();
-        let window = |route: &Route| route.port.windows.lock().of(&route.to.peer());
-        let routes = inner.routes.as_ref().filter(|_| waits(&inner));
-        if routes.is_none_or(|it| window(&it.primary).farewells_waiting() > MAX_WAITS) {
+        let patient = |it: Spell| !it.stalled && self.manager.now() < it.began + WAITING_SPELL;
+        if !waits(&inner) || !inner.spell().is_some_and(patient) {
             return;
         }
-        drop(wait::at_most(LONGEST_WAIT, &self.changed, inner, waits));
+        let inner = wait::at_most(LONGEST_WAIT, &self.changed, inner, waits);
+        if let Some(place) = inner.place.as_ref().filter(|_| waits(&inner)) {
+            place.with_spell(|it| it.stalled = true);
+        }
     }
 
     /// Sends the DREQs of the orphans that still wait for their turn at a port which is going away.

@@ -20,7 +20,6 @@ use kernel::{
     workqueue::WorkItem, //
 };
 use rdma::{
-    mad::Ah,
     os::workqueue::{
         self,
         Timer,
@@ -72,11 +71,6 @@ impl Id {
 }
 
 impl Inner {
-    /// Returns whether the first DREQ of a destroyed id has its slot, but has yet to leave.
-    fn is_orphan_on_its_way(&self) -> bool {
-        self.orphan && self.place.is_some() && self.ah.as_ref().is_some_and(Ah::is_shared)
-    }
-
     fn has_its_turn(&self) -> bool {
         self.machine.connection().awaits_slot() && self.place.as_ref().is_some_and(Place::has_slot)
     }
@@ -99,7 +93,7 @@ impl WorkItem<TIMER> for Id {
             let needless = |flight| !routes.primary.resends_early(flight, now);
             if inner.has_its_turn() {
                 Input::Slot
-            } else if inner.is_orphan_on_its_way() {
+            } else if inner.is_orphan_on_its_way(now) {
                 // Or the window would pass on DREQs faster than they leave.
                 return workqueue::arm(&id, ORPHAN_SLOT.0);
             } else if connection.deadline().is_none_or(|deadline| now < deadline) {
@@ -113,9 +107,6 @@ impl WorkItem<TIMER> for Id {
         };
         if let Err(Failure::Refused(_)) = id.feed(input, &mut Cargo::sleeping()) {
             id.arm_again(&id.inner.lock());
-        }
-        if matches!(input, Input::Slot) {
-            id.changed.notify_all();
         }
     }
 }

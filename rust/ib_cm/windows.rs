@@ -27,6 +27,7 @@ use rdma::{
             Window,
             LANES, //
         },
+        time::Instant,
     },
 };
 
@@ -34,6 +35,15 @@ use rdma::{
 struct Peer {
     window: Window,
     waiting: [Fifo<Arc<Id>>; LANES],
+    spell: Spell,
+}
+
+/// The time for which a peer has had DREQs of destroyed ids in its window without a break.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Spell {
+    pub(crate) began: Instant,
+    /// Whether a destroy has waited for a slot in vain.
+    pub(crate) stalled: bool,
 }
 
 /// The peers of a port that have a request unanswered; there are no more of them than ids.
@@ -76,6 +86,12 @@ impl Place {
                 .ok()?;
         }
         let peer = windows.0.get_mut(&address)?;
+        if errand == Errand::Farewell && !peer.window.has_farewells() {
+            peer.spell = Spell {
+                began: id.manager.now(),
+                stalled: false,
+            };
+        }
         let (lane, turn) = peer.window.enter(errand);
         let ticket = match turn {
             Turn::Now => None,
@@ -94,6 +110,12 @@ impl Place {
     /// Returns whether the place has had to queue, even if its turn has come since.
     pub(crate) fn was_queued(&self) -> bool {
         self.ticket.is_some()
+    }
+
+    /// Lets `look` see or change the peer's spell.
+    pub(crate) fn with_spell<T>(&self, look: impl FnOnce(&mut Spell) -> T) -> Option<T> {
+        let mut windows = self.route.port.windows.lock();
+        Some(look(&mut windows.0.get_mut(&self.route.to.peer())?.spell))
     }
 
     pub(crate) fn has_slot(&self) -> bool {

@@ -6,7 +6,7 @@
 
 #include "probe.h"
 
-static struct ib_device_ops rxe;
+static typeof_member(struct ib_device, ops) rxe;
 
 static int put_on(struct ib_device *device, int flags, u32 port, const struct ib_wc *wc,
 		  const struct ib_grh *grh, const struct ib_mad *in, struct ib_mad *out,

@@ -92,9 +92,9 @@ impl Window {
         self.0.iter().map(|lane| lane.waiting).sum()
     }
 
-    /// Returns how many of those are the DREQs of destroyed ids.
-    pub fn farewells_waiting(&self) -> usize {
-        self.0[SERVICE_LANES].waiting
+    /// Returns whether the DREQ of a destroyed id has a slot, or waits for one.
+    pub fn has_farewells(&self) -> bool {
+        !self.0[SERVICE_LANES].is_idle()
     }
 
     /// Returns the lane of `service`, and gives it one if it has none.

@@ -40,7 +40,7 @@ impl Encapsulation {
 /// That length should include the header's room, but qedr, for one, leaves it out. The header tells
 /// which is meant. It is not trusted alone, since some adapters make it up.
 pub fn is_truncated(length: usize, roce: Option<(Encapsulation, &[u8; GRH_SIZE])>) -> bool {
-    if length < MAD_SIZE || length >= GRH_SIZE + MAD_SIZE {
+    if !(MAD_SIZE..GRH_SIZE + MAD_SIZE).contains(&length) {
         return length < MAD_SIZE;
     }
     let padded = (length - GRH_SIZE).next_multiple_of(4);

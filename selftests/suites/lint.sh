@@ -9,7 +9,7 @@
 RUFF_VERSION=0.17.8
 
 files() {
-	find . -type d \( -name .git -o -name .build -o -name target \) -prune -o -type f "$@" -printf '%P\n'
+	find . \( -name .git -o -name .build -o -name target \) -prune -o -type f "$@" -printf '%P\n'
 }
 
 rustfmt() {

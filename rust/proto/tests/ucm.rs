@@ -101,7 +101,7 @@ fn ucm_events_of_alternate_paths() {
 
 #[test]
 fn gids_carry_the_lids_that_do_not_fit() {
-    let carrier = |lid: u32| Gid((0xfe80 << 112 | 0x66a << 40 | u128::from(lid)).to_be_bytes());
+    let carrier = |lid: u32| Gid(((0xfe80 << 112) | (0x66a << 40) | u128::from(lid)).to_be_bytes());
     let addressed = |slid, dlid, kind| {
         let path = Path {
             sgid: carrier(7),

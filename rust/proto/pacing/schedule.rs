@@ -141,11 +141,11 @@ impl Schedule {
     fn waiting(mut self, from: Millis, gap: Millis) -> Self {
         let (interval, orphan) = (self.left.interval, self.is_orphan());
         if let Some(eager) = &mut self.eager {
-            let early = from + gap + Millis(eager.jitter(gap));
+            let mut early = || from + gap + Millis(eager.jitter(gap));
             let due = match (orphan, self.acknowledged) {
-                (true, _) => early,
+                (true, _) => early(),
                 (_, true) => self.last_sent + interval,
-                _ => early.min(self.last_sent + Millis(interval.0 - eager.jitter(interval))),
+                _ => early().min(self.last_sent + Millis(interval.0 - eager.jitter(interval))),
             };
             self.due = due.min(eager.give_up);
         }

@@ -3,6 +3,7 @@
 
 #include <linux/crc32.h>
 #include <linux/delay.h>
+#include <linux/module.h>
 
 #include "rdma_probe.h"
 
@@ -64,7 +65,9 @@ static int logging_modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask
 
 static int start_logging(struct ib_device *device)
 {
-	if (device->ops.driver_id >= MAX_DRIVERS)
+	/* The scripted provider changes its driver id. */
+	if (device->ops.driver_id >= MAX_DRIVERS ||
+	    !strcmp(module_name(device->ops.owner), "iw_provider"))
 		return -EOPNOTSUPP;
 	real_modify_qp[device->ops.driver_id] = device->ops.modify_qp;
 	smp_store_release(&device->ops.modify_qp, logging_modify_qp); /* After what it calls. */

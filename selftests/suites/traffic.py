@@ -102,11 +102,13 @@ def test_sends_that_the_adapter_keeps_are_bounded_for_each_peer_and_id(probe, _)
         switch.withhold("req", hca.ALWAYS)
         ends = [probe.create(A1) for _ in range(MAX_POSTED + 8)]
         for end in ends:
-            end.call("req", **path(A1, B2), remote_timeout=16)
+            end.call("req", **path(A1, B2), remote_timeout=26)
         # It is rejected at once, but the switch keeps the completion of its REQ too.
         (other := probe.create(A1)).call("req", **path(A1, B1))
         other.expect(Event.REJ)
         equal(sum(it.dlid == B2.lid for it in switch.take("req")), MAX_POSTED)
+    for end in ends:
+        end.expect(Event.REJ)
     with hca.Switch() as switch:
         switch.withhold("req")
         switch.drop("req", hca.ALWAYS)

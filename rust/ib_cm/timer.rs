@@ -20,6 +20,7 @@ use kernel::{
     workqueue::WorkItem, //
 };
 use rdma::{
+    mad::Ah,
     os::workqueue::{
         self,
         Timer,
@@ -28,9 +29,15 @@ use rdma::{
     proto::{
         ib::Input,
         pacing::ORPHAN_SLOT,
-        time::Instant, //
+        time::{
+            Instant,
+            Millis, //
+        },
     },
 };
+
+/// How long a timeout waits for the last copy of its message to leave. Then that counts as lost.
+const SEND_GRACE: Millis = Millis(1000);
 
 impl Id {
     /// Sets the timer for `deadline`, or stops it.
@@ -90,7 +97,9 @@ impl WorkItem<TIMER> for Id {
             let inner = id.inner.lock();
             let Some(routes) = &inner.routes else { return };
             let (connection, now) = (inner.machine.connection(), id.manager.now());
-            let needless = |flight| !routes.primary.resends_early(flight, now);
+            let sending = inner.ah.as_ref().is_some_and(Ah::is_shared);
+            let overdue = connection.deadline().map(|deadline| deadline.until(now));
+            let needless = |flight| sending || !routes.primary.resends_early(flight, now);
             if inner.has_its_turn() {
                 Input::Slot
             } else if inner.is_orphan_on_its_way(now) {
@@ -101,6 +110,9 @@ impl WorkItem<TIMER> for Id {
                 return id.arm_again(&inner);
             } else if connection.early_resend(now).is_some_and(needless) {
                 Input::Postpone
+            } else if let Some(late) = overdue.filter(|&it| sending && it < SEND_GRACE) {
+                // As in the MAD layer, a short timeout does not run out before its send is done.
+                return workqueue::arm(&id, late.0 / 2 + 1);
             } else {
                 Input::Timer
             }

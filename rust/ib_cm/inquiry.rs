@@ -34,13 +34,18 @@ use rdma::{
         ib::{
             Command,
             Connection,
+            Excuse,
             Finding,
             Input,
             Inquiry,
             Peer,
-            Purpose, //
+            Purpose,
+            Timeout, //
         },
-        time::Millis,
+        time::{
+            Millis,
+            TimeCode, //
+        },
         wire::{
             Bytes,
             CommId,
@@ -51,6 +56,12 @@ use rdma::{
 };
 
 const ROUND: Millis = Millis(1000);
+
+/// For the DREQ to a peer that has left all probes unanswered: one wait of a second.
+const LAST_CALL: Timeout = Timeout {
+    response: TimeCode::new(18),
+    retries: 0,
+};
 
 struct Case {
     id: Arc<Id>,
@@ -130,7 +141,8 @@ impl Case {
             may_sleep: true,
             ..Cargo::default()
         };
-        // If that is refused, the connection is ending anyway.
+        // If these are refused, the connection is ending anyway.
+        let _ = self.id.command(Command::SetTimeout(LAST_CALL));
         let _ = (self.id).feed(
             packet.as_ref().map_or(disconnect, Input::Received),
             &mut cargo,
@@ -148,17 +160,20 @@ impl Port {
         let (connection, route) = id.paired().filter(|it| it.0.peer() == peer)?;
         let source = route.to.source().filter(|_| route.port.hardware.is_roce());
         let neighbour = source.is_some_and(|it| it.first_hop(route.to.peer().gid) == Hop::Direct);
-        let round = |excused| {
+        let round = |excuse| {
             let mut all = self.inquiries.lock();
-            Some(all.cases.get_mut(&id.local_id)?.inquiry.round(excused))
+            Some(all.cases.get_mut(&id.local_id)?.inquiry.round(excuse))
         };
-        let mut finding = round(neighbour || !route.port.hardware.is_active())?;
+        let mut finding = round(match route.port.hardware.is_active() {
+            true => neighbour.then_some(Excuse::Neighbour),
+            false => Some(Excuse::CannotAsk),
+        })?;
         if finding == Finding::Probe {
             let probe = connection.probe().emit();
             let sent =
                 (route.port).send_unasked(&route.to, route.pkey_index, &probe, Purpose::First);
             if sent.is_err() {
-                finding = round(true)?;
+                finding = round(Some(Excuse::CannotAsk))?;
             }
         }
         match finding {

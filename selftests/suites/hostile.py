@@ -14,7 +14,7 @@ from lib.network import A, B
 from lib.peer import GUID, Peer
 from lib.probe import Event, Id, State
 from lib.scenes import QPN, SERVICE
-from lib.system import SOAK, leaks, parameters, wait_until
+from lib.system import SOAK, leaks, parameters
 
 STRANGER, FORMER = "10.0.0.3", "10.0.0.4"
 # Seconds after which an inquiry would have found a peer gone.
@@ -76,7 +76,7 @@ def test_renumbered_peer_ends_its_connections(probe, peer):
     B.sh(f"ip address add {FORMER}/24 dev {B.link}")
     with Peer(FORMER) as former:
         told, rtu = scenes.connected(probe, former)
-        forgotten, rep = scenes.rep_rcvd(probe, former)
+        forgotten, rep = scenes.rep_rcvd(probe, former, packet_life=12)
         forgotten.call("rtu")
         former.expect("rtu")
     B.sh(f"ip address del {FORMER}/24 dev {B.link}")
@@ -86,7 +86,7 @@ def test_renumbered_peer_ends_its_connections(probe, peer):
     peer.request(SERVICE, local_id=1, qpn=rep["qpn"])
     listener.expect(Event.REQ)
     includes(told.expect(Event.DREQ), data=b"moved")
-    wait_until(lambda: forgotten.state == State.DREQ_SENT, "the stale connection to end")
+    forgotten.expect(Event.DREQ_ERROR)
 
 
 def test_requester_need_not_be_on_the_path(probe, peer):

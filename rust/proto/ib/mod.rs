@@ -57,6 +57,7 @@ pub use replay::{
     REPLAYED_FOR, //
 };
 pub use sender::{
+    Excuse,
     Finding,
     Inquiry,
     PeerAddress,

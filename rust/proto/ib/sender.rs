@@ -77,6 +77,15 @@ pub struct Inquiry {
     unanswered: u8,
 }
 
+/// Why a peer's silence may not count against it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Excuse {
+    /// Its address is a known neighbour on the link.
+    Neighbour,
+    /// Our port is down, or cannot send.
+    CannotAsk,
+}
+
 /// What a round of an [`Inquiry`] comes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Finding {
@@ -91,16 +100,20 @@ pub enum Finding {
 }
 
 impl Inquiry {
-    /// Longer than the network stack takes to find out that a neighbour has left.
     const ROUNDS: u8 = 60;
     const PROBES: u8 = 5;
 
-    /// Makes a round. A peer is `excused` if its address is on the link, or if we cannot ask.
-    pub fn round(&mut self, excused: bool) -> Finding {
+    /// The network stack finds out sooner that a neighbour has left, unless its entry is static or
+    /// a proxy answers for it.
+    const NEIGHBOUR_TRUSTED_FOR: u8 = Self::ROUNDS - Self::PROBES;
+
+    /// Makes a round.
+    pub fn round(&mut self, excuse: Option<Excuse>) -> Finding {
         self.rounds = self.rounds.saturating_add(1);
-        self.unanswered = match excused {
-            true => 0,
-            false => self.unanswered.saturating_add(1),
+        self.unanswered = match excuse {
+            Some(Excuse::CannotAsk) => 0,
+            Some(Excuse::Neighbour) if self.rounds <= Self::NEIGHBOUR_TRUSTED_FOR => 0,
+            _ => self.unanswered.saturating_add(1),
         };
         match self.unanswered {
             0 if self.rounds >= Self::ROUNDS => Finding::Present,

@@ -4,6 +4,7 @@
 
 use rdma_proto::{
     ib::{
+        Excuse,
         Finding,
         Inquiry,
         PeerAddress,
@@ -73,14 +74,16 @@ fn an_omni_path_lid_is_taken_whole_where_it_is_known() {
 }
 
 #[test]
-fn a_peer_is_gone_after_five_probes_in_a_row_and_a_neighbour_gets_none() {
-    let rounds = |neighbour: fn(usize) -> bool| {
+fn a_peer_is_gone_after_five_probes_in_a_row_and_a_neighbour_gets_them_late() {
+    let rounds = |excuse, applies: fn(usize) -> bool| {
         let mut inquiry = Inquiry::default();
-        let mut findings = (1..).map(|round| (round, inquiry.round(neighbour(round))));
+        let mut findings = (1..).map(|n| (n, inquiry.round(applies(n).then_some(excuse))));
         findings.find(|it| matches!(it.1, Finding::Present | Finding::Gone))
     };
-    assert_eq!(rounds(|_| false), Some((6, Finding::Gone)));
-    assert_eq!(rounds(|round| round < 40), Some((45, Finding::Gone)));
-    assert_eq!(rounds(|round| round % 5 == 0), Some((60, Finding::Present)));
-    assert_eq!(Inquiry::default().round(true), Finding::Wait);
+    let (neighbour, mute) = (Excuse::Neighbour, Excuse::CannotAsk);
+    assert_eq!(rounds(neighbour, |_| false), Some((6, Finding::Gone)));
+    assert_eq!(rounds(neighbour, |n| n < 40), Some((45, Finding::Gone)));
+    assert_eq!(rounds(neighbour, |_| true), Some((61, Finding::Gone)));
+    assert_eq!(rounds(mute, |n| n % 5 == 0), Some((60, Finding::Present)));
+    assert_eq!(Inquiry::default().round(Some(neighbour)), Finding::Wait);
 }

@@ -6,7 +6,6 @@ Ours directs the hosts of both.
 
 import os
 import sys
-import time
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
@@ -27,18 +26,17 @@ SIDE_BY_SIDE = int(os.environ.get("AT_ONCE") or 24)
 OURS_ONLY = bool(os.environ.get("OURS_ONLY"))
 PACE = DEFAULT_TIMEOUTS if SOAK else SHORT_TIMEOUTS
 
-# The plays of each scene, by its name and by "c" or "ours". Each gives an outcome and the seconds it took.
-type Plays = dict[tuple[str, str], Future[tuple[Outcome, float]]]
+# The plays of each scene, by its name and by "c" or "ours".
+type Plays = dict[tuple[str, str], Future[Outcome]]
 
 
 def here(kind: type, *arguments: object) -> object:
     return kind(*arguments)
 
 
-def play(scene: Scene, stack: str, on_c: Maker) -> tuple[Outcome, float]:
-    started = time.monotonic()
+def play(scene: Scene, stack: str, on_c: Maker) -> Outcome:
     makers = {role: on_c if stack == "c" or role == scene.c_end else here for role in (*ENDS, "bystander")}
-    return Stage(scene, makers, PACE).play(), time.monotonic() - started
+    return Stage(scene, makers, PACE).play()
 
 
 def stacks_of(scene: Scene) -> list[str]:
@@ -65,29 +63,42 @@ def show(tallies: Mapping[str, Mapping[str, int]]) -> str:
     return "; ".join(f"{name}: {text}" for name, text in parts if text)
 
 
-def report(number: int, scene: Scene, plays: Plays) -> bool:
-    outcomes, seconds, faults = {}, 0.0, []
+def review(scene: Scene, plays: Plays) -> tuple[list[str], bool]:
+    """Prints the tallies. Returns the faults, and whether a host on the C stack can have caused them."""
+    outcomes, faults = {}, []
     for stack in stacks_of(scene):
         try:
-            outcomes[stack], took = plays[scene.name, stack].result()
+            outcomes[stack] = it = plays[scene.name, stack].result()
         except Exception:
             faults += [f"it could not be played on {stack}:", *traceback.format_exc().splitlines()]
             continue
-        it, seconds = outcomes[stack], max(seconds, took)
         tallies = it.ids | {f"bystander at {end}": calls for end, calls in it.bystander.items()}
         tallies |= {"afterwards": it.afterwards} | {f"{end} resent": kinds for end, kinds in it.resends.items()}
         print(f"# {stack:4} {show(tallies)}")
-    if "ours" in outcomes:
-        faults += judge.faults(scene, outcomes["ours"], outcomes.get("c"))
-    for line in faults:
+    found = judge.faults(scene, outcomes["ours"], outcomes.get("c")) if "ours" in outcomes else []
+    for line in faults + found:
         print(f"# {line}")
-    print(f"{'not ok' if faults else 'ok'} {number} {scene.name} # time={seconds:.0f}s", flush=True)
-    return not faults
+    return faults + found, bool(scene.c_end) or ("ours" in outcomes and not found)
+
+
+def verdicts(chosen: list[Scene], stacks: list[str], on_c: Maker, plays: Plays) -> Iterator[tuple[Scene, bool]]:
+    """The C stack has one queue for all devices, so a scene can starve another's C hosts. That gets a second try."""
+    again = []
+    for scene in play_all(chosen, stacks, on_c, plays):
+        faults, c_involved = review(scene, plays)
+        if faults and c_involved and SOAK and "c" in stacks and not scene.alone:
+            print(f"# {scene.name} will be played again, after the others", flush=True)
+            again.append(scene)
+        else:
+            yield scene, not faults
+    for scene in play_all(again, stacks, on_c, plays):
+        yield scene, not review(scene, plays)[0]
+    print(f"# scenes played twice: {len(again)}")
 
 
 def direct(on_c: Maker) -> bool:
     """If `on_c` is this guest, the stacks take turns in it."""
-    chosen, plays, verdicts = [program.find(name) for name in os.environ["SCENES"].split()], {}, []
+    chosen, plays, passed = [program.find(name) for name in os.environ["SCENES"].split()], {}, 0
     # Named scenes and lasting spells first, so that the last to end is a short one.
     chosen.sort(key=lambda it: it.name not in program.NAMED and ("spell", "lasting") not in it.script)
     print(f"KTAP version 1\n1..{len(chosen)}", flush=True)
@@ -97,9 +108,10 @@ def direct(on_c: Maker) -> bool:
     equal(loaded_managers(), dict.fromkeys(MANAGERS, "rust"))
     if not SOAK:
         Path("/sys/module/rdma_cm/parameters/response_timeout").write_text(str(SHORT_RESPONSE_TIMEOUT))
-    for number, scene in enumerate(play_all(chosen, ["ours"] if on_c is here else ["c", "ours"], on_c, plays), 1):
-        verdicts.append(report(number, scene, plays))
-    return all(verdicts)
+    for number, (scene, good) in enumerate(verdicts(chosen, ["c"] * (on_c is not here) + ["ours"], on_c, plays), 1):
+        print(f"{'ok' if good else 'not ok'} {number} {scene.name}", flush=True)
+        passed += good
+    return passed == len(chosen)
 
 
 def main(part: str) -> bool:

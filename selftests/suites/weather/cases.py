@@ -20,10 +20,10 @@ def stopped_server(seconds: int) -> Scene:
     return Scene("stopped_server", script, ids=400, backlog=128, unharmed=ENDS, most_resends={"req": 1600})
 
 
-def slow_server(ids: int, milliseconds: int) -> Scene:
+def slow_server(ids: int, milliseconds: int, most_resends: int) -> Scene:
     script = (("strike", "server", "slow", milliseconds), ("connect",), ("await_connects",), ("clear",))
     script += (("carry_on",), ("settle",))
-    return Scene("slow_server", script, ids=ids, backlog=128, unharmed=ENDS, most_resends={"req": 3 * ids})
+    return Scene("slow_server", script, ids=ids, backlog=128, unharmed=ENDS, most_resends={"req": most_resends})
 
 
 def mass_exit(ids: int, qps: bool, milliseconds: int) -> Scene:
@@ -70,19 +70,20 @@ FULL = [
     deaf_client(90),
     stopped_server(130),
     with_c_server(stopped_server(130)),
-    slow_server(700, 200),
-    with_c_server(slow_server(700, 200)),
+    # A C client resends about 3,000 times.
+    slow_server(700, 200, 3500),
+    with_c_server(slow_server(700, 200, 3500)),
     mass_exit(3000, True, 2),
     replace(mass_exit(50_000, False, 0), name="huge_exit"),
     exit_then_no_route(4, 10),
-    deaf_senders(60),
+    replace(deaf_senders(60), alone=True),
     failover(),
     renumbered_client(),
 ]
 SHORT = [
     deaf_client(15),
     stopped_server(30),
-    slow_server(400, 100),
+    slow_server(400, 100, 1200),
     mass_exit(1000, False, 5),
     exit_then_no_route(1, 5),
     deaf_senders(20),

@@ -11,6 +11,10 @@ from .stage import Outcome, Tally
 
 # The probes of a silent peer, and the resends of one message at the regular interval.
 EARLY_RESENDS, RETRIES = 64, 16
+# The early resends that a peer's reserve pays for while a state lasts. Each draws an MRA.
+EARLY_MRAS = 24
+# Ours answers a REP for no id with this, where the C stack lets it time out.
+UNKNOWN_ID, TIMED_OUT = "!REJECTED:6", "!UNREACHABLE:-110"
 
 
 def errors(tally: Tally) -> Tally:
@@ -19,6 +23,11 @@ def errors(tally: Tally) -> Tally:
 
 def is_well(tally: Tally) -> bool:
     return bool(tally["ok"]) and not tally["open"] and not errors(tally)
+
+
+def without_copies(tally: Tally, resends: Tally) -> Tally:
+    """Leaves out what a C server makes of a caller's resends: it takes one that it reads late for a new request."""
+    return tally - Counter({UNKNOWN_ID: resends["req"]})
 
 
 def broken_demands(scene: Scene, ours: Outcome) -> Iterator[str]:
@@ -36,18 +45,29 @@ def broken_demands(scene: Scene, ours: Outcome) -> Iterator[str]:
             yield f"{resent} resends of {kind.upper()}, where {most} are allowed"
 
 
+def c_end_dies_by_chance(scene: Scene, ours: Outcome, c: Outcome) -> bool:
+    """The C stack fails its own QP1 if it sends while its GIDs are being replaced. The moment decides the rest."""
+    renewed = any((scene.c_end, blow) in scene.blows for blow in ("new_mac", "address_readded"))
+    return renewed and not is_well(ours.afterwards) and not is_well(c.afterwards)
+
+
 def setbacks(scene: Scene, ours: Outcome, c: Outcome) -> Iterator[str]:
-    for end, ids in ours.ids.items():
+    for end, ids in () if c_end_dies_by_chance(scene, ours, c) else ours.ids.items():
         theirs = c.ids[end]
+        if end == scene.c_end == "server":
+            ids = without_copies(ids, ours.resends["client"])
         if ids["ok"] < theirs["ok"]:
             yield f"fewer ids of the {end} end well"
-        if ids["open"] > theirs["open"]:
+        if ids["open"] > theirs["open"] + EARLY_MRAS * (scene.partly_acknowledged and end == "client"):
             yield f"more ids of the {end} are never told"
         new = Counter({key: number for key, number in errors(ids).items() if not theirs[key]})
+        new -= Counter({UNKNOWN_ID: theirs[TIMED_OUT]})
         if new.total() > theirs["open"]:
             yield f"the {end} gets errors that it does not get on C: {' '.join(new)}"
-    if scene.c_end in ours.bystander and is_well(c.bystander[scene.c_end]) > is_well(ours.bystander[scene.c_end]):
-        yield f"the bystander suffers at the {scene.c_end}, as it does not among C hosts"
+    if scene.c_end in ours.bystander:
+        calls = without_copies(ours.bystander[scene.c_end], ours.resends["bystander"])
+        if is_well(c.bystander[scene.c_end]) > is_well(calls):
+            yield f"the bystander suffers at the {scene.c_end}, as it does not among C hosts"
     if is_well(c.afterwards) > is_well(ours.afterwards):
         yield "afterwards the ends cannot connect, as they can on C"
 

@@ -26,8 +26,10 @@ class Scene:
     c_end: str | None = None
     # Whether it comes to its end on the C stack without a timeout.
     prompt: bool = False
-    # Whether it needs all the CPU.
+    # Whether it needs all the CPU, or would starve every other scene on the C stack.
     alone: bool = False
+    # Whether some requests wait for the window at the blow, and only those that were resent have had an MRA.
+    partly_acknowledged: bool = False
     # What ours must do, whatever C does: the ends at which every id ends well, ...
     unharmed: tuple[str, ...] = ()
     # ... and the most that it may resend of a kind of message.
@@ -68,8 +70,7 @@ def drawn(choice: Choice) -> Scene:
     state, ids, end, blow, length, family, stacks = choice
     script: list[Step] = [("reach", state), ("strike", end, blow), ("carry_on",)]
     script += [("spell", length)] * (length != "once") + [("clear",)]
-    # After a lasting spell every timeout is over, and what is left needs a few resends at most.
-    script += [("settle", 20) if length == "lasting" else ("settle",)]
+    script += [("aftermath",) if length == "lasting" else ("settle",)]
     harmless = blow == "slow" or (length == "passing" and blow in ("stopped", "silent"))
     return Scene(
         "-".join(choice),
@@ -78,6 +79,7 @@ def drawn(choice: Choice) -> Scene:
         ipv6=family == "ipv6",
         c_end=None if stacks == "ours" else stacks.removeprefix("c_"),
         prompt=blow in ("slow", "killed") or (blow, length) == ("stopped", "passing"),
+        partly_acknowledged=state == "connecting" and ids != "1",
         unharmed=ENDS if harmless else (),
     )
 

@@ -40,16 +40,16 @@ class Pace:
 
     # How long a state lasts before the blow: enough for a resend, and so for an MRA.
     dwell: float
-    # A spell that every id should outlast, and one that no unanswered message does.
+    # A spell that every id should outlast.
     passing: float
+    # One that no unanswered message does. For hundreds of ids it is twice that, as they share a window.
     lasting: float
-    # After so long without an event, none will come.
-    quiet: float
+    # How long the end of that may go unnoticed: an id that has had an MRA resends once in 69 s.
+    aftermath: float
 
 
-# With hundreds of ids, the C stack's window puts off the first timeout to about 115 s.
-DEFAULT_TIMEOUTS = Pace(dwell=6, passing=12, lasting=85, quiet=130)
-SHORT_TIMEOUTS = Pace(dwell=1, passing=2, lasting=25, quiet=45)
+DEFAULT_TIMEOUTS = Pace(dwell=6, passing=12, lasting=90, aftermath=80)
+SHORT_TIMEOUTS = Pace(dwell=1, passing=2, lasting=24, aftermath=10)
 # This rdma_cm.response_timeout gives up after 21 s instead of 74.
 SHORT_RESPONSE_TIMEOUT = 18
 
@@ -62,7 +62,7 @@ class Outcome:
     bystander: dict[str, Tally] = field(default_factory=dict)
     # What became of a new connection between the ends, once all had cleared up.
     afterwards: Tally = field(default_factory=Counter)
-    # The messages that each end has resent, by kind.
+    # The messages that each host has resent, by kind.
     resends: dict[str, Tally] = field(default_factory=dict)
 
 
@@ -117,6 +117,8 @@ class Stage:
         self.ends: dict[str, End] = {}
         self.blows: list[Blow] = []
         self.resolving = False
+        # After so long without an event, none will come.
+        self.quiet = pace.lasting * (1 if scene.ids == 1 else 2)
 
     def play(self) -> Outcome:
         with ExitStack() as props:
@@ -173,10 +175,9 @@ class Stage:
         for role in ENDS:
             # The C stack counts a message only when its exchange ends.
             self.ends[role].machine.kill("program")
-        for role in ENDS:
-            outcome.resends[role] = self.ends[role].machine.resends()
         for role in self.scene.surviving:
             outcome.bystander[role] = self._part_from(self.ends[role])
+        outcome.resends = {role: end.machine.resends() for role, end in self.ends.items()}
         outcome.afterwards = self._connect_anew()
         return outcome
 
@@ -251,21 +252,20 @@ class Stage:
         time.sleep(seconds)
 
     def spell(self, length: str) -> None:
-        """One that lasts does so until no more timeouts are to come."""
-        until = time.monotonic() + getattr(self.pace, length)
-        if length == "lasting":
-            self.settle()
-        time.sleep(max(0, until - time.monotonic()))
+        time.sleep(self.quiet if length == "lasting" else self.pace.passing)
+
+    def aftermath(self) -> None:
+        """After a lasting spell every timeout is over, and what is left needs one resend."""
+        self.settle(self.pace.aftermath)
 
     def settle(self, quiet: float | None = None) -> None:
         """Waits until each id is over, or nothing happens any more."""
-        usual = self.pace.quiet if self.scene.ids > 1 else self.pace.lasting
         # Two looks in a row, since one end may get new ids from the other in between.
-        watch(lambda: self._tallies() + self._tallies(), all_over, quiet or usual)
+        watch(lambda: self._tallies() + self._tallies(), all_over, quiet or self.quiet)
 
     def await_connects(self) -> None:
         """Waits until each id of the client is established or has failed."""
-        watch(lambda: [self.client.tally()], lambda it: it[0]["open"] <= it[0]["established"], self.pace.quiet)
+        watch(lambda: [self.client.tally()], lambda it: it[0]["open"] <= it[0]["established"], self.quiet)
 
     def connect_from_many(self, addresses: int) -> None:
         """To the server, each of these addresses is another host."""

@@ -104,6 +104,7 @@ def test_ib_send_bw():
         except RuntimeError as error:
             if not tries_left or "RDMA_CM_EVENT_REJECTED; error: 8." not in str(error):
                 raise
+            print("# the client was early; trying again")
     assert re.search(r"^ 1024 +20 ", output, re.M), output
 
 

@@ -98,7 +98,7 @@ class Host(CountingPort):
         """Makes TCP resend each one that comes to this host, unless bit 130 makes it a rejection.
 
         siw sends its reply before it takes over the socket, and never reads data that comes in between.
-        iw_cm prevents that only for a client on the same host.
+        Our iw_cm prevents that for a client on the same host.
         """
         ports, reply = "tcp sport . tcp dport", f"@ih,0,80 0x{b'MPA ID Rep'.hex()} @ih,130,1 0"
         seen = "set seen { type inet_service . inet_service; flags dynamic; }"

@@ -161,6 +161,8 @@ def test_each_of_ours_among_the_c_twins():
     sh("modprobe -ra nvme_rdma nvmet_rdma ib_iser ib_isert")
     for ours, hosts in (("ib_cm", [B]), ("iw_cm", [W]), ("rdma_cm", [B, W])):
         twins = [module for module in MANAGERS if module != ours]
+        if W in hosts and "iw_cm" in twins:
+            W.delay_mpa_replies()
         with stock(*twins, users=f"rdma_ucm {ours}"):
             equal(loaded_managers(), dict.fromkeys(twins, "c") | {ours: "rust"})
             for host in hosts:

@@ -102,7 +102,9 @@ def server(guest, probe):
     guest.meet()
     includes(passive.expect(Event.REJ), reason=4)
 
-    listener.next_request(Event.SIDR_REQ).call("sidr_rep", qpn=5, qkey=6, data=b"here", **ECE)
+    # Here the C module sends only 16 bits of the vendor.
+    ece = ECE | {"vendor_id": ECE["vendor_id"] & 0xFFFF}
+    listener.next_request(Event.SIDR_REQ).call("sidr_rep", qpn=5, qkey=6, data=b"here", **ece)
 
 
 def rping_client(guest):

@@ -14,11 +14,13 @@ guest() {
 run_pair() {
 	local status=0
 
-	guest b c "${2:-debug}" "$1" >"$SCRATCH/c.log" 2>&1 &
-	guest a rust "${2:-debug}" "$1" || status=$?
+	guest b c "${2:-$PAIR_KERNEL}" "$1" >"$SCRATCH/c.log" 2>&1 &
+	guest a rust "${2:-$PAIR_KERNEL}" "$1" || status=$?
 	wait $! || status=$?
 	cat "$SCRATCH/c.log"
 	return "$status"
 }
 
+PAIR_KERNEL=release
+[ -z "${SOAK:-}" ] || PAIR_KERNEL=debug
 PAIR_SETTINGS=()

@@ -23,6 +23,6 @@ test_tshark_decodes_them() {
 	check_capture tshark
 }
 
-need_kernel debug
+need_kernel "$PAIR_KERNEL"
 need_modules
 run_tests connect_reject_and_disconnect_both_ways both_sent_the_same_mads tshark_decodes_them

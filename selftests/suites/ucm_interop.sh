@@ -11,6 +11,6 @@ test_ucm_client_and_c_listener() {
 	run_pair suites.ucm_interop_guest
 }
 
-need_kernel debug
+need_kernel "$PAIR_KERNEL"
 need_modules
 run_tests ucm_client_and_c_listener

@@ -63,8 +63,8 @@ def show(tallies: Mapping[str, Mapping[str, int]]) -> str:
     return "; ".join(f"{name}: {text}" for name, text in parts if text)
 
 
-def review(scene: Scene, plays: Plays) -> tuple[list[str], bool]:
-    """Prints the tallies. Returns the faults, and whether a host on the C stack can have caused them."""
+def review(scene: Scene, plays: Plays) -> bool:
+    """Prints the tallies and the faults. Returns whether the scene has passed."""
     outcomes, faults = {}, []
     for stack in stacks_of(scene):
         try:
@@ -75,25 +75,11 @@ def review(scene: Scene, plays: Plays) -> tuple[list[str], bool]:
         tallies = it.ids | {f"bystander at {end}": calls for end, calls in it.bystander.items()}
         tallies |= {"afterwards": it.afterwards} | {f"{end} resent": kinds for end, kinds in it.resends.items()}
         print(f"# {stack:4} {show(tallies)}")
-    found = judge.faults(scene, outcomes["ours"], outcomes.get("c")) if "ours" in outcomes else []
-    for line in faults + found:
+    if "ours" in outcomes:
+        faults += judge.faults(scene, outcomes["ours"], outcomes.get("c"))
+    for line in faults:
         print(f"# {line}")
-    return faults + found, bool(scene.c_end) or ("ours" in outcomes and not found)
-
-
-def verdicts(chosen: list[Scene], stacks: list[str], on_c: Maker, plays: Plays) -> Iterator[tuple[Scene, bool]]:
-    """The C stack has one queue for all devices, so a scene can starve another's C hosts. That gets a second try."""
-    again = []
-    for scene in play_all(chosen, stacks, on_c, plays):
-        faults, c_involved = review(scene, plays)
-        if faults and c_involved and SOAK and "c" in stacks and not scene.alone:
-            print(f"# {scene.name} will be played again, after the others", flush=True)
-            again.append(scene)
-        else:
-            yield scene, not faults
-    for scene in play_all(again, stacks, on_c, plays):
-        yield scene, not review(scene, plays)[0]
-    print(f"# scenes played twice: {len(again)}")
+    return not faults
 
 
 def direct(on_c: Maker) -> bool:
@@ -108,7 +94,8 @@ def direct(on_c: Maker) -> bool:
     equal(loaded_managers(), dict.fromkeys(MANAGERS, "rust"))
     if not SOAK:
         Path("/sys/module/rdma_cm/parameters/response_timeout").write_text(str(SHORT_RESPONSE_TIMEOUT))
-    for number, (scene, good) in enumerate(verdicts(chosen, ["c"] * (on_c is not here) + ["ours"], on_c, plays), 1):
+    for number, scene in enumerate(play_all(chosen, ["c"] * (on_c is not here) + ["ours"], on_c, plays), 1):
+        good = review(scene, plays)
         print(f"{'ok' if good else 'not ok'} {number} {scene.name}", flush=True)
         passed += good
     return passed == len(chosen)

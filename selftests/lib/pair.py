@@ -19,12 +19,20 @@ class Guest:
         equal(loaded_managers(), dict.fromkeys(MANAGERS, cm))
         self.me.bring_up()
         self.me.add_device()
-        self.line = socket.create_server(("", PORT)).accept()[0] if cm == "rust" else wait_until(self._dial, "the peer")
+        self.line = self._answer() if cm == "rust" else wait_until(self._dial, "the peer")
         self.line.settimeout(5 * PATIENCE)
+
+    def _answer(self) -> socket.socket:
+        with socket.create_server(("", PORT)) as server:
+            server.settimeout(5 * PATIENCE)
+            return server.accept()[0]
 
     def _dial(self) -> socket.socket | None:
         try:
-            return socket.create_connection((self.other.ip, PORT), timeout=2)
+            line = socket.create_connection((self.other.ip, PORT), timeout=2)
+            # When ARP fails, TCP wakes the caller before it sets the error, which can pass for success.
+            line.getpeername()
+            return line
         except OSError:
             return None
 

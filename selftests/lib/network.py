@@ -134,6 +134,22 @@ def pin_neighbours() -> None:
     B.pin_neighbour(A.ip, A.mac)
 
 
+@contextmanager
+def behind_rxe() -> Iterator[str]:
+    """Yields a prefix for programs that must not overtake rxe's workers.
+
+    rxe completes a receive before it acknowledges it, and sends no ACK if the QP is disconnected
+    in between. The sender of a program's last message then retries for ever, on any stack.
+    """
+    workers = Path("/sys/devices/virtual/workqueue/cpumask")
+    before = workers.read_text()
+    workers.write_text("1")
+    try:
+        yield "taskset 1 chrt --idle 0"
+    finally:
+        workers.write_text(before)
+
+
 def set_up(*, modules: str, devices: tuple[Host, ...] = (A, B)) -> None:
     """Loads the modules, joins A and B, and gives some hosts an RDMA device."""
     sh(f"""modprobe -a rdma_rxe {modules}

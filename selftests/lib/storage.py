@@ -6,11 +6,11 @@ import mmap
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from glob import glob
 from pathlib import Path
 
-from .network import A, Host
+from .network import A, Host, behind_rxe
 from .system import running, sh, wait_until
 
 IQN = "iqn.2003-01.org.linux-iscsi.guest:disk"
@@ -30,7 +30,13 @@ def _log_in(command: str) -> str:
 
 
 def _device_file(name: str) -> str:
-    wait_until(lambda: os.path.exists(f"/dev/{name}"), "the disk's device file")
+    def opens() -> bool:
+        """The file appears a moment before the disk can be opened."""
+        with suppress(OSError), open(f"/dev/{name}", "rb"):
+            return True
+        return False
+
+    wait_until(opens, "the disk's device file")
     return f"/dev/{name}"
 
 
@@ -60,12 +66,13 @@ def iser_target(ip: str) -> Iterator[None]:
 
 
 @contextmanager
-def iscsid(name: str = "guest") -> Iterator[None]:
+def iscsid(name: str = "guest") -> Iterator[int]:
+    """Yields its process id."""
     sh("modprobe -a ib_iser sd_mod")
     Path("/etc/iscsi/initiatorname.iscsi").write_text(f"InitiatorName=iqn.1993-08.org.debian:{name}\n")
-    with running("iscsid -f"):
+    with running("iscsid -f") as daemon:
         wait_until(lambda: "ISCSIADM" in Path("/proc/net/unix").read_text(), "iscsid")
-        yield
+        yield daemon.pid
 
 
 @contextmanager
@@ -83,8 +90,12 @@ def iser_session(ip: str) -> Iterator[str]:
 @contextmanager
 def iser_disk() -> Iterator[str]:
     """Yields the disk of a target on this host."""
-    with iser_target(A.ip), iscsid(), iser_session(A.ip) as disk:
+    with iser_target(A.ip), iscsid() as daemon, ExitStack() as for_the_logout, iser_session(A.ip) as disk:
         yield disk
+        # ib_isert warns if iscsid disconnects before the reply to its logout has been acknowledged.
+        for_the_logout.enter_context(behind_rxe())
+        os.sched_setaffinity(daemon, {0})
+        os.sched_setscheduler(daemon, os.SCHED_IDLE, os.sched_param(0))
 
 
 @contextmanager

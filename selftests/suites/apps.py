@@ -2,8 +2,6 @@
 """Unmodified programs and kernel ULPs."""
 
 import re
-from contextlib import contextmanager
-from pathlib import Path
 
 from lib import ktap, network, storage
 from lib.ktap import equal
@@ -11,22 +9,6 @@ from lib.network import A, B, W
 from lib.system import MANAGERS, PATIENCE, SOAK, finish, loaded_managers, running, sh, stock, wait_until
 
 CONNECTIONS = 1000 if SOAK else 200
-
-
-@contextmanager
-def behind_rxe():
-    """Yields a prefix for programs that must not overtake rxe's workers.
-
-    rxe completes a receive before it acknowledges it, and sends no ACK if the QP is disconnected
-    in between. The sender of a program's last message then retries for ever, on any stack.
-    """
-    workers = Path("/sys/devices/virtual/workqueue/cpumask")
-    before = workers.read_text()
-    workers.write_text("1")
-    try:
-        yield "taskset 1 chrt --idle 0"
-    finally:
-        workers.write_text(before)
 
 
 def serve_and_call(server, client, host=B):
@@ -90,7 +72,7 @@ def test_rstream():
 
 
 def test_rdma_client_and_server():
-    with behind_rxe() as meekly:
+    with network.behind_rxe() as meekly:
         assert "rdma_client: end 0" in serve_and_call(f"{meekly} rdma_server", f"{meekly} rdma_client -s {B.ip}")
 
 

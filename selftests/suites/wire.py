@@ -219,8 +219,9 @@ def test_search_for_one_sender_holds_up_no_other(probe, peer):
     addresses = {f"10.0.0.{number}" for number in range(80, 86)}
     before = A.counter("rx_dropped/bad_path")
     with ExitStack() as stack:
-        for deaf in [stack.enter_context(Peer(it)) for it in addresses]:
-            deaf.request(SERVICE)
+        # With the healthy one's ids, a request that is taken up after it would be a copy.
+        for number, deaf in enumerate([stack.enter_context(Peer(it)) for it in addresses], 1):
+            deaf.request(SERVICE, local_id=number, qpn=number)
     peer.request(SERVICE)
     wait_until(lambda: A.counter("rx_dropped/bad_path") > before, "a search to fail")
     equal(addresses - set(A.sh("ip neigh show nud all").split()), set())

@@ -42,7 +42,7 @@ need_kernel() {
 		what="Rust metadata for Debian's kernel (about 3 min)"
 		;;
 	debug)
-		what="debug kernel with KASAN and lockdep (about 25 min on 2 cores)"
+		what="debug kernel with KASAN and lockdep (about 20 min on 2 cores)"
 		inputs+=("$PROJECT/selftests/vm/debug.config")
 		;;
 	*)

@@ -14,7 +14,7 @@ PAIR_SETTINGS=("MINUTES=$minutes" "SEED=${SEED:-1}")
 
 # Under the sanitizers and emulation, logins time out for want of CPU.
 test_storage_amid_churn() {
-	run_pair suites.endurance release
+	run_pair suites.endurance
 }
 
 need_kernel release

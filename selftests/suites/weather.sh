@@ -11,8 +11,6 @@ set -e
 need_kernel release
 need_modules
 compile selftests/suites/weather/actor -lrdmacm -libverbs
-# They slow the emulator down.
-export VM_APPEND="mitigations=off ${VM_APPEND:-}"
 
 program=$(sandbox env -C /src/selftests "SOAK=${SOAK:-}" "SEED=${SEED:-}" "SCENES=${SCENES:-}" \
 	python3 -m suites.weather.program)
@@ -20,7 +18,7 @@ read -r guests names <<<"$program"
 PAIR_TIMEOUT=${TIMEOUT:-$([ -n "${SOAK:-}" ] && echo 3600 || echo 900)}
 PAIR_SETTINGS=("SOAK=${SOAK:-}" "SCENES=$names" "OURS_ONLY=${OURS_ONLY:-}" "TRACE=${TRACE:-}" "AT_ONCE=${AT_ONCE:-}")
 if [ "$guests" = 2 ]; then
-	run_pair suites.weather release
+	run_pair suites.weather
 else
 	selftests/vm/run --timeout "$PAIR_TIMEOUT" -- \
 		env -C /src/selftests "${PAIR_SETTINGS[@]}" python3 -m suites.weather alone

@@ -89,7 +89,14 @@ impl Id {
             QpType::UD => lower.find_service(service_id, paths.primary, source, &terms)?,
             qp_type => {
                 self.initialise_qp_if_deferred()?;
-                lower.request(service_id, paths, source, qp_type, self.psn, &terms)?;
+                lower.request(
+                    service_id,
+                    paths,
+                    source,
+                    qp_type,
+                    self.handle.psn(),
+                    &terms,
+                )?;
             }
         }
         Ok(lower)
@@ -138,7 +145,7 @@ impl Id {
         match lower {
             Lower::Ib(ib) => {
                 self.pass_timeout_down();
-                ib.reply(self.psn, &terms)?;
+                ib.reply(self.handle.psn(), &terms)?;
                 self.inner.lock().depths.agreed = Some(terms.depths);
             }
             Lower::Iw(iw) => {

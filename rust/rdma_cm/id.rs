@@ -47,20 +47,16 @@ use rdma::{
     },
     os::{
         lender::Lender,
-        net::Net,
-        random_u32, //
+        net::Net, //
     },
-    proto::{
-        cma::{
-            Address,
-            Begun,
-            Call,
-            Ends,
-            Link,
-            Machine,
-            State, //
-        },
-        wire::Psn, //
+    proto::cma::{
+        Address,
+        Begun,
+        Call,
+        Ends,
+        Link,
+        Machine,
+        State, //
     },
     trace, //
 };
@@ -103,8 +99,6 @@ pub(crate) struct Id {
     pub(crate) born: Instant<BootTime>,
     /// The listener that this id stands in for on one device.
     pub(crate) wildcard: Option<Arc<Id>>,
-    /// The first PSN that its QP expects.
-    pub(crate) psn: Psn,
     #[pin]
     pub(crate) inner: SpinLockIrq<Inner>,
     /// The id of `ib_cm` or `iw_cm`. No loan may be held while the consumer is called.
@@ -165,7 +159,6 @@ impl Id {
                 owner,
                 born: Instant::now(),
                 wildcard,
-                psn: Psn::new(random_u32()),
                 inner <- new_spinlock_irq!(Inner::default(), "rdma_cm::id"),
                 lower <- Lender::new(),
                 news_told <- new_condvar!("rdma_cm::news_told"),

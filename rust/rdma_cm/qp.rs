@@ -227,7 +227,7 @@ impl Id {
         // The id holds its own source for as long as it lasts.
         attrs.lend_only(seat.source.as_deref());
         // A passive QP reaches RTR before the lower manager has been told the PSN.
-        attrs.amend(QpAttr::ReceivePsn(self.psn.get()));
+        attrs.amend(QpAttr::ReceivePsn(self.handle.psn().get()));
         let options = self.options();
         let timers = [
             options.ack_timeout.map(QpAttr::AckTimeout),

@@ -66,6 +66,10 @@ void show_id(struct seq_buf *line, struct rdma_cm_id *cm)
 	PUT(line, route, num_service_recs);
 	if (route->path_rec)
 		probe_put_path(line, route->path_rec);
+	if (route->path_rec_inbound)
+		seq_buf_printf(line, " inbound_dlid=%u", be16_to_cpu(route->path_rec_inbound->ib.dlid));
+	if (route->path_rec_outbound)
+		seq_buf_printf(line, " outbound_dlid=%u", be16_to_cpu(route->path_rec_outbound->ib.dlid));
 	if (iw) {
 		put_address(line, "iw_src", &iw->local_addr);
 		put_address(line, "iw_dst", &iw->remote_addr);

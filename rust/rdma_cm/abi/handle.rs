@@ -46,13 +46,19 @@ use rdma::{
         rdma_id_private, //
     },
     gid::GidEntry,
-    os::net::Net,
+    os::{
+        net::Net,
+        random_u32, //
+    },
     path::PathRec,
-    proto::cma::{
-        Address,
-        Ends,
-        PortSpace,
-        State, //
+    proto::{
+        cma::{
+            Address,
+            Ends,
+            PortSpace,
+            State, //
+        },
+        wire::Psn, //
     },
     sa::ServiceRec,
 };
@@ -64,8 +70,12 @@ pub(crate) struct Blueprint {
     pub(crate) qp_type: QpType,
 }
 
-/// Primary and alternate must be neighbours.
-type PathStore = Opaque<[PathRec; 4]>;
+struct PathStore {
+    /// Primary and alternate, which C reads as an array.
+    two_way: Opaque<[PathRec; 2]>,
+    /// Inbound and outbound. They are rare, and would push the id into a slab of twice the size.
+    one_way: Option<KBox<Opaque<[PathRec; 2]>>>,
+}
 
 /// The C structure is the only copy of its fields: consumers write the handler, the context, the QP
 /// and parts of the path whenever they like, so each use is a `READ_ONCE` or a `WRITE_ONCE`.
@@ -111,6 +121,7 @@ impl Handle {
                 let it = unsafe { &mut *raw };
                 it.id.ps = blueprint.space.0;
                 it.id.qp_type = blueprint.qp_type.0;
+                it.seq_num = Psn::new(random_u32()).get();
                 it.id.route.addr.dev_addr.net = net.as_raw();
                 // SAFETY: The entry is valid, and pinned.
                 unsafe { bindings::rdma_restrack_new(&mut it.res, bindings::RDMA_RESTRACK_CM_ID) };
@@ -131,24 +142,27 @@ impl Handle {
     ///
     /// Context: may sleep.
     pub(crate) fn set_paths(&self, paths: &Paths) -> Result {
-        let all = [
-            Some(paths.primary),
-            paths.alternate,
-            paths.inbound,
-            paths.outbound,
-        ];
-        let store = Opaque::new(all.map(|rec| rec.unwrap_or(paths.primary)));
-        if !self.paths.populate(store) {
+        let pair =
+            |recs: [Option<PathRec>; 2]| Opaque::new(recs.map(|it| it.unwrap_or(paths.primary)));
+        let one_way = (paths.inbound.is_some() || paths.outbound.is_some())
+            .then(|| KBox::new(pair([paths.inbound, paths.outbound]), GFP_KERNEL))
+            .transpose()?;
+        let two_way = pair([Some(paths.primary), paths.alternate]);
+        if !self.paths.populate(PathStore { two_way, one_way }) {
             return Err(EALREADY);
         }
-        let first = self
-            .paths
-            .as_ref()
-            .ok_or(EINVAL)?
-            .get()
-            .cast::<bindings::sa_path_rec>();
-        let [primary, _, inbound, outbound] = [0, 1, 2, 3]
-            .map(|index| all[index].map_or(ptr::null_mut(), |_| first.wrapping_add(index)));
+        let kept = self.paths.as_ref().ok_or(EINVAL)?;
+        let primary = kept.two_way.get().cast::<bindings::sa_path_rec>();
+        let [inbound, outbound] =
+            [(0, &paths.inbound), (1, &paths.outbound)].map(|(index, rec)| {
+                match (&kept.one_way, rec) {
+                    (Some(recs), Some(_)) => recs
+                        .get()
+                        .cast::<bindings::sa_path_rec>()
+                        .wrapping_add(index),
+                    _ => ptr::null_mut(),
+                }
+            });
         store!(self, id.route.path_rec, primary);
         store!(self, id.route.path_rec_inbound, inbound);
         store!(self, id.route.path_rec_outbound, outbound);
@@ -281,9 +295,13 @@ impl Handle {
     }
 
     pub(crate) fn paths(&self) -> Option<Paths> {
-        // SAFETY: The records are initialised, and their service ids align them.
-        let [primary, alternate, inbound, outbound] =
-            unsafe { words::read(self.paths.as_ref()?.get()) };
+        let read = |recs: &Opaque<[PathRec; 2]>| {
+            // SAFETY: The records are initialised, and their service ids align them.
+            unsafe { words::read(recs.get()) }
+        };
+        let kept = self.paths.as_ref()?;
+        let [primary, alternate] = read(&kept.two_way);
+        let [inbound, outbound] = kept.one_way.as_deref().map_or([primary; 2], read);
         Some(Paths {
             primary,
             alternate: (load!(self, id.route.num_pri_alt_paths) == 2).then_some(alternate),
@@ -293,8 +311,14 @@ impl Handle {
     }
 
     pub(crate) fn set_alternate_path(&self, _locked: &mut Inner, path: &PathRec) -> Result {
-        let first = self.paths.as_ref().ok_or(EINVAL)?.get().cast::<PathRec>();
-        // SAFETY: There are four records, and all are only ever copied.
+        let first = self
+            .paths
+            .as_ref()
+            .ok_or(EINVAL)?
+            .two_way
+            .get()
+            .cast::<PathRec>();
+        // SAFETY: There are two records, and both are only ever copied.
         unsafe { first.wrapping_add(1).write_volatile(*path) };
         publish_barrier();
         store!(self, id.route.num_pri_alt_paths, 2);
@@ -333,6 +357,11 @@ impl Handle {
     pub(crate) fn number(&self) -> u32 {
         // SAFETY: The structure is valid.
         unsafe { bindings::rdma_id_number(self.as_private()) }
+    }
+
+    /// Returns the first PSN that the id's QP expects.
+    pub(crate) fn psn(&self) -> Psn {
+        Psn::new(load!(self, seq_num))
     }
 
     pub(crate) fn qpn(&self) -> u32 {

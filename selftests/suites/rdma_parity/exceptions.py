@@ -44,7 +44,7 @@ ALLOWANCES = [
     Allowance("rdma-late-device", "wildcard_cannot_listen", "bind on id 2", dict(ret=0), dict(ret=-ENODEV)),
     Allowance("rdma-failovers", "faster than the handler", "ADDR_CHANGE .*", None, {}),
     Allowance("rdma-dev-addr", "querying", "show .*", dict(hoplimit=0, dst_dev_addr=blank), dict(dst_dev_addr=blank)),
-    Allowance("rdma-dev-addr", "infiniband_resolving", "show .*", {}, dict.fromkeys(PATH.split(), blank)),
+    Allowance("rdma-dev-addr", "infiniband_(resolving|paths)", "show .*", {}, dict.fromkeys(PATH.split(), blank)),
     Allowance("rdma-packet-life", "ACK timeout, 33", "show .*", dict(packet_life_time=31), dict(packet_life_time=32)),
 ]
 EXCUSES = [

@@ -2,6 +2,7 @@
 """AF_IB on the InfiniBand ports of soft_hca, whose routes come from a subnet administrator."""
 
 import socket
+import struct
 from itertools import product
 
 from lib.hca import A1, A2, B1, B2
@@ -12,6 +13,9 @@ from lib.rdma_scenes import hang_up
 
 from .addresses import IB_SERVICE, TCP_SERVICE, UDP_SERVICE, bind
 from .connections import ASKED, GRANTED, look
+
+NETLINK_RDMA, GROUP_LOCAL_SERVICE = 20, 3
+PATH_GMP, PATH_PRIMARY, PATH_OUTBOUND, PATH_INBOUND = 1, 2, 8, 16
 
 
 def at(port, service=TCP_SERVICE, **fields):
@@ -91,6 +95,39 @@ def test_infiniband_resolving(stage):
         end.resolve_route()
         play.settle()
         play.bound(A, at(A1))
+
+
+def answer_as_ibacm(service, dlids):
+    """Answers one query with a path from A1 to B2 for each role, as for a peer in another subnet."""
+    _, kind, _, sequence = struct.unpack_from("IHHI", service.recv(4096))
+    records = b""
+    for role, dlid in dlids.items():
+        # Two hops, reversible, the default P_Key, 2,048 bytes, 10 Gb/s, and a long life.
+        terms = struct.pack(">HHIxBHxxBBB7x", dlid, A1.lid, 2, 0x80, 0xFFFF, 4, 3, LONG_TIMEWAIT - 1)
+        record = struct.pack("I12x", PATH_PRIMARY | role) + B2.gid + A1.gid + terms
+        records += struct.pack("HH", 4 + len(record), 1) + record
+    service.send(struct.pack("IHHII", 16 + len(records), kind, 0, sequence, 0) + records)
+
+
+def test_infiniband_paths_for_each_direction(stage):
+    for inbound, outbound in product((None, 0x71), (None, 0x72)):
+        dlids = {PATH_GMP: B2.lid, PATH_INBOUND: inbound, PATH_OUTBOUND: outbound}
+        with (
+            stage(inbound, outbound) as play,
+            socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_RDMA) as service,
+        ):
+            service.bind((0, 1 << GROUP_LOCAL_SERVICE - 1))
+            service.settimeout(play.patience)
+            active = play.resolved(at(B2), source=source(A1))
+            active.call("resolve_route", timeout=60_000)
+            answer_as_ibacm(service, {role: dlid for role, dlid in dlids.items() if dlid})
+            active.expect(Event.ROUTE_RESOLVED)
+            shown = active.call("show")
+            equal((shown.get("inbound_dlid"), shown.get("outbound_dlid")), (inbound, outbound))
+            active.call("connect", qp_num=MADE_UP_QPN)
+            active.expect(Event.REJECTED)
+            request = next(it for it in play.mads if it.kind == "req").fields
+            play.note("LIDs", {key: value for key, value in request.items() if "lid" in key})
 
 
 def test_infiniband_connections(stage):

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 
-# A driver is a crate in rust/ that has a C boundary.
-drivers := $(patsubst $(src)/rust/%/abi/mod.rs,%,$(wildcard $(src)/rust/*/abi/mod.rs))
+drivers := ib_cm ib_ucm iw_cm rdma_cm
 
 obj-m := rust_rdma.o $(addsuffix .o,$(drivers))
 obj-$(RDMA_CM_SELFTESTS) += samples/ $(patsubst $(src)/%Kbuild,%,$(wildcard $(src)/selftests/*/Kbuild))
@@ -29,7 +28,7 @@ rust_rdma-y := $(rust_rdma-libs) rust/exports.o
 # Rust has no stable ABI. With this in each symbol's name, a module loads only on the library that it
 # was built against.
 digest := $(firstword $(shell cd $(src) && find include $(addprefix rust/,bindings helpers macros proto rdma) \
-	\( -name tests -o -name fuzz -o -name model -o -name target \) -prune -o -type f -print | \
+	\( -name tests -o -name fuzz -o -name model -o -name sim -o -name target \) -prune -o -type f -print | \
 	LC_ALL=C sort | xargs cat | sha1sum))
 
 RUSTFLAGS_rust/proto/lib.o := $(call library,rdma_proto)
@@ -68,9 +67,9 @@ $(obj)/rustdoc-rdma: $(src)/rust/rdma/lib.rs $(obj)/rustdoc-rdma_proto FORCE
 # The drivers
 
 define driver
-$(1)-y := rust/$(1)/$(1).o $(patsubst $(src)/%.c,%.o,$(wildcard $(src)/rust/$(1)/abi/*.c))
-RUSTFLAGS_rust/$(1)/$(1).o := $(call uses,rdma)
-$(obj)/rust/$(1)/$(1).o: $(obj)/rust/rdma/lib.o
+$(1)-y := rust/drivers/$(1)/$(1).o $(patsubst $(src)/%.c,%.o,$(wildcard $(src)/rust/drivers/$(1)/abi/*.c))
+RUSTFLAGS_rust/drivers/$(1)/$(1).o := $(call uses,rdma)
+$(obj)/rust/drivers/$(1)/$(1).o: $(obj)/rust/rdma/lib.o
 endef
 $(foreach name,$(drivers),$(eval $(call driver,$(name))))
 

@@ -21,5 +21,5 @@
 
 #include "constants.h"
 #include "../helpers/helpers.c"
-#include "../ib_cm/abi/trace.c"
-#include "../rdma_cm/abi/trace.c"
+#include "../drivers/ib_cm/abi/trace.c"
+#include "../drivers/rdma_cm/abi/trace.c"

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * bindgen cannot evaluate a macro that swaps bytes, but it can a constant that
+ * bindgen cannot evaluate a macro that casts or swaps bytes, but it can a constant that
  * fits a signed type.
  */
 
 #include <rdma/ib_sa.h>
+
+const unsigned int GFP_ACCOUNT_MAYFAIL = GFP_KERNEL_ACCOUNT | __GFP_RETRY_MAYFAIL | __GFP_NOWARN;
 
 const s64 SA_PATH_ENDS =
 	IB_SA_PATH_REC_SGID | IB_SA_PATH_REC_DGID | IB_SA_PATH_REC_PKEY |

@@ -6,9 +6,9 @@
 
 #include "cdev.c"
 #include "dst.c"
+#include "ib_addr.c"
 #include "ib_cm.c"
 #include "ib_mad.c"
-#include "ib_ucm.c"
 #include "ib_verbs.c"
 #include "iw_cm.c"
 #include "memcg.c"

@@ -86,3 +86,18 @@ void rust_rdma_helper_ib_dma_sync_for_device(struct ib_device *device, u64 addre
 {
 	ib_dma_sync_single_for_device(device, address, size, direction);
 }
+
+void *rust_rdma_helper_ib_device_parent(struct ib_device *device)
+{
+	return device->dev.parent;
+}
+
+bool rust_rdma_helper_ib_device_has_ucontexts(const struct ib_device *device)
+{
+	return device->ops.alloc_ucontext;
+}
+
+u8 rust_rdma_helper_rdma_ah_get_path_bits(const struct rdma_ah_attr *attr)
+{
+	return rdma_ah_get_path_bits(attr);
+}

@@ -63,3 +63,11 @@ int rust_rdma_helper_iw_destroy_listen(struct iw_cm_id *id)
 {
 	return id->device->ops.iw_destroy_listen(id);
 }
+
+void rust_rdma_helper_iw_cm_id_set_socket_options(struct iw_cm_id *id, bool tos_set, u8 tos,
+						  bool afonly)
+{
+	id->tos = tos;
+	id->tos_set = tos_set;
+	id->afonly = afonly;
+}

@@ -18,8 +18,3 @@ void *rust_rdma_helper_set_active_memcg(void *memcg)
 {
 	return set_active_memcg(memcg);
 }
-
-unsigned int rust_rdma_helper_gfp_account_mayfail(void)
-{
-	return (__force unsigned int)(GFP_KERNEL_ACCOUNT | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
-}

@@ -2,8 +2,6 @@
 /* Only C touches bit fields; see ib_cm.c. */
 
 #include <linux/configfs.h>
-#include <rdma/ib_cm.h>
-#include <rdma/iw_cm.h>
 #include <rdma/rdma_cm.h>
 
 #include "cma_priv.h"
@@ -20,7 +18,7 @@ u32 rust_rdma_helper_rdma_id_number(const struct rdma_id_private *id)
 
 const char *rust_rdma_helper_rdma_restrack_kern_name(const struct rdma_restrack_entry *res)
 {
-	return res->kern_name;
+	return READ_ONCE(res->kern_name);
 }
 
 void rust_rdma_helper_rdma_id_lock_handler(struct rdma_id_private *id, unsigned int subclass)
@@ -36,31 +34,6 @@ void rust_rdma_helper_rdma_id_unlock_handler(struct rdma_id_private *id)
 void rust_rdma_helper_rdma_id_assert_handler_locked(struct rdma_id_private *id)
 {
 	lockdep_assert_held(&id->handler_mutex);
-}
-
-void rust_rdma_helper_ib_cm_get_req_bits(const struct ib_cm_req_event_param *from,
-					 struct rdma_conn_param *to)
-{
-	to->flow_control = from->flow_control;
-	to->retry_count = from->retry_count;
-	to->rnr_retry_count = from->rnr_retry_count;
-	to->srq = from->srq;
-}
-
-void rust_rdma_helper_ib_cm_get_rep_bits(const struct ib_cm_rep_event_param *from,
-					 struct rdma_conn_param *to)
-{
-	to->flow_control = from->flow_control;
-	to->rnr_retry_count = from->rnr_retry_count;
-	to->srq = from->srq;
-}
-
-void rust_rdma_helper_iw_cm_id_set_socket_options(struct iw_cm_id *id, bool tos_set, u8 tos,
-						  bool afonly)
-{
-	id->tos = tos;
-	id->tos_set = tos_set;
-	id->afonly = afonly;
 }
 
 void rust_rdma_helper_configfs_init_subsystem_mutex(struct configfs_subsystem *subsystem)

@@ -4,18 +4,38 @@
 
 /// Defines functions under their C names, checking each against the kernel's header.
 ///
-/// The build fails if a signature differs from the one in [`bindings`](crate::bindings). The
-/// `EXPORT_SYMBOL` itself belongs in a C file of the same module, next to the real prototype.
+/// Arguments and results are converted as [`crate::export`] says; `data[len]` stands for a pointer
+/// and the length that follows it. The build fails if a signature differs from the one in
+/// [`bindings`](crate::bindings). The `EXPORT_SYMBOL` itself belongs in a C file of the same
+/// module, next to the real prototype.
 #[macro_export]
 macro_rules! c_functions {
+    (@byte $len:ident) => { u8 };
     ($(
         $(#[$meta:meta])*
-        unsafe fn $name:ident($($arg:ident: $ty:ty),* $(,)?) $(-> $ret:ty)? $body:block
+        unsafe fn $name:ident($($arg:ident $([$len:ident])?: $ty:ty),* $(,)?) $(-> $ret:ty)? $body:block
     )*) => {$(
         $(#[$meta])*
+        ///
+        /// # Safety
+        ///
+        /// The caller must keep to what the C header says.
         #[no_mangle]
-        unsafe extern "C" fn $name($($arg: $ty),*) $(-> $ret)? $body
+        pub(super) unsafe extern "C" fn $name(
+            $($arg: <$ty as $crate::export::FromC>::Raw $(, $len: u8)?),*
+        ) $(-> <$ret as $crate::export::IntoC>::Raw)? {
+            // A function of its own, so that no borrow can outlast the call.
+            fn body($($arg: $ty),*) $(-> $ret)? $body
 
-        const _: unsafe extern "C" fn($($ty),*) $(-> $ret)? = $crate::bindings::$name;
+            $crate::export::IntoC::into_c(body($(
+                // SAFETY: Every header asks for ids that came from this module and have not been
+                // destroyed, and for other pointers that are valid during the call.
+                unsafe { <$ty as $crate::export::FromC>::from_c($arg, 0 $(+ $len)?) }
+            ),*))
+        }
+
+        const _: unsafe extern "C" fn(
+            $(<$ty as $crate::export::FromC>::Raw $(, $crate::c_functions!(@byte $len))?),*
+        ) $(-> <$ret as $crate::export::IntoC>::Raw)? = $crate::bindings::$name;
     )*};
 }

@@ -1,24 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `READ_ONCE` and `WRITE_ONCE` on the C structure of a driver's handle, which C code also uses.
+//! The fields of a C structure that C code loads and stores while we do.
 //!
-//! Each driver's `abi` includes this file for itself, so that no safe code has these. A handle keeps
-//! the structure, initialised, in its field `raw`.
+//! Each driver's `abi` includes this file for itself, so that no safe code has it.
 
-macro_rules! load {
-    ($handle:expr, $($field:ident).+) => {{
-        let raw = $handle.raw.get();
-        // SAFETY: The structure is initialised by the handle's invariant.
-        unsafe { (&raw const (*raw).$($field).+).read_volatile() }
-    }};
+/// Defines methods of a handle that lend fields of its `raw` as atomics.
+macro_rules! shared_fields {
+    ($($visibility:vis $name:ident: $ty:ty = $($field:ident).+;)*) => {$(
+        $visibility fn $name(&self) -> &::kernel::sync::atomic::Atomic<$ty> {
+            // SAFETY: A handle initialises its structure when it is made.
+            let field = unsafe { &raw mut (*self.raw.get()).$($field).+ };
+            // SAFETY: The field lasts as long as the handle, Rust reaches it only by this method,
+            // and C loads and stores it whole.
+            unsafe { ::kernel::sync::atomic::Atomic::from_ptr(field) }
+        }
+    )*};
 }
-pub(super) use load;
 
-macro_rules! store {
-    ($handle:expr, $($field:ident).+, $value:expr) => {{
-        let (raw, value) = ($handle.raw.get(), $value);
-        // SAFETY: The structure is valid by the handle's invariant.
-        unsafe { (&raw mut (*raw).$($field).+).write_volatile(value) }
-    }};
-}
-pub(super) use store;
+pub(super) use shared_fields;

@@ -46,7 +46,7 @@ impl Device {
     /// Context: may sleep.
     pub fn own_address(&self, gid: Gid, net: &Net) -> Option<GidRef> {
         let kinds = [PathKind::RoceV2, PathKind::RoceV1, PathKind::Ib];
-        let mut ports = self.ports().filter(Port::speaks_ib_cm);
+        let mut ports = self.ports().filter(Port::cap_ib_cm);
         ports.find_map(|port| kinds.iter().find_map(|&kind| find(&port, gid, kind, net)))
     }
 }

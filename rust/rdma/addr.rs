@@ -5,19 +5,32 @@
 //! C header: `include/rdma/ib_addr.h`
 
 use crate::{
-    bindings,
+    bindings::{
+        self,
+        __kernel_sockaddr_storage as sockaddr_storage, //
+    },
     os::net::{
         Net,
         NetDevice, //
     },
-    proto::cma::{
-        Address,
-        Ends,
-        Link,
-        Network, //
-    },
+    proto::{
+        cma::{
+            Address,
+            Ends,
+            Link,
+            Network, //
+        },
+        iw::address::{
+            self,
+            Storage, //
+        }, //
+    }, //
 };
-use core::ptr;
+use core::{
+    mem::transmute,
+    net::SocketAddr,
+    ptr, //
+};
 use kernel::{
     error::to_result,
     prelude::*,
@@ -26,10 +39,10 @@ use kernel::{
         atomic::{
             Atomic,
             Relaxed, //
-        },
+        }, //
         Arc,
     },
-    types::Opaque,
+    types::Opaque, //
 };
 
 /// Reads a C socket address.
@@ -222,4 +235,73 @@ unsafe extern "C" fn resolved<T: Resolver>(
     });
     // SAFETY: The resolution's `drop` waits for this call before its fields go.
     unsafe { &*resolver.cast::<Arc<T>>() }.address_resolved(outcome);
+}
+
+/// A `struct sockaddr_storage` of any family, which is passed on byte for byte.
+#[derive(Clone, Copy)]
+pub struct SockaddrStorage(Storage);
+
+/// Context: any.
+impl SockaddrStorage {
+    /// Copies the C structure.
+    pub fn from_raw(raw: sockaddr_storage) -> Self {
+        // SAFETY: The structure is plain bytes, without padding.
+        Self(unsafe { transmute::<sockaddr_storage, Storage>(raw) })
+    }
+
+    /// Returns the C structure.
+    pub fn to_raw(self) -> sockaddr_storage {
+        // SAFETY: Any bytes make a valid structure.
+        unsafe { transmute::<Storage, sockaddr_storage>(self.0) }
+    }
+
+    /// Returns the address.
+    pub fn decode(&self) -> Address {
+        self.0.first_chunk().map_or(Address::NONE, Address::decode)
+    }
+
+    /// Returns the IP address and port, if that is what it is.
+    pub fn parse(&self) -> Option<SocketAddr> {
+        address::parse(&self.0)
+    }
+}
+
+impl From<&Address> for SockaddrStorage {
+    fn from(address: &Address) -> Self {
+        let mut storage = [0; size_of::<Storage>()];
+        storage[..Address::SIZE].copy_from_slice(&address.encode());
+        Self(storage)
+    }
+}
+
+impl From<SocketAddr> for SockaddrStorage {
+    fn from(address: SocketAddr) -> Self {
+        Self(address::emit(address))
+    }
+}
+
+/// Stores `link` in a C structure that others may be reading, and leaves its other fields alone.
+///
+/// Context: any.
+///
+/// # Safety
+///
+/// `to` must be valid for writes.
+pub unsafe fn store_link(to: *mut bindings::rdma_dev_addr, link: &Link) {
+    let from = link_to_raw(link, Net::initial());
+    macro_rules! copy {
+        ($($field:ident),+) => {$(
+            // SAFETY: The structure is valid for writes, and so is each field.
+            unsafe { (&raw mut (*to).$field).write_volatile(from.$field) };
+        )+};
+    }
+    copy!(
+        src_dev_addr,
+        dst_dev_addr,
+        broadcast,
+        dev_type,
+        bound_dev_if,
+        network,
+        hoplimit
+    );
 }

@@ -17,7 +17,7 @@ use crate::{
     proto::{
         ib::PathKind,
         wire::Gid, //
-    },
+    }, //
 };
 use core::{
     ops::Deref,
@@ -30,7 +30,10 @@ use kernel::{
         aref::ARef,
         rcu, //
     },
-    types::Opaque,
+    types::{
+        Opaque,
+        ScopeGuard, //
+    }, //
 };
 
 /// One local address of a port.
@@ -69,6 +72,17 @@ impl GidEntry {
         let device = unsafe { (*self.0.get()).device };
         // SAFETY: As above.
         (DeviceKey::of(device), unsafe { (*self.0.get()).port_num })
+    }
+
+    /// Keeps the entry valid until the result is dropped, even if its holder lets go of it.
+    ///
+    /// Context: any.
+    pub(crate) fn hold(&self) -> impl Sized {
+        let raw = self.0.get().cast_const();
+        // SAFETY: By the invariant somebody has a reference already.
+        unsafe { bindings::rdma_hold_gid_attr(raw) };
+        // SAFETY: This puts the one that was just taken.
+        ScopeGuard::new(move || unsafe { bindings::rdma_put_gid_attr(raw) })
     }
 
     /// Returns the address.

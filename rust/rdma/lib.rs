@@ -2,7 +2,8 @@
 
 //! Safe abstractions over the RDMA core, for the connection managers and their users.
 //!
-//! The author of an upper-layer protocol needs only [`cm`].
+//! The author of an upper-layer protocol needs only [`cm`]. Below that there is a module
+//! for each C header, with C's names.
 //!
 //! Each public function names the strictest context that it may be called from:
 //!
@@ -10,31 +11,37 @@
 //! - *atomic*: also under a spinlock or with interrupts off, but not from an interrupt;
 //! - *any*: also from hard irq.
 
+#[path = "../macros/export.rs"]
+mod c_functions;
+#[path = "../macros/lock_class.rs"]
+mod lock_class;
+#[path = "../macros/parameters.rs"]
+mod parameters;
+
 mod access;
 pub mod addr;
 pub mod ah;
-#[path = "../macros/class.rs"]
-mod class;
+pub mod class;
 pub mod client;
 pub mod cm;
+pub mod cm_id;
 pub mod counters;
 pub mod device;
 pub mod diagnosis;
-#[path = "../macros/export.rs"]
-mod export;
+pub mod export;
 pub mod gid;
+pub mod ib_cm;
+pub mod iw_cm;
 pub mod mad;
 mod management;
-#[path = "../macros/optional.rs"]
-mod optional;
+pub mod netlink;
 pub mod os;
-#[path = "../macros/parameters.rs"]
-mod parameters;
 pub mod path;
+pub mod rdma_cm;
 pub mod roce;
 pub mod sa;
 pub mod trace;
-mod verbs;
+pub mod verbs;
 
 pub use rdma_bindings as bindings;
 pub use rdma_proto as proto;

@@ -5,20 +5,22 @@
 //! C header: `include/rdma/ib_sa.h`
 
 use crate::{
-    bindings, gid,
+    bindings,
+    gid,
     proto::{
         ib::{
             Path,
             PathKind, //
         },
         time::TimeCode,
-        wire::ServiceId,
-    },
+        wire::ServiceId, //
+    }, //
 };
+use kernel::prelude::*;
 
 /// What a path is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum PathRole {
+enum PathRole {
     /// Connection messages, and data too unless there are paths for it.
     Management,
     /// Data from the peer.
@@ -119,7 +121,7 @@ impl PathRec {
     /// Returns what a path from the subnet administrator may be used for, if it says.
     ///
     /// Context: any.
-    pub fn role(&self) -> Option<PathRole> {
+    fn role(&self) -> Option<PathRole> {
         let has = |flag: u32| self.0.flags & flag != 0;
         if self.0.flags == 0 || has(bindings::IB_PATH_GMP) {
             Some(PathRole::Management)
@@ -178,5 +180,49 @@ fn rec_type(kind: PathKind) -> bindings::sa_path_rec_type {
         PathKind::RoceV1 => bindings::SA_PATH_REC_TYPE_ROCE_V1,
         PathKind::RoceV2 => bindings::SA_PATH_REC_TYPE_ROCE_V2,
         PathKind::Opa => bindings::SA_PATH_REC_TYPE_OPA,
+    }
+}
+
+/// The paths of one connection.
+#[derive(Clone, Copy)]
+pub struct Paths {
+    /// For connection messages, and for data unless there are paths for it.
+    pub primary: PathRec,
+    /// The one to migrate to.
+    pub alternate: Option<PathRec>,
+    /// For data from a peer in another subnet.
+    pub inbound: Option<PathRec>,
+    /// For data to it.
+    pub outbound: Option<PathRec>,
+}
+
+/// Context: any.
+impl Paths {
+    /// Returns a primary path alone.
+    pub fn new(primary: PathRec) -> Self {
+        Self {
+            primary,
+            alternate: None,
+            inbound: None,
+            outbound: None,
+        }
+    }
+
+    /// Sorts the records that the subnet administrator has answered with.
+    pub fn from_answer(records: &[PathRec]) -> Result<Self> {
+        if records.iter().any(|rec| rec.role().is_none()) {
+            return Err(EINVAL);
+        }
+        let with_role = |role| {
+            records
+                .iter()
+                .rfind(|rec| rec.role() == Some(role))
+                .copied()
+        };
+        Ok(Self {
+            inbound: with_role(PathRole::Inbound),
+            outbound: with_role(PathRole::Outbound),
+            ..Self::new(with_role(PathRole::Management).ok_or(EINVAL)?)
+        })
     }
 }

@@ -72,7 +72,7 @@ test_build_with_faults() {
 		printf '%s\n' "${text/"$6"/"$new"}" >"$copy/$5"
 	}
 	. rust/proto/model/faults.sh
-	build "$copy" faulty --config=profile.release.package.rdma_{model,proto}.opt-level=0
+	build "$copy" faulty --config=profile.release.package.rdma_{model,proto,sim}.opt-level=0
 }
 
 # finds NAME MACHINE SEARCH PROMISE

@@ -162,7 +162,7 @@ impl Machine {
     }
 
     /// Starts the destruction. Returns whether this call was the first to.
-    pub fn condemn(&mut self) -> bool {
+    pub fn begin_destroy(&mut self) -> bool {
         core::mem::replace(&mut self.state, State::Destroying) != State::Destroying
     }
 

@@ -33,6 +33,15 @@ pub struct Ends {
     pub remote: Address,
 }
 
+impl Default for Ends {
+    fn default() -> Self {
+        Self {
+            local: Address::NONE,
+            remote: Address::NONE,
+        }
+    }
+}
+
 impl Ends {
     /// Returns whether a request from another host could truly have these addresses.
     pub fn are_plausible(&self) -> bool {

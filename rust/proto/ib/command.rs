@@ -38,7 +38,7 @@ const ORPHAN_TIMING: Timing = Timing {
 };
 
 /// Asks for about 69 s.
-const PREPARED_MRA: Delay = Delay {
+const PREPARED_MRA: MraParam = MraParam {
     service_timeout: TimeCode::new(24),
     on_repeat_only: true,
     private_data: Bytes([0; 222]),
@@ -50,29 +50,29 @@ pub enum Command<'a> {
     /// Listen on a service id.
     Listen(ServiceId),
     /// Send a REQ.
-    Connect(&'a Connect, Adapter),
+    SendReq(&'a ReqParam, Adapter),
     /// Send a REP.
-    Accept(&'a Accept),
+    SendRep(&'a RepParam),
     /// Send an RTU.
-    Confirm(&'a Bytes<224>),
+    SendRtu(&'a Bytes<224>),
     /// Send a REJ.
-    Reject(&'a Reject),
+    SendRej(&'a RejParam),
     /// Send a DREQ.
-    Disconnect(&'a Bytes<220>),
+    SendDreq(&'a Bytes<220>),
     /// Send a DREP.
-    ConfirmDisconnect(&'a Bytes<224>),
+    SendDrep(&'a Bytes<224>),
     /// Answer repeats of the pending REQ, REP or LAP with an MRA. Sends nothing.
     PrepareMra,
     /// Send an MRA, and answer repeats with it.
-    Delay(&'a Delay),
+    SendMra(&'a MraParam),
     /// Send a LAP.
-    Load(&'a Load),
+    SendLap(&'a LapParam),
     /// Send an APR.
-    AnswerLoad(&'a LoadOutcome),
+    SendApr(&'a AprParam),
     /// Send a SIDR_REQ.
-    Resolve(&'a Resolve, Adapter),
+    SendSidrReq(&'a SidrReqParam, Adapter),
     /// Send a SIDR_REP.
-    AnswerResolve(&'a Resolution),
+    SendSidrRep(&'a SidrRepParam),
     /// Data has arrived, so do not wait for the RTU. Sends nothing.
     Establish,
     /// The QP has moved to the alternate path. Sends nothing.
@@ -97,18 +97,18 @@ impl Connection {
                 service_id,
                 ..self.opened(Trigger::Listen)?
             })),
-            Command::Connect(params, adapter) => self.connect(params, adapter, now),
-            Command::Accept(params) => self.accept(params, now),
-            Command::Confirm(data) => self.confirm(data, now),
-            Command::Reject(params) => self.reject(params, now),
-            Command::Disconnect(data) => self.disconnect(data, Purpose::Request, now),
-            Command::ConfirmDisconnect(data) => self.confirm_disconnect(data, now),
+            Command::SendReq(params, adapter) => self.connect(params, adapter, now),
+            Command::SendRep(params) => self.accept(params, now),
+            Command::SendRtu(data) => self.confirm(data, now),
+            Command::SendRej(params) => self.reject(params, now),
+            Command::SendDreq(data) => self.disconnect(data, Purpose::Request, now),
+            Command::SendDrep(data) => self.confirm_disconnect(data, now),
             Command::PrepareMra => self.delay(&PREPARED_MRA, now),
-            Command::Delay(params) => self.delay(params, now),
-            Command::Load(params) => self.load(params, now),
-            Command::AnswerLoad(params) => self.answer_load(params),
-            Command::Resolve(params, adapter) => self.resolve(params, adapter, now),
-            Command::AnswerResolve(params) => self.answer_resolve(params, now),
+            Command::SendMra(params) => self.delay(params, now),
+            Command::SendLap(params) => self.load(params, now),
+            Command::SendApr(params) => self.answer_load(params),
+            Command::SendSidrReq(params, adapter) => self.resolve(params, adapter, now),
+            Command::SendSidrRep(params) => self.answer_resolve(params, now),
             Command::Establish => self.establish(now),
             Command::Migrate => self.migrate(),
             Command::SetTimeout(timeout) => self.set_timeout(timeout),
@@ -130,8 +130,8 @@ impl Connection {
         }
     }
 
-    fn connect(&self, params: &Connect, adapter: Adapter, now: Instant) -> Plan {
-        let Connect { offer, primary, .. } = params;
+    fn connect(&self, params: &ReqParam, adapter: Adapter, now: Instant) -> Plan {
+        let ReqParam { offer, primary, .. } = params;
         let mut next = Self {
             timing: Timing {
                 interval: primary.packet_life.millis()
@@ -165,8 +165,8 @@ impl Connection {
             .or_else(IfUnsent::Cancel))
     }
 
-    fn req(&self, params: &Connect) -> Result<Req, Refusal> {
-        let Connect { offer, primary, .. } = params;
+    fn req(&self, params: &ReqParam) -> Result<Req, Refusal> {
+        let ReqParam { offer, primary, .. } = params;
         let (transport, extended_transport) =
             params.transport.request_codes().ok_or(Refusal::Invalid)?;
         let alternate = match &params.alternate {
@@ -208,7 +208,7 @@ impl Connection {
         Ok(req)
     }
 
-    fn accept(&self, params: &Accept, now: Instant) -> Plan {
+    fn accept(&self, params: &RepParam, now: Instant) -> Plan {
         let offer = &params.offer;
         let next = Self {
             qpn: offer.qpn,
@@ -267,7 +267,7 @@ impl Connection {
         Packet::new(self.own_tid(), rtu)
     }
 
-    fn reject(&self, params: &Reject, now: Instant) -> Plan {
+    fn reject(&self, params: &RejParam, now: Instant) -> Plan {
         let next = self.after(Trigger::SendRej, now)?;
         let (subject, local_id) = if self.state == State::ReqRcvd {
             // The peer has not been told our id.
@@ -306,7 +306,7 @@ impl Connection {
             .sending(&Packet::new(self.tid, drep), Purpose::First))
     }
 
-    fn resolve(&self, params: &Resolve, adapter: Adapter, now: Instant) -> Plan {
+    fn resolve(&self, params: &SidrReqParam, adapter: Adapter, now: Instant) -> Plan {
         let next = Self {
             timing: params.timing,
             adapter,
@@ -329,7 +329,7 @@ impl Connection {
         })
     }
 
-    fn answer_resolve(&self, params: &Resolution, now: Instant) -> Plan {
+    fn answer_resolve(&self, params: &SidrRepParam, now: Instant) -> Plan {
         let packet = params.packet(self.tid, self.peer.id, self.service_id);
         Ok(Step::to(self.after(Trigger::SendSidrRep, now)?)
             .sending(&packet, Purpose::First)
@@ -355,7 +355,7 @@ impl Connection {
         Ok(Step::to(Self { timing, ..*self }))
     }
 
-    fn delay(&self, params: &Delay, now: Instant) -> Plan {
+    fn delay(&self, params: &MraParam, now: Instant) -> Plan {
         let (subject, next) = if self.lap_state == LapState::Rcvd {
             let lap_state = LapState::MraSent;
             (Subject::OTHER, Self { lap_state, ..*self })
@@ -402,10 +402,10 @@ impl Connection {
             // We do not know the peer's id, so it must find its end by our adapter.
             ReqSent | MraReqRcvd => {
                 let guid = self.adapter.guid.0.to_be_bytes();
-                self.reject(&Reject::new(RejectReason::TIMEOUT, &guid), now)
+                self.reject(&RejParam::new(RejectReason::TIMEOUT, &guid), now)
             }
             ReqRcvd | MraReqSent | RepSent | MraRepRcvd | RepRcvd | MraRepSent => {
-                self.reject(&Reject::new(RejectReason::CONSUMER_DEFINED, &[]), now)
+                self.reject(&RejParam::new(RejectReason::CONSUMER_DEFINED, &[]), now)
             }
             Established => orphan.disconnect(&Bytes::default(), purpose, now),
             DreqSent if self.wait == Wait::Slot => Ok(Step::to(orphan)
@@ -414,7 +414,7 @@ impl Connection {
             DreqSent if orphan.timing == self.timing && !self.awaits_slot() => Ok(Step::to(*self)),
             DreqSent => Ok(Step::to(orphan).awaiting_answer(now)),
             DreqRcvd => self.confirm_disconnect(&Bytes::default(), now),
-            SidrReqRcvd => self.answer_resolve(&Resolution::failure(SidrStatus::REJECT), now),
+            SidrReqRcvd => self.answer_resolve(&SidrRepParam::failure(SidrStatus::REJECT), now),
         }
     }
 }

@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// The largest MTU code: 10 KiB, on Omni-Path.
-pub(crate) const MAX_MTU: u8 = 7;
+pub const MAX_MTU: u8 = 7;
 
 /// The kind of QP at the local end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

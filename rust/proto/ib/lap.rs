@@ -7,15 +7,11 @@
 
 use super::{
     connection::Wait,
-    params::{
-        Load,
-        LoadOutcome, //
-    },
     step::{
         IfUnsent,
         Report, //
     },
-    stray,
+    stray, //
     Connection,
     Machine,
     Notice,
@@ -24,14 +20,18 @@ use super::{
     Purpose,
     Refusal,
     State,
-    Step, //
+    Step,
 };
 use crate::{
+    ib::{
+        AprParam,
+        LapParam, //
+    },
     time::{
         Instant,
         TimeCode, //
     },
-    wire::*,
+    wire::*, //
 };
 
 /// Where an established connection stands with its alternate path.
@@ -129,7 +129,7 @@ impl Connection {
         Tid(self.own_tid().0 ^ u64::from(self.laps.sent))
     }
 
-    pub(super) fn load(&self, params: &Load, now: Instant) -> Plan {
+    pub(super) fn load(&self, params: &LapParam, now: Instant) -> Plan {
         self.require_lap_state(|state| !state.is_under_way())?;
         // A LAP names neither, so the peer takes those of the connection.
         if params.path.pkey != self.pkey || params.path.mtu < self.mtu {
@@ -156,7 +156,7 @@ impl Connection {
             .or_else(IfUnsent::Cancel))
     }
 
-    pub(super) fn answer_load(&self, params: &LoadOutcome) -> Plan {
+    pub(super) fn answer_load(&self, params: &AprParam) -> Plan {
         self.require_lap_state(LapState::owes_apr)?;
         let apr = Apr {
             local_id: self.local_id,

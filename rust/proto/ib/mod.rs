@@ -6,6 +6,7 @@
 //! do, the caller performs the [`Step`]'s one fallible effect, the send, and [`Machine::commit`]
 //! makes it so. A failed send therefore leaves the state as it was.
 
+mod claim;
 mod command;
 mod connection;
 mod lap;
@@ -14,8 +15,10 @@ mod mailbox;
 mod params;
 mod path;
 mod qp;
+mod reaction;
 mod receive;
 mod replay;
+mod routes;
 mod sender;
 mod services;
 mod state;
@@ -23,8 +26,13 @@ mod step;
 pub mod stray;
 mod timer;
 
+pub use claim::{
+    Claim,
+    Claims,
+    Whereabouts, //
+};
 pub use command::Command;
-pub(crate) use connection::MAX_MTU;
+pub use connection::MAX_MTU;
 pub use connection::{
     Adapter,
     Connection,
@@ -50,12 +58,14 @@ pub use path::{
     RequestPaths, //
 };
 pub use qp::*;
+pub use reaction::Reaction;
 pub use receive::Addressee;
 pub use replay::{
     Fingerprint,
     REMEMBERED_FOR,
     REPLAYED_FOR, //
 };
+pub use routes::Routes;
 pub use sender::{
     Excuse,
     Finding,
@@ -74,3 +84,4 @@ pub use step::{
     Refusal,
     Step, //
 };
+pub use timer::Alarm;

@@ -69,7 +69,7 @@ impl Timeout {
 
 /// The contents of a REQ.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Connect {
+pub struct ReqParam {
     /// The service to connect to.
     pub service_id: ServiceId,
     /// The kind of QP.
@@ -96,7 +96,7 @@ pub struct Connect {
 
 /// The contents of a REP.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Accept {
+pub struct RepParam {
     /// The local QP.
     pub offer: Offer,
     /// The verdict on the alternate path.
@@ -129,7 +129,7 @@ impl Info {
 
 /// The contents of a REJ.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Reject {
+pub struct RejParam {
     /// Why.
     pub reason: RejectReason,
     /// Detail that depends on the reason.
@@ -138,7 +138,7 @@ pub struct Reject {
     pub private_data: Bytes<148>,
 }
 
-impl Reject {
+impl RejParam {
     /// Creates a rejection of the manager's own, whose `info` is short.
     pub fn new(reason: RejectReason, info: &[u8]) -> Self {
         Self {
@@ -163,7 +163,7 @@ impl Reject {
 
 /// The contents of an MRA.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Delay {
+pub struct MraParam {
     /// How long the answer may take.
     pub service_timeout: TimeCode,
     /// Whether to send the MRA only if the peer repeats itself.
@@ -174,7 +174,7 @@ pub struct Delay {
 
 /// The contents of a LAP.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Load {
+pub struct LapParam {
     /// The new alternate path.
     pub path: Path,
     /// The consumer's data.
@@ -183,7 +183,7 @@ pub struct Load {
 
 /// The contents of an APR.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct LoadOutcome {
+pub struct AprParam {
     /// Whether the path is taken, or why not.
     pub status: AprStatus,
     /// Detail that depends on the status.
@@ -194,7 +194,7 @@ pub struct LoadOutcome {
 
 /// The contents of a SIDR_REQ.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Resolve {
+pub struct SidrReqParam {
     /// The service to look for.
     pub service_id: ServiceId,
     /// Partition key.
@@ -207,7 +207,7 @@ pub struct Resolve {
 
 /// The contents of a SIDR_REP.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Resolution {
+pub struct SidrRepParam {
     /// The outcome.
     pub status: SidrStatus,
     /// The service's QP.
@@ -222,7 +222,7 @@ pub struct Resolution {
     pub private_data: Bytes<136>,
 }
 
-impl Resolution {
+impl SidrRepParam {
     /// Creates an answer that says only why there is no QP.
     pub fn failure(status: SidrStatus) -> Self {
         Self {

@@ -8,7 +8,7 @@ use super::Connection;
 use crate::wire::*;
 
 /// Tells apart the peers of one port.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PeerAddress {
     /// Zero on RoCE.
     pub lid: u32,

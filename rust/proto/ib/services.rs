@@ -5,7 +5,7 @@
 use crate::wire::ServiceId;
 
 /// The service ids that agree with one id in the bits of a mask.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Services {
     first: u64,
     mask: u64,

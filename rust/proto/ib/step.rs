@@ -40,6 +40,10 @@ pub enum Refusal {
     Duplicate,
     /// The message is for another connection, or for one that is over.
     Stray,
+    /// The message does not come from the connection's peer.
+    Stranger,
+    /// The message names a QP that another connection still has.
+    Stale,
     /// The message proposes a path that is not taken, and its sender is to be told why.
     Path(AprStatus),
 }
@@ -162,11 +166,6 @@ impl Step {
     /// Returns the datagram to send before committing.
     pub fn outgoing(&self) -> Option<&Outgoing> {
         self.outgoing.as_ref().filter(|_| !self.withheld)
-    }
-
-    /// Returns whether the proposed path becomes the alternate path.
-    pub fn adopts_proposal(&self) -> bool {
-        self.adopts_proposal
     }
 
     /// Returns the input's refusal, if all that the step does is to remember it.

@@ -2,17 +2,22 @@
 
 //! Answers that need no id, so that a peer is not left to time out.
 
-use super::{
-    Reject,
-    Resolution, //
+use crate::{
+    ib::{
+        RejParam,
+        SidrRepParam, //
+    },
+    wire::*, //
 };
-use crate::wire::*;
 
 /// Returns the answer to a message that no id or listener takes, if its sender expects one.
 pub fn answer(packet: &Packet) -> Option<Packet> {
     match &packet.message {
-        Message::Req(_) => reject(packet, &Reject::new(RejectReason::INVALID_SERVICE_ID, &[])),
-        Message::Rep(_) => reject(packet, &Reject::new(RejectReason::INVALID_COMM_ID, &[])),
+        Message::Req(_) => reject(
+            packet,
+            &RejParam::new(RejectReason::INVALID_SERVICE_ID, &[]),
+        ),
+        Message::Rep(_) => reject(packet, &RejParam::new(RejectReason::INVALID_COMM_ID, &[])),
         Message::Dreq(dreq) => Some(drep(packet.tid, dreq)),
         Message::SidrReq(req) => Some(unresolved(packet.tid, req, SidrStatus::UNSUPPORTED)),
         Message::Lap(lap) => Some(apr(packet.tid, lap, AprStatus::INVALID_COMM_ID)),
@@ -26,7 +31,7 @@ pub fn answer(packet: &Packet) -> Option<Packet> {
 }
 
 /// Returns the REJ for `packet`, if that is a REQ or a REP.
-pub fn reject(packet: &Packet, why: &Reject) -> Option<Packet> {
+pub fn reject(packet: &Packet, why: &RejParam) -> Option<Packet> {
     let rej = match &packet.message {
         Message::Req(req) => why.message(Subject::REQ, CommId(0), req.local_id),
         Message::Rep(rep) => why.message(Subject::REP, rep.remote_id, rep.local_id),
@@ -44,7 +49,7 @@ pub fn answer_other_version(mad: &Mad) -> Option<Packet> {
     let packet = Packet::parse(&ours).ok()?;
     match &packet.message {
         Message::Req(_) => {
-            let why = Reject::new(RejectReason::INVALID_CLASS_VERSION, &[CLASS_VERSION]);
+            let why = RejParam::new(RejectReason::INVALID_CLASS_VERSION, &[CLASS_VERSION]);
             reject(&packet, &why)
         }
         Message::SidrReq(req) => Some(unresolved(packet.tid, req, SidrStatus::UNSUPPORTED_VERSION)),
@@ -73,5 +78,5 @@ pub(super) fn drep(tid: Tid, dreq: &Dreq) -> Packet {
 }
 
 fn unresolved(tid: Tid, req: &SidrReq, status: SidrStatus) -> Packet {
-    Resolution::failure(status).packet(tid, req.request_id, req.service_id)
+    SidrRepParam::failure(status).packet(tid, req.request_id, req.service_id)
 }

@@ -4,22 +4,67 @@
 
 use super::{
     connection::Wait,
-    step::Report,
+    step::Report, //
     Connection,
+    Input,
     Notice,
     Purpose,
     Refusal,
     State,
     Step,
-    Trigger, //
+    Trigger,
 };
 use crate::{
-    pacing::Schedule,
-    time::Instant,
+    pacing::{
+        Flight,
+        Schedule, //
+    },
+    time::{
+        Instant,
+        Millis, //
+    },
     wire::Mad, //
 };
 
+/// How long a timeout waits for the last copy of its message to leave. Then that counts as lost.
+const SEND_GRACE: Millis = Millis(1000);
+
+/// What to do when an id's timer has run.
+#[derive(Clone, Copy, Debug)]
+pub enum Alarm {
+    /// The deadline, if there is one, has not come.
+    Early,
+    /// Look again after this time.
+    Snooze(Millis),
+    /// Give this to the id.
+    Feed(Input<'static>),
+}
+
 impl Connection {
+    /// Returns what the time calls for. While `sending`, a datagram of the id has yet to leave.
+    pub fn alarm(
+        &self,
+        now: Instant,
+        sending: bool,
+        resends_early: impl FnOnce(Flight) -> bool,
+    ) -> Alarm {
+        let Some(deadline) = self.deadline().filter(|&it| it <= now) else {
+            return Alarm::Early;
+        };
+        let late = deadline.until(now);
+        if self
+            .early_resend(now)
+            .is_some_and(|flight| sending || !resends_early(flight))
+        {
+            Alarm::Feed(Input::Postpone)
+        } else if sending && late < SEND_GRACE {
+            // As in the MAD layer, a short timeout does not run out before its send is done.
+            Alarm::Snooze(Millis(late.0 / 2 + 1))
+        } else {
+            Alarm::Feed(Input::Timer)
+        }
+    }
+
     pub(super) fn plan_timer(&self, last_sent: &Mad, now: Instant) -> Result<Step, Refusal> {
         if self.deadline().is_none_or(|deadline| now < deadline) {
             return Err(Refusal::WrongState);

@@ -35,6 +35,8 @@ pub(crate) enum Promise {
     NothingAfterDestroy,
     /// The ends agree on each other's ids and QP numbers.
     SameQps,
+    /// A host has at most one established connection to each QP of its peer.
+    OneConnection,
     /// Each end sends the first PSN that the other expects.
     SamePsns,
     /// Each end serves as many reads as the other issues.

@@ -62,6 +62,14 @@ fault retries_never_run_out ib early Released ib/timer.rs \
 	'let notice = timeout_notice' \
 	'if FAULT && self.state == State::DreqSent { return Ok(Step::to(*self).awaiting_answer(Instant(0))); } let notice = timeout_notice'
 
+fault slot_never_passed_on ib window Released pacing/window.rs \
+	'let index = (0..LANES)' \
+	'if FAULT { return None; } let index = (0..LANES)'
+
+fault qp_not_claimed ib client_restart OneConnection ib/claim.rs \
+	'Some(Self::PeerQp(peer.guid, peer.qpn, at().place)),' \
+	'Some(Self::PeerQp(peer.guid, peer.qpn, at().place)).filter(|_| !FAULT),'
+
 fault iw_second_establishment iw passive_unruly EstablishedOnce iw/machine.rs \
 	'(Upcall::Request, Listening) =>' \
 	'(Upcall::Established, Established) if FAULT && self.opening.is_none() => (Established, Some(upcall)), (Upcall::Request, Listening) =>'

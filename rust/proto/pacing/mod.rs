@@ -7,6 +7,7 @@
 
 mod credit;
 mod pace;
+mod queue;
 mod round_trip;
 mod schedule;
 mod window;
@@ -14,6 +15,11 @@ mod window;
 pub use pace::{
     Pace,
     ProbeBudget, //
+};
+pub use queue::{
+    PeerWindow,
+    Place,
+    Queue, //
 };
 pub use schedule::{
     Eagerness,

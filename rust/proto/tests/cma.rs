@@ -305,5 +305,5 @@ fn a_failed_call_does_not_undo_a_removal() {
     assert!(machine.admit(Happening::Removal));
     assert!(!machine.undo(begun) && !machine.admit(Happening::Removal));
     assert!(!machine.admit(Happening::Notice));
-    assert!(machine.condemn() && !machine.condemn());
+    assert!(machine.begin_destroy() && !machine.begin_destroy());
 }

@@ -8,6 +8,7 @@ mod rng;
 #[expect(dead_code)]
 mod scenes;
 #[path = "support/world.rs"]
+#[expect(dead_code)]
 mod world;
 
 use rdma_proto::{
@@ -30,19 +31,19 @@ use world::{
 
 /// Paths are told apart by their packet life, which shows in the ACK timeout.
 fn propose(world: &mut World, end: usize, packet_life: u8) -> Result<(), Refusal> {
-    let load = Load {
+    let load = LapParam {
         path: path(packet_life.into(), packet_life),
-        ..Load::default()
+        ..LapParam::default()
     };
-    world.call(end, Command::Load(&load))
+    world.call(end, Command::SendLap(&load))
 }
 
 fn answer(world: &mut World, end: usize, status: AprStatus) -> Result<(), Refusal> {
-    let outcome = LoadOutcome {
+    let outcome = AprParam {
         status,
-        ..LoadOutcome::default()
+        ..AprParam::default()
     };
-    world.call(end, Command::AnswerLoad(&outcome))
+    world.call(end, Command::SendApr(&outcome))
 }
 
 /// Returns the packet life of the path that each end would arm its QP with.
@@ -161,7 +162,7 @@ fn migration_uses_up_the_path_and_sets_timewait() {
     world.call(CLIENT, DREQ).unwrap();
     world.run(MOMENT);
     world
-        .call(SERVER, Command::ConfirmDisconnect(&Bytes::default()))
+        .call(SERVER, Command::SendDrep(&Bytes::default()))
         .unwrap();
     world.run(TimeCode::new(21).millis());
     assert_eq!(world.state(CLIENT), State::Timewait);
@@ -188,13 +189,13 @@ fn an_mra_buys_time_for_a_lap() {
         let mut world = connected(perfect());
         propose(&mut world, CLIENT, 10).unwrap();
         world.run(MOMENT);
-        let delay = Delay {
+        let delay = MraParam {
             service_timeout: TimeCode::new(26),
             on_repeat_only,
-            ..Delay::default()
+            ..MraParam::default()
         };
-        world.call(SERVER, Command::Delay(&delay)).unwrap();
-        assert!(world.call(SERVER, Command::Delay(&delay)).is_err());
+        world.call(SERVER, Command::SendMra(&delay)).unwrap();
+        assert!(world.call(SERVER, Command::SendMra(&delay)).is_err());
         world.run(Millis(200_000));
         assert_eq!(laps(&world), [LapState::MraRcvd, LapState::MraSent]);
         assert_eq!(

@@ -16,12 +16,13 @@ use rdma_proto::{
         Millis,
         TimeCode, //
     },
-    wire::*,
+    wire::*, //
 };
+use rdma_sim::Datagram;
 use scenes::*;
 use world::{
-    Seen::*,
-    *, //
+    Seen::*, //
+    *,
 };
 
 const PATIENCE: Millis = Millis(16 * INTERVAL.0);
@@ -29,7 +30,7 @@ const PATIENCE: Millis = Millis(16 * INTERVAL.0);
 const SERVICE_TIME: u64 = 65_536 + 512;
 
 fn eager(mut world: World) -> World {
-    world.paces = Some(Default::default());
+    world.hasten();
     world
 }
 
@@ -99,22 +100,22 @@ fn after_one_mra_a_silent_peer_has_all_the_time_that_it_asked_for() {
 fn a_rejection_lost_after_an_mra_is_asked_for_again() {
     let mut world = thinking(losing(Kind::Rej, 1));
     world.run(Millis(200));
-    let reject = Reject::default();
-    world.call(SERVER, Command::Reject(&reject)).unwrap();
+    let reject = RejParam::default();
+    world.call(SERVER, Command::SendRej(&reject)).unwrap();
     world.run(Millis(SERVICE_TIME as u32));
     assert_eq!(world.ends[CLIENT].seen, [Got(Kind::Mra), Got(Kind::Rej)]);
 }
 
 #[test]
 fn an_mra_does_not_turn_a_short_interval_into_a_flood() {
-    let hasty = Connect {
+    let hasty = ReqParam {
         primary: path(1, 8),
         remote_response_timeout: TimeCode::new(11),
         max_cm_retries: 15,
-        ..Connect::default()
+        ..ReqParam::default()
     };
     let mut world = eager(perfect());
-    let request = Command::Connect(&hasty, Adapter::default());
+    let request = Command::SendReq(&hasty, Adapter::default());
     world.call(CLIENT, request).unwrap();
     world.run(MOMENT);
     world.call(SERVER, Command::PrepareMra).unwrap();
@@ -135,7 +136,7 @@ fn a_reply_lost_after_an_mra_is_soon_repeated() {
 #[test]
 fn a_destroyed_id_gets_through_three_losses_in_two_seconds_however_slow_its_peer() {
     let mut world = eager(established(losing(Kind::Dreq, 3)));
-    let pace = &mut world.paces.as_mut().unwrap()[CLIENT];
+    let pace = world.paces.as_mut().unwrap()[CLIENT].of(SERVER);
     pace.answered(sent_at(0), Instant(10));
     (0..50).for_each(|_| pace.answered(sent_at(0), Instant(900)));
     world.run(INTERVAL);
@@ -146,26 +147,26 @@ fn a_destroyed_id_gets_through_three_losses_in_two_seconds_however_slow_its_peer
 
 #[test]
 fn sidr_lap_and_requests_without_retries_keep_the_fixed_timing() {
-    let resolve = Resolve {
+    let resolve = SidrReqParam {
         timing: Timing {
             interval: INTERVAL,
             retries: 15,
         },
-        ..Resolve::default()
+        ..SidrReqParam::default()
     };
-    let load = Load {
+    let load = LapParam {
         path: path(5, 16),
-        ..Load::default()
+        ..LapParam::default()
     };
-    let once = Connect {
+    let once = ReqParam {
         remote_response_timeout: Timeout::USUAL.response,
-        ..Connect::default()
+        ..ReqParam::default()
     };
     let adapter = Adapter::default();
     for (kind, command) in [
-        (Kind::SidrReq, Command::Resolve(&resolve, adapter)),
-        (Kind::Lap, Command::Load(&load)),
-        (Kind::Req, Command::Connect(&once, adapter)),
+        (Kind::SidrReq, Command::SendSidrReq(&resolve, adapter)),
+        (Kind::Lap, Command::SendLap(&load)),
+        (Kind::Req, Command::SendReq(&once, adapter)),
     ] {
         let mut world = eager(losing(kind, usize::MAX));
         if kind == Kind::Lap {
@@ -186,10 +187,10 @@ fn the_late_answer_to_an_ids_last_request_is_not_taken_for_the_next() {
     connect(&mut world).unwrap();
     world.run(MOMENT);
     world
-        .call(SERVER, Command::Reject(&Reject::default()))
+        .call(SERVER, Command::SendRej(&RejParam::default()))
         .unwrap();
     world.run(MOMENT);
-    world.ends[SERVER].machine = None;
+
     connect(&mut world).unwrap();
     world.run(Millis(100));
     assert_eq!(world.state(CLIENT), State::ReqSent);
@@ -201,12 +202,12 @@ fn a_rejection_after_the_reply_is_replayed_as_one_of_the_request() {
     connect(&mut world).unwrap();
     world.run(MOMENT);
     accept(&mut world).unwrap();
-    let replay = |world: &World| world.ends[SERVER].machine.as_ref().unwrap().replay();
+    let replay = |world: &World| world.machine(SERVER).unwrap().replay();
     assert_eq!(replay(&world), None);
     world.call(SERVER, DESTROY).unwrap();
     world.run(MOMENT);
     assert_eq!(world.state(CLIENT), State::ReqSent);
-    world.arrive(CLIENT, &replay(&world).unwrap());
+    world.arrive(CLIENT, &Datagram::new(&replay(&world).unwrap(), SERVER, 0));
     assert_eq!(world.ends[CLIENT].seen, [Got(Kind::Rej)]);
 }
 

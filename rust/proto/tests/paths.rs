@@ -30,13 +30,13 @@ fn path(kind: PathKind, slid: u32, dlid: u32) -> Path {
 }
 
 fn req(primary: Path, alternate: Option<Path>, inbound_lid: Option<u16>) -> Req {
-    let connect = Connect {
+    let connect = ReqParam {
         primary,
         alternate,
         inbound_lid,
-        ..Connect::default()
+        ..ReqParam::default()
     };
-    let input = Input::Command(Command::Connect(&connect, Adapter::default()));
+    let input = Input::Command(Command::SendReq(&connect, Adapter::default()));
     let step = Machine::<()>::new(CommId(1))
         .plan(input, Instant(0))
         .unwrap();

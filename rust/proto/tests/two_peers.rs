@@ -32,7 +32,7 @@ use world::{
     *, //
 };
 
-const DREP: Command<'static> = Command::ConfirmDisconnect(&Bytes([0; 224]));
+const DREP: Command<'static> = Command::SendDrep(&Bytes([0; 224]));
 
 fn assert_ends_agree(world: &World) {
     let [client, server] = [CLIENT, SERVER].map(|end| world.connection(end));
@@ -157,7 +157,7 @@ fn a_destroyed_id_resends_its_dreq_and_then_finishes() {
         assert_eq!(world.call(SERVER, DREP).is_ok(), lost == 3);
         world.run(AGES);
         assert_eq!(times_sent(&world, Kind::Dreq).len(), tries);
-        assert!(world.ends[CLIENT].machine.as_ref().unwrap().is_finished());
+        assert!(world.machine(CLIENT).unwrap().is_finished());
         assert_eq!(world.ends[CLIENT].seen, [Got(Kind::Rep)]);
     }
 }
@@ -176,21 +176,34 @@ fn a_failed_send_cancels_an_opening_but_not_a_teardown() {
 }
 
 #[test]
+fn a_restarted_client_ends_its_old_connection_and_makes_a_new_one() {
+    let mut world = established(perfect());
+    world.ends[CLIENT].host.restart();
+    world.ends[CLIENT].host.create(SERVER);
+    connect(&mut world).unwrap();
+    world.run(MOMENT);
+    assert_eq!(world.ends[CLIENT].seen.last(), Some(&Got(Kind::Rej)));
+    assert_eq!(world.ends[SERVER].seen.last(), Some(&Got(Kind::Drep)));
+    world.run(AGES);
+    assert_ends_agree(&established(world));
+}
+
+#[test]
 fn resolution_is_retried() {
     let mut world = losing(Kind::SidrReq, 1);
-    let params = Resolve {
+    let params = SidrReqParam {
         timing: Timing {
             interval: Millis(100),
             retries: 1,
         },
-        ..Resolve::default()
+        ..SidrReqParam::default()
     };
     world
-        .call(CLIENT, Command::Resolve(&params, Adapter::default()))
+        .call(CLIENT, Command::SendSidrReq(&params, Adapter::default()))
         .unwrap();
     world.run(Millis(100) + MOMENT);
     world
-        .call(SERVER, Command::AnswerResolve(&Resolution::default()))
+        .call(SERVER, Command::SendSidrRep(&SidrRepParam::default()))
         .unwrap();
     world.run(AGES);
     assert_eq!(world.ends[CLIENT].seen, [Got(Kind::SidrRep)]);
@@ -198,15 +211,15 @@ fn resolution_is_retried() {
 
 #[test]
 fn a_held_request_starts_its_clock_when_it_is_sent() {
-    let params = Resolve {
+    let params = SidrReqParam {
         timing: Timing {
             interval: Millis(100),
             retries: 0,
         },
-        ..Resolve::default()
+        ..SidrReqParam::default()
     };
     let mut machine = Machine::<()>::new(Default::default());
-    let resolve = Input::Command(Command::Resolve(&params, Adapter::default()));
+    let resolve = Input::Command(Command::SendSidrReq(&params, Adapter::default()));
     let mut step = machine.plan(resolve, Instant(0)).unwrap();
     let request = step.outgoing().unwrap().mad;
     step.hold();
@@ -222,7 +235,7 @@ fn a_held_request_starts_its_clock_when_it_is_sent() {
 fn the_clock_of_a_resend_stands_still_while_it_waits_for_a_slot() {
     let mut world = losing(Kind::Req, 1);
     connect(&mut world).unwrap();
-    let machine = world.ends[CLIENT].machine.as_mut().unwrap();
+    let mut machine = world.machine(CLIENT).unwrap().clone();
     let mut step = machine.plan(Input::Timer, Instant(0) + INTERVAL).unwrap();
     assert!(step.errand().is_some());
     step.hold();
@@ -238,7 +251,7 @@ fn the_clock_of_a_resend_stands_still_while_it_waits_for_a_slot() {
 /// Makes one random call, or lets some time pass.
 fn random_move(world: &mut World, rng: &mut Rng) {
     let end = rng.below(2) as usize;
-    let reject = Reject::new(RejectReason::CONSUMER_DEFINED, &[]);
+    let reject = RejParam::new(RejectReason::CONSUMER_DEFINED, &[]);
     world.sends_fail = rng.below(20) == 0;
     world.ends[end].busy = rng.below(3) == 0;
     let _ = match rng.below(100) {
@@ -248,7 +261,7 @@ fn random_move(world: &mut World, rng: &mut Rng) {
         40..45 => world.call(end, Command::PrepareMra),
         45..49 => world.call(end, DREQ),
         49..55 => world.call(end, DREP),
-        55 => world.call(end, Command::Reject(&reject)),
+        55 => world.call(end, Command::SendRej(&reject)),
         56 => world.call(end, DESTROY),
         _ => {
             world.run(Millis(1 << rng.below(14)));
@@ -268,7 +281,9 @@ fn promises_hold_under_loss_duplication_and_reordering() {
                 .map(|_| Millis(1 << weather.below(13)))
                 .collect()
         }));
-        world.paces = (seed % 2 == 0).then(Default::default);
+        if seed % 2 == 0 {
+            world.hasten();
+        }
         connect(&mut world).unwrap();
         let mut was_established = false;
         for _ in 0..80 {
@@ -281,11 +296,11 @@ fn promises_hold_under_loss_duplication_and_reordering() {
         world.ends[SERVER].busy = false;
         world.dispatch(SERVER);
 
-        let End { machine, seen, .. } = &world.ends[SERVER];
+        let (machine, seen) = (world.machine(SERVER), &world.ends[SERVER].seen);
         let count = |event| seen.iter().filter(|&&it| it == event).count();
         let establishments = count(Got(Kind::Rtu)) + count(Told(UserEstablished));
         assert!(establishments <= 1, "seed {seed}: {seen:?}");
-        if was_established && !machine.as_ref().unwrap().mailbox.is_closed() {
+        if was_established && !machine.unwrap().mailbox.is_closed() {
             let first = seen
                 .iter()
                 .find(|it| !matches!(it, Got(Kind::Req | Kind::Mra)));

@@ -45,27 +45,27 @@ pub enum Action {
     /// Move to the alternate path.
     Migrate,
     /// Send a REQ.
-    Connect(Connect),
+    SendReq(ReqParam),
     /// Send a REP, having given the handle this cookie, if any.
-    Accept(Accept, Option<u64>),
+    SendRep(RepParam, Option<u64>),
     /// Send an RTU.
-    Confirm(Bytes<224>),
+    SendRtu(Bytes<224>),
     /// Send a DREQ.
-    Disconnect(Bytes<220>),
+    SendDreq(Bytes<220>),
     /// Send a DREP.
-    ConfirmDisconnect(Bytes<224>),
+    SendDrep(Bytes<224>),
     /// Send a REJ.
-    Reject(Reject),
+    SendRej(RejParam),
     /// Send an MRA.
-    Delay(Delay),
+    SendMra(MraParam),
     /// Send a LAP.
-    Load(Load),
+    SendLap(LapParam),
     /// Send an APR.
-    AnswerLoad(LoadOutcome),
+    SendApr(AprParam),
     /// Send a SIDR_REQ.
-    Resolve(Resolve, Path),
+    SendSidrReq(SidrReqParam, Path),
     /// Send a SIDR_REP.
-    AnswerResolve(Resolution),
+    SendSidrRep(SidrRepParam),
 }
 
 pub(super) type Checked = Result<Action, Refusal>;
@@ -142,7 +142,7 @@ pub(super) fn req(command: &ioctl::Req) -> Checked {
         .then(|| command.alternate_path.for_connection())
         .transpose()?;
     require(alternate.is_none_or(|path| (path.pkey, path.mtu) == (primary.pkey, primary.mtu)))?;
-    Ok(Action::Connect(Connect {
+    Ok(Action::SendReq(ReqParam {
         service_id: ServiceId(command.service_id.0),
         transport: match command.qp_type {
             ioctl::QPT_RC => Transport::Rc,
@@ -163,28 +163,28 @@ pub(super) fn req(command: &ioctl::Req) -> Checked {
 }
 
 pub(super) fn rep(command: &ioctl::Rep, cookie: Option<u64>) -> Checked {
-    let accept = Accept {
+    let accept = RepParam {
         offer: offer!(command),
         failover_accepted: bits(command.failover_accepted, 2)?,
         private_data: data(&command.data, command.data_len)?,
     };
-    Ok(Action::Accept(accept, cookie))
+    Ok(Action::SendRep(accept, cookie))
 }
 
 pub(super) fn rtu(command: &ioctl::Data) -> Checked {
-    data(&command.data, command.data_len).map(Action::Confirm)
+    data(&command.data, command.data_len).map(Action::SendRtu)
 }
 
 pub(super) fn dreq(command: &ioctl::Data) -> Checked {
-    data(&command.data, command.data_len).map(Action::Disconnect)
+    data(&command.data, command.data_len).map(Action::SendDreq)
 }
 
 pub(super) fn drep(command: &ioctl::Data) -> Checked {
-    data(&command.data, command.data_len).map(Action::ConfirmDisconnect)
+    data(&command.data, command.data_len).map(Action::SendDrep)
 }
 
 pub(super) fn rej(command: &ioctl::Info) -> Checked {
-    Ok(Action::Reject(Reject {
+    Ok(Action::SendRej(RejParam {
         reason: RejectReason(bits(command.status, 16)? as u16),
         info: info(&command.info, command.info_len)?,
         private_data: data(&command.data, command.data_len)?,
@@ -192,7 +192,7 @@ pub(super) fn rej(command: &ioctl::Info) -> Checked {
 }
 
 pub(super) fn mra(command: &ioctl::Mra) -> Checked {
-    Ok(Action::Delay(Delay {
+    Ok(Action::SendMra(MraParam {
         service_timeout: exponent(command.service_timeout)?,
         on_repeat_only: command.flags & ioctl::MRA_DELAY != 0,
         private_data: data(&command.data, command.data_len)?,
@@ -200,7 +200,7 @@ pub(super) fn mra(command: &ioctl::Mra) -> Checked {
 }
 
 pub(super) fn lap(command: &ioctl::Lap) -> Checked {
-    Ok(Action::Load(Load {
+    Ok(Action::SendLap(LapParam {
         path: command.path.for_connection()?,
         private_data: data(&command.data, command.data_len)?,
     }))
@@ -208,7 +208,7 @@ pub(super) fn lap(command: &ioctl::Lap) -> Checked {
 
 pub(super) fn apr(command: &ioctl::Info) -> Checked {
     require(command.status <= LAST_APR_STATUS)?;
-    Ok(Action::AnswerLoad(LoadOutcome {
+    Ok(Action::SendApr(AprParam {
         status: AprStatus(command.status as u8),
         info: info(&command.info, command.info_len)?,
         private_data: data(&command.data, command.data_len)?,
@@ -217,7 +217,7 @@ pub(super) fn apr(command: &ioctl::Info) -> Checked {
 
 pub(super) fn sidr_req(command: &ioctl::SidrReq) -> Checked {
     let path = command.path.for_datagram()?;
-    let resolve = Resolve {
+    let resolve = SidrReqParam {
         service_id: ServiceId(command.service_id.0),
         pkey: path.pkey,
         timing: Timing {
@@ -226,12 +226,12 @@ pub(super) fn sidr_req(command: &ioctl::SidrReq) -> Checked {
         },
         private_data: data(&command.data, command.data_len)?,
     };
-    Ok(Action::Resolve(resolve, path))
+    Ok(Action::SendSidrReq(resolve, path))
 }
 
 pub(super) fn sidr_rep(command: &ioctl::SidrRep) -> Checked {
     require(command.status <= SidrStatus::UNSUPPORTED_VERSION.0.into())?;
-    Ok(Action::AnswerResolve(Resolution {
+    Ok(Action::SendSidrRep(SidrRepParam {
         status: SidrStatus(command.status as u8),
         qpn: Qpn::new(bits(command.qpn, 24)?),
         qkey: command.qkey,

@@ -8,20 +8,23 @@ use super::abi::{
         *, //
     },
     shared::PathRec,
-    v5,
+    v5, //
     Be,
-    Plain, //
+    Plain,
 };
 use crate::{
-    ib::Info,
+    ib::{
+        Info,
+        Notice, //
+    },
     wire::ServiceId, //
 };
 
 /// What can happen to a handle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
-    /// No message came: the event's number, and the status of the send if that failed.
-    Notice(u32, u32),
+    /// No message came; with the status of the send, if that failed.
+    Notice(Notice, u32),
     /// A REP came.
     Rep(v5::RepEventResp, [u8; 196]),
     /// An RTU came.
@@ -91,9 +94,9 @@ impl Delivery {
         let mut out = ioctl::Event::ZERO;
         let none = &Info::default();
         let (number, info, data): (_, _, &[u8]) = match event {
-            Event::Notice(number, status) => {
+            Event::Notice(notice, status) => {
                 out.status = *status;
-                (*number, none, &[])
+                (number_of(*notice), none, &[])
             }
             Event::Rep(params, data) => {
                 copy_offer!(out, params);
@@ -222,4 +225,16 @@ impl Delivery {
 /// Returns a field and its length. No message has more bytes than the field for them.
 fn padded<const N: usize>(bytes: &[u8]) -> ([u8; N], u8) {
     (Plain::get(bytes), bytes.len().min(N) as u8)
+}
+
+fn number_of(notice: Notice) -> u32 {
+    match notice {
+        Notice::ReqTimedOut => EVENT_REQ_ERROR,
+        Notice::RepTimedOut => EVENT_REP_ERROR,
+        Notice::DreqTimedOut => EVENT_DREQ_ERROR,
+        Notice::SidrReqTimedOut => EVENT_SIDR_REQ_ERROR,
+        Notice::LapTimedOut => EVENT_LAP_ERROR,
+        Notice::UserEstablished => EVENT_USER_ESTABLISHED,
+        Notice::TimewaitExit => EVENT_TIMEWAIT_EXIT,
+    }
 }

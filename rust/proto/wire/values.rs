@@ -115,6 +115,8 @@ impl Subject {
 }
 
 impl SidrStatus {
+    /// The service is there.
+    pub const SUCCESS: Self = Self(0);
     /// Nothing listens on the service id.
     pub const UNSUPPORTED: Self = Self(1);
     /// The service refuses.

@@ -5,18 +5,19 @@
 use super::{
     data::PrivateData,
     endpoint::Endpoint,
-    id::{
-        CmId,
-        Wire, //
-    },
-    scope::Member,
+    scope::Member, //
     ConnectionEvent,
-    Scope, //
+    Scope,
 };
 use crate::{
-    bindings,
+    cm::wire::{
+        new_id, //
+        RESOLVE_TIMEOUT_MS,
+    },
     os::net::Net,
-    path::PathRec, //
+    path::PathRec,
+    rdma_cm::IdWithQueues,
+    verbs::EventType, //
 };
 use core::ops::Deref;
 use kernel::{
@@ -98,7 +99,7 @@ impl<H: ConnectionHandler> Connection<H> {
         let handler = KBox::new(handler, GFP_KERNEL)?;
         let this = Self::own(Endpoint::new(&scope.0)?);
         let endpoint = &this.link.0;
-        let make = || CmId::new(net, scope.0.owner, endpoint.clone()).map(Wire::new);
+        let make = || new_id(net, scope.0.owner, endpoint.clone()).map(IdWithQueues::new);
         endpoint.wire.fill(make)?;
         {
             let wire = endpoint.wire.borrow().ok_or(ECONNABORTED)?;
@@ -106,8 +107,7 @@ impl<H: ConnectionHandler> Connection<H> {
             (inner.handler, inner.options) = (Some(handler), *options);
             inner.data = PrivateData::new(data);
             drop(inner);
-            wire.id
-                .resolve_address(options.source.as_ref(), &peer.into())?;
+            wire.resolve_addr(options.source.as_ref(), &peer.into(), RESOLVE_TIMEOUT_MS)?;
         }
         Ok(this)
     }
@@ -148,7 +148,10 @@ impl<H: ConnectionHandler> Clone for Link<H> {
 }
 
 impl<H: ConnectionHandler> Link<H> {
-    fn with_wire<R>(&self, call: impl FnOnce(&Wire<Endpoint<H>>) -> Result<R>) -> Result<R> {
+    fn with_wire<R>(
+        &self,
+        call: impl FnOnce(&IdWithQueues<Endpoint<H>>) -> Result<R>,
+    ) -> Result<R> {
         let established = self.0.inner.lock().established;
         let wire = self.0.wire.borrow().filter(|_| established);
         call(&*wire.ok_or(ENOTCONN)?)
@@ -171,7 +174,7 @@ impl<H: ConnectionHandler> Link<H> {
     ///
     /// Context: may sleep.
     pub fn disconnect(&self) -> Result {
-        self.with_wire(|wire| wire.id.disconnect())
+        self.with_wire(|wire| wire.disconnect())
     }
 
     /// Returns the path that an established connection began on. On iWARP that gives `EOPNOTSUPP`.
@@ -189,7 +192,7 @@ impl<H: ConnectionHandler> Link<H> {
     /// Context: may sleep.
     pub fn set_alternate_path(&self, path: &Path) -> Result {
         let rec = PathRec::new(path, ServiceId(0), [0; 6]);
-        self.with_wire(|wire| wire.id.set_alternate_path(rec))
+        self.with_wire(|wire| wire.set_alt_path(rec))
     }
 
     /// Ends the connection in any state, with no further event. The peer is told.
@@ -227,7 +230,7 @@ impl<H: ConnectionHandler> Notifier<H> {
     ///
     /// Context: any. Nothing is allocated.
     pub fn establish(&self) -> Result {
-        match self.0.notify(bindings::IB_EVENT_COMM_EST) {
+        match self.0.notify(EventType::COMM_EST) {
             Err(EISCONN) => Ok(()),
             result => result,
         }

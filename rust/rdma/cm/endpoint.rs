@@ -7,45 +7,51 @@
 
 use super::{
     data::PrivateData,
-    id::{
-        News,
-        User,
-        Wire, //
-    },
     scope::{
         Home,
         Member, //
-    },
+    }, //
     ConnectionEvent,
     ConnectionHandler,
     Ending,
     Link,
-    Options, //
+    Options,
 };
 use crate::{
-    bindings,
-    class::with_class,
+    cm::wire::{
+        conn_param, //
+        RESOLVE_TIMEOUT_MS,
+    },
+    lock_class::with_class,
     os::{
         fifo::Ticket,
         lender::Lender, //
     },
+    rdma_cm::{
+        Event,
+        EventType,
+        Handler,
+        IdWithQueues,
+        Running, //
+    },
     verbs::{
+        self,
         Completion,
-        Observer,
-        QpEvent, //
+        Observer, //
     }, //
 };
 use core::mem;
 use kernel::{
+    error::to_result,
     prelude::*,
     sync::{
         Arc,
         SpinLockIrq, //
     },
     workqueue::{
-        impl_has_work,
+        impl_has_work, //
         Work,
-        WorkItem, //
+        WorkItem,
     }, //
 };
 
@@ -99,7 +105,7 @@ pub(super) struct Inner<H> {
 pub(super) struct Endpoint<H: ConnectionHandler> {
     pub(super) home: Arc<Home>,
     #[pin]
-    pub(super) wire: Lender<Wire<Self>>,
+    pub(super) wire: Lender<IdWithQueues<Self>>,
     #[pin]
     pub(super) inner: SpinLockIrq<Inner<H>>,
     #[pin]
@@ -141,12 +147,11 @@ impl<H: ConnectionHandler> Endpoint<H> {
     }
 
     /// Context: any.
-    pub(super) fn notify(&self, event: bindings::ib_event_type) -> Result {
-        // While it connects, the C `rdma_cm` may destroy the lower id that this call uses.
+    pub(super) fn notify(&self, event: verbs::EventType) -> Result {
         if !self.inner.lock().receiving {
             return Err(EINVAL);
         }
-        self.wire.borrow().ok_or(EINVAL)?.id.notify(event)
+        self.wire.borrow().ok_or(EINVAL)?.notify(event)
     }
 
     /// Context: any.
@@ -172,16 +177,17 @@ impl<H: ConnectionHandler> Endpoint<H> {
         }
     }
 
-    fn go_on_connecting(&self, wire: &Wire<Self>, notes: &Notes) -> Result {
+    fn go_on_connecting(&self, wire: &IdWithQueues<Self>, notes: &Notes) -> Result {
         if notes.address_resolved {
-            wire.id.resolve_route()?;
+            wire.resolve_route(RESOLVE_TIMEOUT_MS)?;
         }
         if notes.route_resolved {
             let (options, data) = {
                 let inner = self.inner.lock();
                 (inner.options, inner.data.clone())
             };
-            wire.connect(self.home.owner, &options, data.bytes())?;
+            let held = wire.create_queues(self.home.owner, options.depth, options.message_size)?;
+            held.connect(&conn_param(data.bytes()))?;
         }
         Ok(())
     }
@@ -204,7 +210,7 @@ impl<H: ConnectionHandler> Endpoint<H> {
     }
 
     /// Returns whether there may be more.
-    fn take_completions(self: &Arc<Self>, wire: &Wire<Self>) -> bool {
+    fn take_completions(self: &Arc<Self>, wire: &IdWithQueues<Self>) -> bool {
         let Some(queues) = wire.queues().filter(|_| self.inner.lock().receiving) else {
             return false;
         };
@@ -252,7 +258,7 @@ impl<H: ConnectionHandler> WorkItem for Endpoint<H> {
         if let Some(wire) = this.wire.borrow().filter(|_| !closed) {
             if ending.is_some() {
                 // So that no message follows those that are there now.
-                let _may_be_over = wire.queues().map(|_| wire.id.disconnect());
+                let _may_be_over = wire.queues().map(|_| wire.disconnect());
             } else if let Err(error) = this.go_on_connecting(&wire, &notes) {
                 this.end(Ending::Failed(error));
             }
@@ -273,25 +279,32 @@ impl<H: ConnectionHandler> Member for Endpoint<H> {
     }
 }
 
-impl<H: ConnectionHandler> User for Endpoint<H> {
-    fn hear(self: &Arc<Self>, news: News<'_>) {
-        match news {
-            News::AddressResolved => self.note(|it| it.notes.address_resolved = true),
-            News::RouteResolved => self.note(|it| it.notes.route_resolved = true),
-            News::Established(data) => self.note(|it| {
+impl<H: ConnectionHandler> Handler for Endpoint<H> {
+    fn event(self: &Arc<Self>, _: &Running<'_>, event: &Event<'_>) {
+        use EventType::*;
+
+        let data = event.param.private_data;
+        let error = to_result(event.status).err().unwrap_or(ECONNREFUSED);
+        match event.kind {
+            AddrResolved => self.note(|it| it.notes.address_resolved = true),
+            RouteResolved => self.note(|it| it.notes.route_resolved = true),
+            Established => self.note(|it| {
                 (it.notes.established, it.data) = (true, PrivateData::new(data));
             }),
-            News::PathLoaded(outcome) => self.note(|it| it.notes.add(PathNote::Loaded(outcome))),
+            AltPathLoaded => self.note(|it| it.notes.add(PathNote::Loaded(Ok(())))),
+            AltPathError => self.note(|it| it.notes.add(PathNote::Loaded(Err(error)))),
             // The QP is tied to the port that has lost the address.
-            News::AddressChanged => self.end(Ending::Failed(EADDRNOTAVAIL)),
-            News::Ended(Ending::Rejected { reason, data }) => self.note(|it| {
+            AddrChange => self.end(Ending::Failed(EADDRNOTAVAIL)),
+            Rejected => self.note(|it| {
+                let reason = event.status;
                 it.rejection = PrivateData::new(data);
                 it.ending
                     .get_or_insert(Ending::Rejected { reason, data: &[] });
             }),
-            News::Ended(Ending::Failed(error)) => self.end(Ending::Failed(error)),
-            News::Ended(Ending::Disconnected) => self.end(Ending::Disconnected),
-            News::Ended(Ending::DeviceRemoved) => self.end(Ending::DeviceRemoved),
+            AddrError | RouteError | ConnectError | Unreachable => self.end(Ending::Failed(error)),
+            Disconnected => self.end(Ending::Disconnected),
+            DeviceRemoval => self.end(Ending::DeviceRemoved),
+            _ => (),
         }
     }
 }
@@ -301,14 +314,15 @@ impl<H: ConnectionHandler> Observer for Endpoint<H> {
         self.home.wake(self);
     }
 
-    fn qp_event(self: &Arc<Self>, event: QpEvent) {
+    fn qp_event(self: &Arc<Self>, event: verbs::EventType) {
         match event {
-            QpEvent::FirstPacket => _ = self.notify(bindings::IB_EVENT_COMM_EST),
-            QpEvent::Migrated => {
-                let _may_be_over = self.notify(bindings::IB_EVENT_PATH_MIG);
+            verbs::EventType::COMM_EST => _ = self.notify(event),
+            verbs::EventType::PATH_MIG => {
+                let _may_be_over = self.notify(event);
                 self.note(|it| it.notes.add(PathNote::Migrated));
             }
-            QpEvent::Broken => self.end(Ending::Failed(EIO)),
+            _ if event.is_fatal() => self.end(Ending::Failed(EIO)),
+            _ => (),
         }
     }
 }

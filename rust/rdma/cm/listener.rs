@@ -3,32 +3,35 @@
 //! Listening. As with a connection, only its work calls the handler or takes it apart.
 
 use super::{
-    id::{
-        CmId,
-        NewId,
-        News,
-        User, //
-    },
     scope::{
         Home,
         Member, //
-    },
+    }, //
     ConnectionHandler,
-    Ending,
     ListenerEvent,
     Request,
-    Scope, //
+    Scope,
 };
 use crate::{
-    class::with_class,
+    cm::wire::new_id,
+    lock_class::with_class,
     os::{
         fifo::{
             Fifo,
-            Room,
+            FifoReservation,
             Ticket, //
         },
         lender::Lender,
         net::Net, //
+    },
+    rdma_cm::{
+        ConnParam,
+        Event,
+        EventType,
+        Handler,
+        Id,
+        NewId,
+        Running, //
     }, //
 };
 use core::mem;
@@ -39,9 +42,9 @@ use kernel::{
         SpinLockIrq, //
     },
     workqueue::{
-        impl_has_work,
+        impl_has_work, //
         Work,
-        WorkItem, //
+        WorkItem,
     }, //
 };
 use rdma_proto::cma::Address;
@@ -102,8 +105,9 @@ impl<H: ListenerHandler> Listener<H> {
         })?;
         let this = Self(post.clone());
         post.id.fill(|| {
-            let id = CmId::new(net, scope.0.owner, post.clone())?;
-            id.listen(&local.into(), backlog).map(|()| id)
+            let id = new_id(net, scope.0.owner, post.clone())?;
+            id.bind_addr(&local.into())?;
+            id.listen(backlog).map(|()| id)
         })?;
         Ok(this)
     }
@@ -130,7 +134,7 @@ struct Post<H: ListenerHandler> {
     home: Arc<Home>,
     backlog: usize,
     #[pin]
-    id: Lender<CmId<Self>>,
+    id: Lender<Id<Self>>,
     #[pin]
     inner: SpinLockIrq<Inner<H>>,
     #[pin]
@@ -194,21 +198,21 @@ impl<H: ListenerHandler> Member for Post<H> {
     }
 }
 
-impl<H: ListenerHandler> User for Post<H> {
-    fn hear(self: &Arc<Self>, news: News<'_>) {
-        match news {
-            News::AddressChanged => self.note(|it| it.address_changed = true),
-            News::Ended(Ending::DeviceRemoved) => self.note(|it| it.device_removed = true),
+impl<H: ListenerHandler> Handler for Post<H> {
+    fn event(self: &Arc<Self>, _: &Running<'_>, event: &Event<'_>) {
+        match event.kind {
+            EventType::AddrChange => self.note(|it| it.address_changed = true),
+            EventType::DeviceRemoval => self.note(|it| it.device_removed = true),
             _ => (),
         }
     }
 
-    fn take_request(self: &Arc<Self>, id: &mut NewId, data: &[u8]) -> Result {
+    fn request(self: &Arc<Self>, id: &NewId<'_>, request: &ConnParam<'_>) -> Result {
         if self.inner.lock().requests.len() >= self.backlog {
             return Err(ENOMEM);
         }
-        let room = Room::new(GFP_KERNEL)?;
-        let request = Request::new(&self.home, id, data)?;
+        let room = FifoReservation::new(GFP_KERNEL)?;
+        let request = Request::new(&self.home, id, request.private_data)?;
         self.note(|inner| _ = inner.requests.push(room, request));
         Ok(())
     }

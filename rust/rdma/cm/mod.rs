@@ -13,17 +13,17 @@
 //!
 //! C header: `include/rdma/rdma_cm.h`
 
-// All that calls `rdma_cm` is generic, and so becomes part of the user's module. This library must
-// not import from a module that imports from it.
+#![forbid(unsafe_code)]
 
 mod connection;
 mod data;
 mod endpoint;
 mod event;
-mod id;
+
 mod listener;
 mod request;
 mod scope;
+mod wire;
 
 pub use crate::os::net::Net;
 pub use connection::{

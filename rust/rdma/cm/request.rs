@@ -5,14 +5,18 @@
 use super::{
     data::PrivateData,
     endpoint::Endpoint,
-    id::{
-        NewId,
-        Wire, //
-    },
-    scope::Home,
+    scope::Home, //
     Connection,
     ConnectionHandler,
-    Options, //
+    Options,
+};
+use crate::{
+    cm::wire::conn_param,
+    proto::wire::RejectReason,
+    rdma_cm::{
+        IdWithQueues,
+        NewId, //
+    }, //
 };
 use kernel::{
     prelude::*,
@@ -30,16 +34,16 @@ pub struct Request<H: ConnectionHandler> {
 
 impl<H: ConnectionHandler> Request<H> {
     /// Context: may sleep.
-    pub(super) fn new(home: &Arc<Home>, id: &mut NewId, data: &[u8]) -> Result<Self> {
+    pub(super) fn new(home: &Arc<Home>, id: &NewId<'_>, data: &[u8]) -> Result<Self> {
         let this = Self {
             data: KBox::new(PrivateData::new(data), GFP_KERNEL)?,
             connection: Connection::own(Endpoint::new(home)?),
-            peer: id.peer,
+            peer: id.peer(),
         };
         let endpoint = &this.connection.0;
         endpoint
             .wire
-            .fill(|| id.adopt(endpoint.clone()).map(Wire::new))?;
+            .fill(|| id.adopt(endpoint.clone()).map(IdWithQueues::new))?;
         Ok(this)
     }
 
@@ -70,7 +74,8 @@ impl<H: ConnectionHandler> Request<H> {
         (inner.handler, inner.receiving) = (Some(handler), true);
         drop(inner);
         // Under the loan, so that the handler of a failed accept is not told of the end.
-        let accepted = wire.accept(endpoint.home.owner, options, data);
+        let held = wire.create_queues(endpoint.home.owner, options.depth, options.message_size);
+        let accepted = held.and_then(|held| held.accept(&conn_param(data)));
         accepted.inspect_err(|_| self.connection.close())?;
         drop(wire);
         Ok(self.connection)
@@ -83,6 +88,6 @@ impl<H: ConnectionHandler> Request<H> {
     /// Context: may sleep.
     pub fn reject(self, data: &[u8]) -> Result {
         let wire = self.connection.0.wire.borrow().ok_or(ECONNABORTED)?;
-        wire.id.reject(data)
+        wire.reject(data, RejectReason::CONSUMER_DEFINED)
     }
 }

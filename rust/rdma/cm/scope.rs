@@ -5,7 +5,7 @@
 use crate::os::{
     fifo::{
         Fifo,
-        Room,
+        FifoReservation,
         Ticket, //
     },
     lender::Lender,
@@ -96,7 +96,7 @@ impl Home {
     ///
     /// Context: may sleep.
     pub(super) fn join(&self, member: Arc<dyn Member>, keep: impl FnOnce(Ticket)) -> Result {
-        let room = Room::new(GFP_KERNEL)?;
+        let room = FifoReservation::new(GFP_KERNEL)?;
         let mut members = self.members.lock();
         if members.closed {
             return Err(ECONNABORTED);

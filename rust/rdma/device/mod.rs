@@ -23,9 +23,12 @@ use crate::{
         }, //
     }, //
 };
-use core::ptr::{
-    self,
-    NonNull, //
+use core::{
+    ops::RangeInclusive,
+    ptr::{
+        self,
+        NonNull, //
+    }, //
 };
 use kernel::{
     error::from_err_ptr,
@@ -182,18 +185,32 @@ impl Device {
         unsafe { bindings::rdma_dev_access_netns(self.as_raw(), net.as_raw()) }
     }
 
+    /// Returns the numbers of the device's ports.
+    ///
+    /// Context: any.
+    pub fn port_numbers(&self) -> RangeInclusive<u32> {
+        // SAFETY: The device is valid.
+        let first = unsafe { bindings::rdma_start_port(self.as_raw()) };
+        // SAFETY: The device is valid.
+        first..=unsafe { bindings::rdma_end_port(self.as_raw()) }
+    }
+
     /// Returns the device's ports.
     ///
     /// Context: any.
     pub fn ports(&self) -> impl Iterator<Item = Port> + '_ {
-        // SAFETY: The device is valid.
-        let first = unsafe { bindings::rdma_start_port(self.as_raw()) };
-        // SAFETY: The device is valid.
-        let last = unsafe { bindings::rdma_end_port(self.as_raw()) };
-        (first..=last).map(|number| Port {
+        self.port_numbers().map(|number| Port {
             device: self.into(),
             number,
         })
+    }
+
+    /// Returns the transport of its kind of node, an `RDMA_TRANSPORT_*` number.
+    ///
+    /// Context: any.
+    pub fn transport(&self) -> bindings::rdma_transport_type {
+        // SAFETY: There are no requirements.
+        unsafe { bindings::rdma_node_get_transport(self.node_type().into()) }
     }
 
     /// Returns the number of the first port that has `gid` for paths of the given kind.

@@ -49,7 +49,7 @@ impl Port {
     /// Returns whether the port makes connections with the InfiniBand protocol, as RoCE does too.
     ///
     /// Context: any.
-    pub fn speaks_ib_cm(&self) -> bool {
+    pub fn cap_ib_cm(&self) -> bool {
         // SAFETY: The port exists by the invariant.
         unsafe { bindings::rdma_cap_ib_cm(self.device.as_raw(), self.number) }
     }
@@ -57,7 +57,7 @@ impl Port {
     /// Returns whether the port makes connections with the iWARP protocol.
     ///
     /// Context: any.
-    pub fn speaks_iw_cm(&self) -> bool {
+    pub fn cap_iw_cm(&self) -> bool {
         self.can(bindings::RDMA_CORE_CAP_IW_CM)
     }
 

@@ -105,7 +105,7 @@ impl Cause {
     /// Explains the peer's SIDR_REP for `service`, unless it says success.
     pub fn of_sidr_rep(status: SidrStatus, service: Service) -> Option<Self> {
         match status {
-            SidrStatus(0) => None,
+            SidrStatus::SUCCESS => None,
             SidrStatus::UNSUPPORTED => Some(Self::NoListener(service)),
             _ => Some(Self::Rejected(None)),
         }

@@ -17,12 +17,14 @@ use kernel::{
     prelude::*,
     seq_file::SeqFile,
     static_lock_class,
+    str::CString,
     time::{
         BootTime,
         Instant, //
-    },
+    }, //
 };
 
+const DIRECTORY: &CStr = c"driver/rdma_cm";
 const CAPACITY: u64 = 256;
 
 /// How many of the latest entries a repeat is looked for in, so that a flood takes few.
@@ -164,9 +166,9 @@ pub(crate) struct Files {
 impl Files {
     pub(crate) fn new() -> Result<Self> {
         let entries = KVVec::with_capacity(CAPACITY as usize, GFP_KERNEL)?;
-        let directory = proc::Entry::directory(c"driver/rdma_cm")?;
+        let directory = proc::Entry::directory(DIRECTORY)?;
         let files = Self {
-            _failures: proc::Entry::table::<Ring>(c"driver/rdma_cm/failures")?,
+            _failures: listing::<Ring>("failures")?,
             _directory: directory,
         };
         *RING.lock() = Some(Ring { entries, end: 0 });
@@ -179,4 +181,14 @@ impl Drop for Files {
         // Freed after the lock is released, since that may sleep.
         let _ring = RING.lock().take();
     }
+}
+
+/// Creates a file in `/proc/driver/rdma_cm` that everyone may read.
+///
+/// Context: may sleep.
+pub fn listing<T: proc::Table>(name: &str) -> Result<proc::Entry> {
+    let path = CString::try_from_fmt(fmt!("{DIRECTORY}/{name}"))?;
+    // SAFETY: No directory is ever made within ours, so this is right in it or fails. Ours stays
+    // until the library is unloaded, which is after every module that can call this.
+    unsafe { proc::Entry::table::<T>(&path) }
 }

@@ -10,6 +10,7 @@ mod owner;
 mod row;
 mod wire;
 
+pub use crate::os::name::Name;
 pub use cause::{
     Cause,
     Step, //
@@ -19,9 +20,9 @@ pub use endpoint::{
     Host,
     Service, //
 };
+pub use failures::listing;
 pub use failures::Failure;
 pub(crate) use failures::Files;
-pub use names::Name;
 pub use owner::Owner;
 pub use row::Row;
 pub use wire::{

@@ -13,7 +13,15 @@ use super::{
     Qp1,
     Receiver, //
 };
-use crate::bindings;
+use crate::{
+    bindings,
+    verbs::{
+        Attr,
+        Qp,
+        QpAttr,
+        QpState, //
+    }, //
+};
 use kernel::{
     error::to_result,
     prelude::*, //
@@ -37,25 +45,15 @@ impl<R> Drop for SendsHeld<'_, R> {
 }
 
 impl<R: Receiver> Qp1<R> {
-    /// Returns the size of the receive queue, if the QP is in the error state.
-    fn failed(&self) -> Result<Option<u32>> {
-        let (mut attr, mut init) = Default::default();
-        let mask = (bindings::IB_QP_STATE | bindings::IB_QP_CAP) as c_int;
-        // SAFETY: The QP is valid by the invariant, and both structures are writable.
-        to_result(unsafe { bindings::ib_query_qp(self.raw.as_ptr(), &mut attr, mask, &mut init) })?;
-        Ok((attr.qp_state == bindings::IB_QPS_ERR).then_some(init.cap.max_recv_wr))
+    fn qp(&self) -> &Qp {
+        // SAFETY: By the invariant it lives as long as the context, which holds its device.
+        unsafe { Qp::from_raw(self.raw.as_ptr()) }
     }
 
-    fn enter(&self, state: bindings::ib_qp_state, more: bindings::ib_qp_attr_mask) -> Result {
-        // A send names its own partition, and any PSN will do.
-        let mut attr = bindings::ib_qp_attr {
-            qp_state: state,
-            qkey: bindings::IB_QP1_QKEY,
-            ..Default::default()
-        };
-        let mask = (bindings::IB_QP_STATE | more) as c_int;
-        // SAFETY: The QP is valid by the invariant.
-        to_result(unsafe { bindings::ib_modify_qp(self.raw.as_ptr(), &mut attr, mask) })
+    /// Returns the size of the receive queue, if the QP is in the error state.
+    fn failed(&self) -> Result<Option<u32>> {
+        let (state, room) = self.qp().state_and_room()?;
+        Ok((state == QpState::Err).then_some(room))
     }
 
     /// Brings the QP back if it is in the error state, and returns whether it was.
@@ -86,14 +84,17 @@ impl<R: Receiver> Qp1<R> {
             // SAFETY: The QP is valid, its CQ is polled by a work queue, and there is room in both.
             unsafe { bindings::ib_drain_rq(qp) };
         }
-        self.enter(bindings::IB_QPS_RESET, 0)?;
-        let keys = bindings::IB_QP_PKEY_INDEX | bindings::IB_QP_QKEY;
-        self.enter(bindings::IB_QPS_INIT, keys)?;
+        self.qp().modify(&QpAttr::to(QpState::Reset))?;
+        // A send names its own partition, and any PSN will do.
+        let init = QpAttr::to(QpState::Init).with(Attr::PkeyIndex(0));
+        self.qp()
+            .modify(&init.with(Attr::Qkey(bindings::IB_QP1_QKEY)))?;
         // SAFETY: No receive is posted or has a completion pending. One that completes meanwhile
         // waits for the list's lock before it adds a successor, so no buffer is posted twice.
         to_result(unsafe { bindings::ib_mad_repost_receives(qp) })?;
-        self.enter(bindings::IB_QPS_RTR, 0)?;
-        self.enter(bindings::IB_QPS_RTS, bindings::IB_QP_SQ_PSN)?;
+        self.qp().modify(&QpAttr::to(QpState::Rtr))?;
+        self.qp()
+            .modify(&QpAttr::to(QpState::Rts).with(Attr::SqPsn(0)))?;
         Ok(true)
     }
 }

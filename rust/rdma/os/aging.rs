@@ -4,23 +4,29 @@
 
 use super::fifo::{
     Fifo,
-    Room, //
+    FifoReservation, //
 };
-use crate::proto::time::{
-    Instant,
-    Millis, //
+use crate::{
+    os::fifo::Ticket,
+    proto::time::{
+        Instant,
+        Millis, //
+    }, //
 };
 use kernel::{
     alloc::flags::__GFP_NOWARN,
     prelude::*,
-    rbtree::RBTree, //
+    rbtree::{
+        RBTree,
+        RBTreeNodeReservation, //
+    }, //
 };
 
 /// A map that drops each entry a fixed time after it was made, or earlier to make room.
 ///
 /// Context: any, for all methods.
 pub struct Aging<K, V> {
-    entries: RBTree<K, V>,
+    entries: RBTree<K, (V, Ticket)>,
     /// Oldest first, with the end of its time.
     order: Fifo<(K, Instant)>,
     capacity: usize,
@@ -45,12 +51,19 @@ impl<K: Ord + Copy, V> Aging<K, V> {
 
     /// Returns the entry for `key`.
     pub fn get(&self, key: &K) -> Option<&V> {
-        self.entries.get(key)
+        Some(&self.entries.get(key)?.0)
     }
 
     /// Returns the entry for `key`, to be changed.
     pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
-        self.entries.get_mut(key)
+        Some(&mut self.entries.get_mut(key)?.0)
+    }
+
+    /// Takes out the entry for `key`.
+    pub fn remove(&mut self, key: &K) -> Option<V> {
+        let (value, ticket) = self.entries.remove(key)?;
+        self.order.remove(ticket);
+        Some(value)
     }
 
     /// Returns the key of the oldest entry whose number is at least `from`, and that number.
@@ -66,12 +79,12 @@ impl<K: Ord + Copy, V> Aging<K, V> {
                 self.drop_oldest();
             }
             let flags = GFP_ATOMIC | __GFP_NOWARN;
-            let room = Room::new(flags).ok()?;
-            let made = self.entries.try_create_and_insert(key, make(), flags);
-            made.ok()?;
-            self.order.push(room, (key, now + self.lifetime));
+            let room = FifoReservation::new(flags).ok()?;
+            let node = RBTreeNodeReservation::new(flags).ok()?;
+            let ticket = self.order.push(room, (key, now + self.lifetime));
+            self.entries.insert(node.into_node(key, (make(), ticket)));
         }
-        self.entries.get_mut(&key)
+        self.get_mut(&key)
     }
 
     /// Drops one entry whose time is over, and returns whether there was one.

@@ -23,7 +23,7 @@ use kernel::{
 
 /// A major and a minor number.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct DeviceNumber(pub(super) bindings::dev_t);
+pub struct DeviceNumber(pub(crate) bindings::dev_t);
 
 /// What `poll()` reports.
 pub enum Readiness {

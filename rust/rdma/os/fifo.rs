@@ -23,9 +23,9 @@ impl Ticket {
 }
 
 /// The memory for one entry, so that it can be allocated before a lock is taken.
-pub struct Room<T>(RBTreeNodeReservation<Ticket, T>);
+pub struct FifoReservation<T>(RBTreeNodeReservation<Ticket, T>);
 
-impl<T> Room<T> {
+impl<T> FifoReservation<T> {
     /// Allocates the memory.
     ///
     /// Context: as `flags` allow.
@@ -65,7 +65,7 @@ impl<T> Fifo<T> {
     }
 
     /// Appends an entry.
-    pub fn push(&mut self, room: Room<T>, value: T) -> Ticket {
+    pub fn push(&mut self, room: FifoReservation<T>, value: T) -> Ticket {
         let ticket = Ticket::numbered(self.issued);
         self.issued += 1;
         self.len += 1;

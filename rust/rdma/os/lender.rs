@@ -2,7 +2,7 @@
 
 //! A value that any context may borrow, even across a sleep, and that its owner can take back.
 
-use crate::class::with_class;
+use crate::lock_class::with_class;
 use core::{
     cell::UnsafeCell,
     ops::Deref,

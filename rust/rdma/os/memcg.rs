@@ -5,9 +5,20 @@
 //! C header: `include/linux/memcontrol.h`
 
 use crate::bindings;
+use core::mem::transmute;
 use kernel::{
     alloc::Flags,
     prelude::*, //
+};
+
+/// `Flags` has no name for `__GFP_RETRY_MAYFAIL`, and no constructor.
+const CHARGED: Flags = {
+    // SAFETY: The sizes are equal, and the compiler rejects this if the result is no valid number.
+    let known = unsafe { transmute::<Flags, u32>(GFP_KERNEL_ACCOUNT) };
+    assert!(known == kernel::bindings::GFP_KERNEL_ACCOUNT);
+    // SAFETY: `Flags` is laid out as its `gfp_t`, as was just checked. The compiler validates a
+    // constant, so a type that had come to forbid this value would fail the build.
+    unsafe { transmute::<u32, Flags>(bindings::GFP_ACCOUNT_MAYFAIL) }
 };
 
 /// A memory cgroup.
@@ -38,14 +49,9 @@ impl MemCgroup {
     ///
     /// Context: may sleep.
     pub fn charge<T>(&self, allocate: impl FnOnce(Flags) -> T) -> T {
-        // SAFETY: There are no requirements.
-        let gfp = unsafe { bindings::gfp_account_mayfail() };
-        // SAFETY: `Flags` has no name for `__GFP_RETRY_MAYFAIL`. Its one field is the `gfp_t`, and
-        // as the sizes are equal there is nothing else in it.
-        let flags = unsafe { core::mem::transmute::<u32, Flags>(gfp) };
         // SAFETY: `self` holds the cgroup until the previous one is back.
         let previous = unsafe { bindings::set_active_memcg(self.0) };
-        let allocated = allocate(flags);
+        let allocated = allocate(CHARGED);
         // SAFETY: Whoever made it active still holds it.
         unsafe { bindings::set_active_memcg(previous) };
         allocated

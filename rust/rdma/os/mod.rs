@@ -4,17 +4,20 @@
 
 pub mod aging;
 pub mod cdev;
-pub mod class;
+
 pub mod fifo;
 pub mod global;
 pub mod hop;
 pub mod lender;
 pub mod memcg;
+pub mod name;
 pub mod net;
-pub mod netlink;
+
 pub mod notifier;
+pub mod once;
 pub mod proc;
-pub mod symbol;
+pub mod singleton;
+
 pub mod sysctl;
 pub mod wait;
 pub mod workqueue;
@@ -33,4 +36,13 @@ pub fn random_u32() -> u32 {
 pub fn task_is_asleep(pid: kernel::task::Pid) -> bool {
     // SAFETY: There are no requirements.
     unsafe { crate::bindings::task_is_asleep(pid) }
+}
+
+/// Returns whether the calling task may bind to a privileged port.
+///
+/// Context: may sleep.
+pub fn may_bind_privileged_port() -> bool {
+    let capability = kernel::bindings::CAP_NET_BIND_SERVICE as kernel::ffi::c_int;
+    // SAFETY: The capability exists.
+    unsafe { kernel::bindings::capable(capability) }
 }

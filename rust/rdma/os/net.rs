@@ -4,17 +4,15 @@
 //!
 //! C headers: `include/net/net_namespace.h`, `include/linux/netdevice.h`
 
-use crate::{
-    bindings,
-    diagnosis::Name, //
-};
+use super::name::Name;
+use crate::bindings;
 use core::{
     net::{
         IpAddr,
         Ipv4Addr, //
     },
     ops::RangeInclusive,
-    ptr::NonNull,
+    ptr::NonNull, //
 };
 use kernel::{
     prelude::*,
@@ -23,9 +21,9 @@ use kernel::{
             ARef,
             AlwaysRefCounted, //
         },
-        rcu,
+        rcu, //
     },
-    types::Opaque,
+    types::Opaque, //
 };
 
 /// A network namespace.

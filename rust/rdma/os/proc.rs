@@ -47,8 +47,9 @@ unsafe impl Send for Entry {}
 // SAFETY: There are no methods on a shared reference.
 unsafe impl Sync for Entry {}
 
+/// Context: may sleep.
 impl Entry {
-    /// Only the library makes one, since a directory takes its files with it.
+    /// Creates a directory. Dropping it takes its files with it.
     pub(crate) fn directory(path: &CStr) -> Result<Self> {
         // SAFETY: The path is a string, and is copied.
         let entry = unsafe { bindings::proc_mkdir(path.as_char_ptr()) };
@@ -57,13 +58,13 @@ impl Entry {
 
     /// Creates a file that everyone may read.
     ///
-    /// Context: may sleep.
-    pub fn table<T: Table>(path: &CStr) -> Result<Self> {
-        let operations: &'static seq_operations = &Operations::<T>::ALL;
+    /// # Safety
+    ///
+    /// The directory of `path` must outlast the result.
+    pub(crate) unsafe fn table<T: Table>(path: &CStr) -> Result<Self> {
+        let operations = ptr::from_ref::<seq_operations>(const { &Operations::<T>::ALL });
         // SAFETY: The path is copied, and the operations last.
-        let entry = unsafe {
-            bindings::proc_create_seq(path.as_char_ptr(), ptr::from_ref(operations).cast())
-        };
+        let entry = unsafe { bindings::proc_create_seq(path.as_char_ptr(), operations.cast()) };
         NonNull::new(entry).map(Self).ok_or(ENOMEM)
     }
 }

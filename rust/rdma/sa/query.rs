@@ -4,9 +4,9 @@
 
 use super::{
     reach,
-    unanswered::answer,
+    unanswered::answer, //
     Client,
-    Query, //
+    Query,
 };
 use crate::{
     bindings,
@@ -21,8 +21,9 @@ use crate::{
         wire::{
             Gid,
             ServiceId, //
-        },
+        }, //
     },
+    sa::Arc, //
 };
 use core::slice;
 use kernel::{
@@ -32,17 +33,15 @@ use kernel::{
 
 const SERVICE_TIMEOUT_MS: c_ulong = 2000;
 
-/// Who waits for answers. Each query gets one, with the token that it was started with.
-pub trait Asker {
+/// Who waits for answers. Each query gets one, also if it is cancelled.
+///
+/// Context: may sleep, but holds up the port's other management datagrams.
+pub trait Asker: Send + Sync + 'static {
     /// Answers a [`PathQuestion`].
-    ///
-    /// Context: may sleep, but holds up the port's other management datagrams.
-    fn paths_found(token: usize, paths: Result<&[PathRec]>);
+    fn paths_found(self: Arc<Self>, paths: Result<&[PathRec]>);
 
     /// Answers a [`ServiceQuestion`].
-    ///
-    /// Context: as above.
-    fn services_found(token: usize, services: Result<&[ServiceRec]>);
+    fn services_found(self: Arc<Self>, services: Result<&[ServiceRec]>);
 }
 
 /// Asks for one reversible path.
@@ -84,12 +83,12 @@ impl Client {
     /// Starts a query for a path.
     ///
     /// Context: may sleep.
-    pub fn find_path<T: Asker>(
+    pub fn find_path(
         &self,
         port: &Port,
         question: &PathQuestion<'_>,
         timeout_ms: c_ulong,
-        token: usize,
+        asker: Arc<dyn Asker>,
     ) -> Result<Query> {
         let mut rec = bindings::sa_path_rec {
             sgid: gid::to_raw(question.link.source_gid()),
@@ -127,23 +126,23 @@ impl Client {
                 (bindings::SA_PATH_ENDS | class) as u64,
                 timeout_ms,
                 kernel::bindings::GFP_KERNEL,
-                Some(paths_found::<T>),
+                Some(paths_found),
                 context,
                 raw,
             )
         };
         // SAFETY: `paths_found` calls `answer`.
-        unsafe { Query::start(token, send) }
+        unsafe { Query::start(asker, send) }
     }
 
     /// Starts a query for a service.
     ///
     /// Context: may sleep.
-    pub fn find_service<T: Asker>(
+    pub fn find_service(
         &self,
         port: &Port,
         question: &ServiceQuestion,
-        token: usize,
+        asker: Arc<dyn Asker>,
     ) -> Result<Query> {
         let (mut rec, mut given) = (bindings::sa_service_rec::default(), 0);
         if let Some(id) = question.id {
@@ -165,13 +164,13 @@ impl Client {
                 given as u64,
                 SERVICE_TIMEOUT_MS,
                 kernel::bindings::GFP_KERNEL,
-                Some(services_found::<T>),
+                Some(services_found),
                 context,
                 raw,
             )
         };
         // SAFETY: `services_found` calls `answer`.
-        unsafe { Query::start(token, send) }
+        unsafe { Query::start(asker, send) }
     }
 }
 
@@ -190,27 +189,27 @@ unsafe fn records<'a, R>(status: c_int, first: *const R, count: c_uint) -> Resul
 /// # Safety
 ///
 /// Only for the RDMA core to call, for a query of [`Client::find_path`].
-unsafe extern "C" fn paths_found<T: Asker>(
+unsafe extern "C" fn paths_found(
     status: c_int,
     first: *mut bindings::sa_path_rec,
     count: c_uint,
     context: *mut c_void,
 ) {
-    let Some(token) = answer(context) else { return };
+    let Some(asker) = answer(context) else { return };
     // SAFETY: The core passes filled records, and `PathRec` is transparent.
-    T::paths_found(token, unsafe { records(status, first.cast(), count) });
+    asker.paths_found(unsafe { records(status, first.cast(), count) });
 }
 
 /// # Safety
 ///
 /// Only for the RDMA core to call, for a query of [`Client::find_service`].
-unsafe extern "C" fn services_found<T: Asker>(
+unsafe extern "C" fn services_found(
     status: c_int,
     first: *mut bindings::sa_service_rec,
     count: c_uint,
     context: *mut c_void,
 ) {
-    let Some(token) = answer(context) else { return };
+    let Some(asker) = answer(context) else { return };
     // The core leaves in this field what was on the heap, and `rdma_ucm` gives it to user space.
     for index in 0..count as usize {
         let record = first.wrapping_add(index);
@@ -218,5 +217,5 @@ unsafe extern "C" fn services_found<T: Asker>(
         unsafe { (*record).reserved = [0; 2] };
     }
     // SAFETY: The records are filled now, and `ServiceRec` is transparent.
-    T::services_found(token, unsafe { records(status, first.cast(), count) });
+    asker.services_found(unsafe { records(status, first.cast(), count) });
 }

@@ -9,7 +9,11 @@
 
 use crate::{
     bindings,
-    os::global::GlobalSpinLock, //
+    os::global::GlobalSpinLock,
+    sa::{
+        Arc,
+        Asker, //
+    }, //
 };
 use core::ptr;
 use kernel::{
@@ -19,7 +23,7 @@ use kernel::{
         RBTree,
         RBTreeNodeReservation, //
     },
-    static_lock_class,
+    static_lock_class, //
 };
 
 static UNANSWERED: GlobalSpinLock<Unanswered> =
@@ -35,14 +39,15 @@ struct Unanswered {
 ///
 /// `sent` names a query that the core does not free while this entry is listed.
 struct Entry {
-    token: usize,
+    asker: Arc<dyn Asker>,
     sent: Option<(c_int, *mut bindings::ib_sa_query)>,
 }
 
 // SAFETY: Any thread may cancel a query.
 unsafe impl Send for Entry {}
 
-/// Names a query that may still be under way.
+/// Names a query that may still be under way. A later one is greater.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Query(usize);
 
 impl Query {
@@ -52,7 +57,7 @@ impl Query {
     ///
     /// `send` must return an error, or the number of a query whose callback calls [`answer`].
     pub(super) unsafe fn start(
-        token: usize,
+        asker: Arc<dyn Asker>,
         send: impl FnOnce(*mut c_void, &mut *mut bindings::ib_sa_query) -> c_int,
     ) -> Result<Self> {
         let room = RBTreeNodeReservation::new(GFP_KERNEL)?;
@@ -60,7 +65,7 @@ impl Query {
             let mut all = UNANSWERED.lock();
             let all = all.get_or_insert_default();
             all.last_serial = all.last_serial.wrapping_add(1);
-            let node = room.into_node(all.last_serial, Entry { token, sent: None });
+            let node = room.into_node(all.last_serial, Entry { asker, sent: None });
             all.by_serial.insert(node);
             all.last_serial
         };
@@ -94,8 +99,8 @@ impl Query {
     }
 }
 
-/// Returns the token of the query with this context, if this is its first answer.
-pub(super) fn answer(context: *mut c_void) -> Option<usize> {
+/// Returns who has made the query with this context, if this is its first answer.
+pub(super) fn answer(context: *mut c_void) -> Option<Arc<dyn Asker>> {
     let mut all = UNANSWERED.lock();
-    Some((*all).as_mut()?.by_serial.remove(&context.addr())?.token)
+    Some((*all).as_mut()?.by_serial.remove(&context.addr())?.asker)
 }

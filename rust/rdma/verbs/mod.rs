@@ -1,15 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Enough of the verbs to send and receive messages.
+//! QPs and their attributes, and enough of the other verbs to send and receive messages.
 //!
 //! C header: `include/rdma/ib_verbs.h`
 
+mod attr;
 mod buffer;
 mod cq;
 mod outbox;
 mod pd;
+mod qp;
 mod queues;
 
+pub use attr::{
+    AltPath,
+    Attr,
+    QpAttr,
+    QpState, //
+};
+pub use qp::{
+    EventType,
+    OwnedQp,
+    PinnedQp,
+    Qp,
+    QpType, //
+};
 pub(crate) use queues::{
     Completion,
     Queues, //
@@ -17,19 +32,10 @@ pub(crate) use queues::{
 
 use kernel::sync::Arc;
 
-/// What an adapter reports of a QP.
-#[derive(Clone, Copy)]
-pub(crate) enum QpEvent {
-    /// Data has come before the connection was established.
-    FirstPacket,
-    Migrated,
-    Broken,
-}
-
 /// Hears from an adapter. Context: any, for both methods.
 pub(crate) trait Observer: Send + Sync + 'static {
     /// There may be completions to poll.
     fn completed(self: &Arc<Self>);
 
-    fn qp_event(self: &Arc<Self>, event: QpEvent);
+    fn qp_event(self: &Arc<Self>, event: EventType);
 }

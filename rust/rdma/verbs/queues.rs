@@ -9,14 +9,14 @@ use super::{
         Message,
         Outbox, //
     },
-    pd::ProtectionDomain,
+    pd::ProtectionDomain, //
     Observer,
-    QpEvent, //
 };
 use crate::{
     bindings,
-    class::with_class,
-    device::Device, //
+    device::Device,
+    lock_class::with_class,
+    verbs::EventType, //
 };
 use kernel::{
     alloc::flags::__GFP_NOWARN,
@@ -27,10 +27,10 @@ use kernel::{
             Acquire,
             Atomic,
             Release, //
-        },
+        }, //
         Arc,
         ArcBorrow,
-        SpinLockIrq, //
+        SpinLockIrq,
     }, //
 };
 
@@ -248,14 +248,7 @@ impl<T: Observer> Queues<T> {
 /// Only for a driver to call, for the QP of a [`Queues<T>`].
 unsafe extern "C" fn on_event<T: Observer>(event: *mut bindings::ib_event, context: *mut c_void) {
     // SAFETY: The event is valid for the call.
-    let event = match unsafe { (*event).event } {
-        bindings::IB_EVENT_COMM_EST => QpEvent::FirstPacket,
-        bindings::IB_EVENT_PATH_MIG => QpEvent::Migrated,
-        bindings::IB_EVENT_QP_FATAL
-        | bindings::IB_EVENT_QP_REQ_ERR
-        | bindings::IB_EVENT_QP_ACCESS_ERR => QpEvent::Broken,
-        _ => return,
-    };
+    let event = EventType(unsafe { (*event).event });
     // SAFETY: The completion queue holds the observer, and outlasts the QP.
     Arc::from(unsafe { ArcBorrow::<T>::from_raw(context.cast()) }).qp_event(event);
 }

@@ -7,11 +7,12 @@ use super::{
         self,
         *, //
     },
-    id::Id,
     witness::{
-        queued,
-        Establishment, //
-    },
+        has_settled_paths,
+        queued, //
+        Establishment,
+        Id,
+    }, //
     Deed,
     Side::{
         self,
@@ -26,7 +27,7 @@ use rdma_proto::{
         State,
         Transport, //
     },
-    wire::Kind,
+    wire::Kind, //
 };
 use std::fmt;
 
@@ -54,7 +55,7 @@ impl Cue {
     pub(super) fn fits(self, deed: &Deed) -> bool {
         match (self, deed) {
             (Self::Do(wanted), Deed::Call(_, call)) => wanted == *call,
-            (Self::Get(kind), Deed::Receive(datagram)) => datagram.packet.message.kind() == kind,
+            (Self::Get(kind), Deed::Receive(datagram)) => datagram.kind() == kind,
             (Self::Wait, Deed::Timer(_)) => true,
             _ => false,
         }
@@ -92,6 +93,8 @@ pub(crate) struct Bounds {
     pub(super) laps: [u8; 2],
     /// With any, a REQ has an alternate path.
     pub(super) failovers: u8,
+    /// How often a host may lose all that it knows, and start again.
+    pub(super) restarts: [u8; 2],
     pub(super) retries: u8,
     pub(super) pacing: Pacing,
     pub(super) transport: Transport,
@@ -129,6 +132,8 @@ impl fmt::Display for Bounds {
             self.transport
         )?;
         let features = [
+            (self.restarts[0] > 0, "client restarts"),
+            (self.restarts[1] > 0, "server restarts"),
             (self.slow[0], "slow client"),
             (self.slow[1], "slow server"),
             (self.sends_fail, "failing sends"),
@@ -164,13 +169,20 @@ const CONNECTS_AGAIN: Goal<Bounds> = ("a second request connects", |_, it| {
     it.state.host(Client).requests > 1 && it.state.is_connected()
 });
 
+const OUTLIVES_A_RESTART: Goal<Bounds> = ("a host that has restarted connects again", |_, it| {
+    let restarted = [Client, Server]
+        .iter()
+        .any(|&side| it.state.host(side).restarts > 0);
+    restarted && it.state.host(Client).requests > 1 && it.state.is_connected()
+});
+
 const DREQS_CROSS: Goal<Bounds> = ("DREQs cross", |_, it| {
     it.state.both(|id| id.state() == State::DreqRcvd)
 });
 
 const LINGERS: Goal<Bounds> = ("a destroyed id awaits its DREP", |_, it| {
     (it.state).has(Client, |id| {
-        id.witness.destroyed && id.state() == State::DreqSent
+        id.notes.destroyed && id.state() == State::DreqSent
     })
 });
 
@@ -181,12 +193,12 @@ const IS_HELD: Goal<Bounds> = ("a DREQ waits for a slot", |_, it| {
 
 const OVERTAKEN: Goal<Bounds> = ("a DREQ comes before establishment is told", |_, it| {
     it.state.has(Server, |id| {
-        id.witness.establishment == Establishment::Owed && id.state() == State::DreqRcvd
+        id.notes.establishment == Establishment::Owed && id.state() == State::DreqRcvd
     })
 });
 
 const DESTROYED_IN_HANDLER: Goal<Bounds> = ("an id is destroyed in its handler", |_, it| {
-    (it.state).has(Server, |id| id.witness.destroyed && id.witness.in_handler)
+    (it.state).has(Server, |id| id.notes.destroyed && id.notes.in_handler)
 });
 
 const FILLS_UP: Goal<Bounds> = ("a mailbox is full", |_, it| {
@@ -202,7 +214,7 @@ const LAPS_CROSS: Goal<Bounds> = ("LAPs cross", |_, it| {
 });
 
 const REARMS: Goal<Bounds> = ("both ends have a path again after a failover", |_, it| {
-    let armed = |id: &Id| id.has_settled_paths() && id.routes.alternate.is_some();
+    let armed = |id: &Id| has_settled_paths(id) && id.routes.alternate.is_some();
     it.state.failovers > 0 && it.state.is_connected() && it.state.both(armed)
 });
 
@@ -212,7 +224,7 @@ const FOLLOWS: Goal<Bounds> = ("a LAP shows a migration", |_, it| {
 
 const RESOLVES_AGAIN: Goal<Bounds> = ("a second SIDR_REQ is taken", |_, it| {
     let server = it.state.host(Server);
-    server.history.len() > 1 || server.ids.iter().filter(|id| id.request.is_some()).count() > 1
+    server.sim.history.len() > 1 || server.sim.ids().filter(|id| id.request.is_some()).count() > 1
 });
 
 const PLAIN: Bounds = Bounds {
@@ -222,6 +234,7 @@ const PLAIN: Bounds = Bounds {
     requests: [1, 0],
     laps: [0, 0],
     failovers: 0,
+    restarts: [0, 0],
     retries: 0,
     pacing: Pacing::Fixed,
     transport: Transport::Rc,
@@ -232,6 +245,17 @@ const PLAIN: Bounds = Bounds {
     stops_listening: false,
     prelude: &[],
     goals: &[CONNECTS],
+};
+
+/// After a restart, a host numbers its QPs as it did before.
+const RESTART: Bounds = Bounds {
+    calls: &[Connect],
+    ids: [2, 2],
+    requests: [2, 0],
+    one_qp: true,
+    prelude: &[CONNECTED, CONFIRMED],
+    goals: &[OUTLIVES_A_RESTART],
+    ..PLAIN
 };
 
 /// Returns the searches, at the size for every change or at `full` size.
@@ -330,6 +354,16 @@ pub(crate) fn all(full: bool) -> Vec<Bounds> {
             prelude: &[CONNECTED],
             goals: &[CONNECTS_AGAIN],
             ..PLAIN
+        },
+        Bounds {
+            name: "client_restart",
+            restarts: [1, 0],
+            ..RESTART
+        },
+        Bounds {
+            name: "server_restart",
+            restarts: [0, 1],
+            ..RESTART
         },
         Bounds {
             name: "sidr",

@@ -2,69 +2,11 @@
 
 //! The network: whatever has been sent may arrive at any later time, any number of times or never.
 
-use rdma_proto::{
-    ib::Fingerprint,
-    wire::{
-        Gid,
-        Mad,
-        Message,
-        Packet, //
-    },
-};
+use rdma_sim::Datagram;
 use std::{
-    fmt,
-    hash::{
-        Hash,
-        Hasher, //
-    },
-    sync::Arc,
+    hash::Hash,
+    sync::Arc, //
 };
-
-/// A datagram, parsed once from the bytes that were sent.
-#[derive(Clone)]
-pub(crate) struct Datagram {
-    pub(super) fingerprint: Fingerprint,
-    pub(super) packet: Arc<Packet>,
-    /// The LID that a LAP came from. That of other messages makes no difference.
-    pub(super) slid: u32,
-}
-
-impl Datagram {
-    pub(super) fn new(mad: &Mad, slid: u32) -> Self {
-        let packet = Packet::parse(mad).expect("what the core sends, it can read");
-        let is_lap = matches!(packet.message, Message::Lap(_));
-        let slid = if is_lap { slid } else { 0 };
-        Self {
-            fingerprint: Fingerprint::of(mad, (slid, Gid::default()), 0x5ec2_e75e_c2e7_5ec3),
-            packet: Arc::new(packet),
-            slid,
-        }
-    }
-}
-
-impl PartialEq for Datagram {
-    fn eq(&self, other: &Self) -> bool {
-        self.fingerprint == other.fingerprint
-    }
-}
-
-impl Hash for Datagram {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.fingerprint.hash(hasher);
-    }
-}
-
-impl fmt::Debug for Datagram {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Packet { tid, message, .. } = &*self.packet;
-        write!(f, "{:?} {:#x}", message.kind(), tid.0)?;
-        match message {
-            Message::Rej(rej) => write!(f, " {:?} {:?}", rej.subject, rej.reason),
-            Message::Apr(apr) => write!(f, " {:?}", apr.status),
-            _ => Ok(()),
-        }
-    }
-}
 
 /// All that has been sent to one host, in an order that does not depend on the run.
 #[derive(Clone, Debug, Default, PartialEq, Hash)]

@@ -8,8 +8,8 @@ use super::{
         Pacing, //
     },
     host::Host,
-    id::Id,
-    Side, //
+    witness::Id, //
+    Side,
 };
 use rdma_proto::{
     ib::*,
@@ -17,6 +17,7 @@ use rdma_proto::{
     time::TimeCode,
     wire::*, //
 };
+use rdma_sim::Way;
 
 /// A consumer's call. It may be made in any state, whatever events the consumer has seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,29 +45,6 @@ pub(crate) enum Call {
     DestroyAtOnce,
 }
 
-/// The ends of a path, from the local side.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Way {
-    pub(super) slid: u32,
-    pub(super) dlid: u32,
-}
-
-impl Way {
-    pub(super) fn of(path: &Path) -> Self {
-        Self {
-            slid: path.slid,
-            dlid: path.dlid,
-        }
-    }
-
-    pub(super) fn reversed(self) -> Self {
-        Self {
-            slid: self.dlid,
-            dlid: self.slid,
-        }
-    }
-}
-
 /// Path 0 is a REQ's primary path, and path 1 its alternate.
 pub(super) fn path(from: Side, number: u8) -> Path {
     let lid = |side: Side| 2 * u32::from(number) + 1 + side as u32;
@@ -80,19 +58,11 @@ pub(super) fn path(from: Side, number: u8) -> Path {
 }
 
 impl Host {
-    pub(super) fn adapter(&self) -> Adapter {
-        Adapter {
-            guid: Guid(0xa0 + self.side as u64),
-            tid_prefix: 1 + self.side as u32,
-            ..Adapter::default()
-        }
-    }
-
     /// Returns the QP that `id` would connect or accept with.
     pub(super) fn offer(&self, bounds: &Bounds, id: &Id, call: Call) -> Offer {
         let number = match call {
             Call::Connect => 0x08 + self.requests,
-            _ => id.number(),
+            _ => id.local_id().0.to_le_bytes()[0],
         };
         let on_side = |number: u8| number + 0x10 * (1 + self.side as u8);
         Offer {
@@ -126,17 +96,17 @@ impl Host {
             Pacing::Window => 21,
             Pacing::Fixed | Pacing::Early => 11,
         });
-        let outcome = |status| LoadOutcome {
+        let outcome = |status| AprParam {
             status,
-            ..LoadOutcome::default()
+            ..AprParam::default()
         };
         let destroy = |drop_request, linger| Command::Destroy {
             drop_request,
             linger,
         };
         match call {
-            Call::Connect => use_it(Command::Connect(
-                &Connect {
+            Call::Connect => use_it(Command::SendReq(
+                &ReqParam {
                     transport: bounds.transport,
                     offer: self.offer(bounds, id, call),
                     primary: path(self.side, 0),
@@ -144,43 +114,43 @@ impl Host {
                     remote_response_timeout: timeout,
                     local_response_timeout: timeout,
                     max_cm_retries: bounds.retries,
-                    ..Connect::default()
+                    ..ReqParam::default()
                 },
-                self.adapter(),
+                self.sim.adapter(),
             )),
-            Call::Accept => use_it(Command::Accept(&Accept {
+            Call::Accept => use_it(Command::SendRep(&RepParam {
                 offer: self.offer(bounds, id, call),
-                ..Accept::default()
+                ..RepParam::default()
             })),
-            Call::Confirm => use_it(Command::Confirm(&Bytes([1; 224]))),
-            Call::Reject => use_it(Command::Reject(&Reject::new(
+            Call::Confirm => use_it(Command::SendRtu(&Bytes([1; 224]))),
+            Call::Reject => use_it(Command::SendRej(&RejParam::new(
                 RejectReason::CONSUMER_DEFINED,
                 &[],
             ))),
-            Call::Disconnect => use_it(Command::Disconnect(&Bytes([0; 220]))),
-            Call::ConfirmDisconnect => use_it(Command::ConfirmDisconnect(&Bytes([0; 224]))),
+            Call::Disconnect => use_it(Command::SendDreq(&Bytes([0; 220]))),
+            Call::ConfirmDisconnect => use_it(Command::SendDrep(&Bytes([0; 224]))),
             Call::PrepareMra => use_it(Command::PrepareMra),
-            Call::SendMra => use_it(Command::Delay(&Delay {
+            Call::SendMra => use_it(Command::SendMra(&MraParam {
                 service_timeout: TimeCode::new(12),
-                ..Delay::default()
+                ..MraParam::default()
             })),
-            Call::Load => use_it(Command::Load(&Load {
+            Call::Load => use_it(Command::SendLap(&LapParam {
                 path: self.proposal(id),
-                ..Load::default()
+                ..LapParam::default()
             })),
-            Call::TakePath => use_it(Command::AnswerLoad(&outcome(AprStatus::SUCCESS))),
-            Call::RefusePath => use_it(Command::AnswerLoad(&outcome(AprStatus::REJECT))),
-            Call::Resolve => use_it(Command::Resolve(
-                &Resolve {
+            Call::TakePath => use_it(Command::SendApr(&outcome(AprStatus::SUCCESS))),
+            Call::RefusePath => use_it(Command::SendApr(&outcome(AprStatus::REJECT))),
+            Call::Resolve => use_it(Command::SendSidrReq(
+                &SidrReqParam {
                     timing: Timing {
                         interval: timeout.millis(),
                         retries: bounds.retries,
                     },
-                    ..Resolve::default()
+                    ..SidrReqParam::default()
                 },
-                self.adapter(),
+                self.sim.adapter(),
             )),
-            Call::AnswerResolve => use_it(Command::AnswerResolve(&Resolution::default())),
+            Call::AnswerResolve => use_it(Command::SendSidrRep(&SidrRepParam::default())),
             Call::Establish => use_it(Command::Establish),
             Call::Migrate => use_it(Command::Migrate),
             Call::SetTimeout => use_it(Command::SetTimeout(Timeout {

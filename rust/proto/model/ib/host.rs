@@ -1,23 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A host's ids, and running them as `exchange.rs` and `dispatch.rs` of `ib_cm` do.
+//! A simulated host, with a witness at each id and a count of what its consumers have done.
 
 use super::{
     bounds::{
         Bounds,
         Pacing, //
     },
-    channel::Datagram,
     consumer::Call,
-    id::{
-        Claim,
-        Core,
-        Id, //
-    },
+    witness::{
+        Id,
+        Witness, //
+    }, //
     Cause,
     Fate,
     Side,
-    Sight, //
+    Sight,
 };
 use crate::explore::{
     Log,
@@ -25,21 +23,33 @@ use crate::explore::{
 };
 use rdma_proto::{
     ib::*,
-    pacing::Eagerness,
-    time::Millis,
+    pacing::{
+        Eagerness,
+        Errand,
+        Place, //
+    },
+    time::{
+        Instant,
+        Millis, //
+    },
     wire::*, //
 };
-use std::{
-    collections::BTreeMap,
-    sync::Arc, //
+use rdma_sim::{
+    Address,
+    Datagram,
+    Effect,
+    Surroundings,
+    Ticket,
+    Told, //
 };
-
-const DISPATCHER: Task = Task(1);
 
 const EAGERNESS: Eagerness = Eagerness {
     timeout: Millis(6),
     mra_limit: Millis(24),
 };
+
+/// There is no clock. A timer can fire at any point of a run, and all else happens at this time.
+const NOW: Instant = Instant(0);
 
 /// The surroundings of one action.
 pub(super) struct Turn<'a> {
@@ -48,200 +58,235 @@ pub(super) struct Turn<'a> {
     /// What becomes of the next send. It is back at `Sent` once it has been used.
     pub(super) fate: Fate,
     pub(super) sent: Vec<Datagram>,
+    /// The consumer's call, if that is the action.
+    pub(super) call: Option<Call>,
+}
+
+impl Turn<'_> {
+    fn cause(&self, input: &Input<'_>) -> Cause {
+        match (input, self.call) {
+            (Input::Command(_), Some(call)) => Cause::Call(call),
+            (Input::Command(Command::Migrate), None) => Cause::Call(Call::Migrate),
+            (Input::Command(_), None) => Cause::Stale,
+            (Input::Received(it) | Input::Proposed(it, _), _) => Cause::Got(it.message.kind()),
+            (Input::Timer, _) => Cause::Timer,
+            (Input::Postpone, _) => Cause::Postpone,
+            (Input::Slot, _) => Cause::Slot,
+        }
+    }
+}
+
+impl Surroundings<Witness> for Turn<'_> {
+    fn now(&self, id: &Id, input: &Input<'_>) -> Instant {
+        match input {
+            Input::Timer | Input::Postpone => id.connection().deadline().unwrap_or(NOW),
+            _ => NOW,
+        }
+    }
+
+    fn send(&mut self, id: Option<&Id>, _: Address, datagram: Datagram) -> bool {
+        if let Some(id) = id {
+            if self.fate == Fate::Failed {
+                self.fate = Fate::Sent;
+                return false;
+            }
+            id.notes.sends(datagram.kind(), self.log);
+        }
+        self.sent.push(datagram);
+        true
+    }
+
+    fn time(&mut self, _: &Id, step: &mut Step, _: Instant) {
+        if self.bounds.pacing == Pacing::Early {
+            step.hasten(|| EAGERNESS);
+        }
+    }
+
+    fn commit(&mut self, id: &mut Id, step: &Step, input: &Input<'_>, _: Option<Kind>) {
+        let cause = self.cause(input);
+        id.notes.commit(&mut id.machine, step, cause, self.log);
+        id.notes.destroyed |= matches!(input, Input::Command(Command::Destroy { .. }));
+    }
+
+    fn refused(&mut self, input: &Input<'_>, refusal: Refusal) {
+        if refusal == Refusal::NoRoom {
+            let cause = self.cause(input);
+            self.log.sights.push(Sight::NoRoom(cause));
+            self.log.require(Promise::Room, cause.opens_exchange());
+        }
+    }
+}
+
+/// Returns whether a call is worth making. One that lacks room is, since that has to be judged.
+pub(super) fn heeds(id: &Id, command: Command<'_>) -> bool {
+    matches!(
+        id.machine.plan(Input::Command(command), NOW),
+        Ok(_) | Err(Refusal::NoRoom)
+    )
 }
 
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub(super) struct Host {
     pub(super) side: Side,
-    /// Oldest first. One stays until it is finished and its handler has returned.
-    pub(super) ids: Vec<Arc<Id>>,
-    /// The requests that are over, with the answer for a copy.
-    pub(super) history: BTreeMap<Fingerprint, Option<Datagram>>,
-    /// How many ids it has made, and how many requests and LAPs it has sent.
+    pub(super) sim: rdma_sim::Host<Witness>,
+    /// The slots in the peer's window that ids outside the model have, and how many of each.
+    crowd: Vec<(Place<Ticket>, usize)>,
+    /// How many ids it has made, how many requests and LAPs it has sent, and how often restarted.
     pub(super) made: u8,
     pub(super) requests: u8,
     pub(super) laps: u8,
+    pub(super) restarts: u8,
 }
 
 impl Host {
-    pub(super) fn new(side: Side) -> Self {
-        Self {
+    pub(super) fn new(side: Side, bounds: &Bounds) -> Self {
+        let sim = rdma_sim::Host::new(side as usize, CommId(0x100 * (1 + side as u32)));
+        let mut host = Self {
             side,
-            ids: Vec::new(),
-            history: BTreeMap::new(),
+            sim,
+            crowd: Vec::new(),
             made: 0,
             requests: 0,
             laps: 0,
+            restarts: 0,
+        };
+        host.boot(bounds);
+        host
+    }
+
+    fn boot(&mut self, bounds: &Bounds) {
+        if bounds.requests[self.side.other() as usize] > 0 {
+            self.sim.listen();
         }
     }
 
-    pub(super) fn id_mut(&mut self, index: usize) -> &mut Id {
-        Arc::make_mut(&mut self.ids[index])
+    pub(super) fn restart(&mut self, bounds: &Bounds) {
+        self.sim.restart();
+        self.crowd.clear();
+        self.restarts += 1;
+        self.boot(bounds);
     }
 
-    pub(super) fn comm_id(&self, number: u8) -> CommId {
-        CommId(0x100 * (1 + self.side as u32) + u32::from(number))
-    }
-
-    /// Makes an id, with a number that none has had.
-    pub(super) fn publish(&mut self, machine: impl FnOnce(CommId) -> Core) -> &mut Id {
+    pub(super) fn create(&mut self) {
         self.made += 1;
-        let id = Id::new(machine(self.comm_id(self.made)));
-        self.ids.push(Arc::new(id));
-        self.id_mut(self.ids.len() - 1)
+        self.sim.create(self.side.other() as usize);
     }
 
-    pub(super) fn listen(&mut self) {
-        let mut machine = Core::new(self.comm_id(0));
-        let listen = Input::Command(Command::Listen(ServiceId::default()));
-        let step = machine.plan(listen, Default::default());
-        machine.commit(&step.expect("a new id can listen"), &mut None);
-        self.ids.push(Arc::new(Id::new(machine)));
+    /// Returns what a datagram would do. One id too many is as if there were no memory for it.
+    pub(super) fn foresee(&self, bounds: &Bounds, datagram: &Datagram) -> Effect {
+        match self.sim.foresee(datagram, NOW) {
+            Effect::Admit if self.made >= bounds.ids[self.side as usize] => Effect::Answer(None),
+            effect => effect,
+        }
     }
 
-    pub(super) fn holder(&self, claim: Claim) -> Option<usize> {
-        self.ids.iter().position(|id| id.claims.contains(&claim))
+    /// Returns whether a datagram is for an id that is gone, and so will always get the same answer.
+    pub(super) fn has_outlived(&self, datagram: &Datagram) -> bool {
+        matches!(Addressee::of(&datagram.packet.message), Addressee::Local(id) if self.sim.get(id).is_none())
     }
 
-    /// `Id::feed` and `Id::perform`, for an input that finds no conflict and is no repeat.
-    ///
-    /// A step that is cancelled because its send fails counts as invalid.
-    pub(super) fn feed(
-        &mut self,
-        index: usize,
-        input: Input<'_>,
-        cause: Cause,
-        turn: &mut Turn<'_>,
-    ) -> Result<(), Refusal> {
-        let id = self.id_mut(index);
-        let planned = id.plan(input);
-        if planned == Err(Refusal::NoRoom) {
-            turn.log.sights.push(Sight::NoRoom(cause));
-            turn.log.require(Promise::Room, cause.opens_exchange());
-        }
-        let mut step = planned?;
-        if let Some(refusal) = step.refusal() {
-            (id.witness).commit(&mut id.machine, &step, cause, turn.log);
-            return Err(refusal);
-        }
-        match (step.outgoing(), turn.fate) {
-            (None, _) => (),
-            (Some(_), Fate::Held) if step.errand().is_some() => {
-                turn.fate = Fate::Sent;
-                step.hold();
-            }
-            (Some(_), Fate::Failed) => {
-                turn.fate = Fate::Sent;
-                step = step.unsent(id.time_of(&input)).ok_or(Refusal::Invalid)?;
-            }
-            (Some(outgoing), _) => {
-                let datagram = Datagram::new(&outgoing.mad, id.routes.primary.slid);
-                id.witness.sends(datagram.packet.message.kind(), turn.log);
-                turn.sent.push(datagram);
-            }
-        }
-        if turn.bounds.pacing == Pacing::Early {
-            step.hasten(|| EAGERNESS);
-        }
-        if id.claims.is_empty() {
-            id.claims = Claim::needed_by(step.next());
-        }
-        (id.witness).commit(&mut id.machine, &step, cause, turn.log);
-        id.reroute(input, &step);
-        self.settle(index);
-        Ok(())
-    }
-
-    /// `Id::settle`, as far as the tables and the history go.
-    fn settle(&mut self, index: usize) {
-        let id = self.id_mut(index);
-        if id.machine.mailbox.is_closed() || Claim::needed_by(id.connection()).is_empty() {
-            id.claims.clear();
-            if let Some(request) = id.request.take() {
-                let answer = id.machine.replay().map(|mad| Datagram::new(&mad, 0));
-                self.history.entry(request).or_insert(answer);
+    pub(super) fn receive(&mut self, datagram: &Datagram, turn: &mut Turn<'_>) {
+        match self.foresee(turn.bounds, datagram) {
+            Effect::Answer(answer) => turn.sent.extend(answer),
+            effect => {
+                self.made += u8::from(matches!(effect, Effect::Admit));
+                self.sim.receive(datagram, NOW, turn);
             }
         }
     }
 
     /// Makes a consumer's call.
-    pub(super) fn call(&mut self, index: usize, call: Call, turn: &mut Turn<'_>) {
+    pub(super) fn call(&mut self, id: CommId, call: Call, turn: &mut Turn<'_>) {
         let before = self.clone();
-        let id = &before.ids[index];
-        if call == Call::Migrate && id.migrated_unasked {
-            let id = self.id_mut(index);
-            (id.migrated_unasked, id.witness.owes_migration) = (false, false);
-            return;
-        }
-        if call == Call::DropRequest && id.state() == State::ReqRcvd {
-            self.id_mut(index).request = None;
-        }
-        let made = before.with_command(turn.bounds, id, call, |command| {
-            self.feed(index, Input::Command(command), Cause::Call(call), turn)
-        });
-        if made.is_err() {
-            return;
-        }
-        self.requests += u8::from(matches!(call, Call::Connect | Call::Resolve));
-        self.laps += u8::from(call == Call::Load);
-        let qpn = before.offer(turn.bounds, id, call).qpn;
-        self.id_mut(index).witness.called(call, qpn);
-
-        // `Id::refuse_requests`. A listener can only have been destroyed.
-        if id.state() == State::Listen {
-            while let Some(request) = self.ids.iter().position(|it| it.unannounced) {
-                self.id_mut(request).unannounced = false;
-                self.call(request, Call::Destroy, turn);
-            }
-        }
-    }
-
-    /// Returns the request that the id at `index` would announce, if it is a listener.
-    fn next_request(&self, index: usize) -> Option<usize> {
-        let request = self.ids.iter().position(|id| id.unannounced);
-        request.filter(|_| self.ids[index].state() == State::Listen)
-    }
-
-    /// Returns whether `Id::settle` would have queued the dispatcher.
-    pub(super) fn has_work(&self, index: usize) -> bool {
-        self.ids[index].machine.mailbox.is_ready() || self.next_request(index).is_some()
-    }
-
-    /// The dispatcher, up to the call of the handler.
-    pub(super) fn enter_handler(&mut self, index: usize, log: &mut Log<Sight>) {
-        let request = self.next_request(index);
-        let id = self.id_mut(index);
-        if let Some(event) = id.machine.mailbox.enter_with_event(DISPATCHER) {
-            id.witness.enters(log);
-            id.witness.is_told(&event, log);
-        } else if let Some(request) =
-            request.filter(|_| id.machine.mailbox.enter_to_announce(DISPATCHER))
+        let it = before.sim.id(id);
+        turn.call = Some(call);
+        if before
+            .with_command(turn.bounds, it, call, |command| {
+                self.sim.call(id, command, turn)
+            })
+            .is_ok()
         {
-            id.witness.enters(log);
-            let new = self.id_mut(request);
-            new.unannounced = false;
-            new.machine.mailbox.enter_to_announce(DISPATCHER);
-            new.witness.enters(log);
+            self.requests += u8::from(matches!(call, Call::Connect | Call::Resolve));
+            self.laps += u8::from(call == Call::Load);
+            let qpn = before.offer(turn.bounds, it, call).qpn;
+            self.sim.id_mut(id).notes.called(call, qpn);
         }
     }
 
-    pub(super) fn leave_handler(&mut self, index: usize) {
-        let id = self.id_mut(index);
-        id.machine.mailbox.leave();
-        id.witness.in_handler = false;
+    pub(super) fn is_crowded(&self) -> bool {
+        !self.crowd.is_empty()
+    }
+
+    pub(super) fn has_waiters(&self) -> bool {
+        self.sim
+            .windows
+            .values()
+            .any(|it| it.window().waiting() > 0)
+    }
+
+    /// Has other ids take every slot that is left in the peer's window.
+    pub(super) fn crowd(&mut self) {
+        let window = self
+            .sim
+            .windows
+            .entry(self.side.other() as usize)
+            .or_default();
+        for errand in [Errand::Service(ServiceId::default()), Errand::Farewell] {
+            let mut enter = || {
+                window
+                    .enter(errand, Ticket::default)
+                    .expect("there is memory")
+            };
+            let (mut count, mut last) = (0, enter());
+            while last.ticket.is_none() {
+                (count, last) = (count + 1, enter());
+            }
+            window.leave(last);
+            self.crowd.push((
+                Place {
+                    ticket: None,
+                    ..last
+                },
+                count,
+            ));
+        }
+    }
+
+    /// Has those ids get their answers.
+    pub(super) fn disperse(&mut self, turn: &mut Turn<'_>) {
+        for (place, count) in std::mem::take(&mut self.crowd) {
+            (0..count).for_each(|_| self.sim.leave(self.side.other() as usize, place, turn));
+        }
+    }
+
+    pub(super) fn enter_handler(&mut self, id: CommId, log: &mut Log<Sight>) {
+        let Some(told) = self.sim.enter_handler(id) else {
+            return;
+        };
+        let witness = &mut self.sim.id_mut(id).notes;
+        witness.enters(log);
+        match told {
+            Told::Event(event) => witness.is_told(&event, log),
+            Told::Request(new) => self.sim.id_mut(new).notes.enters(log),
+        }
+    }
+
+    pub(super) fn leave_handler(&mut self, id: CommId) {
+        self.sim.leave_handler(id);
+        self.sim.id_mut(id).notes.in_handler = false;
+    }
+
+    fn find(&self, wanted: impl Fn(&Id) -> bool) -> Option<CommId> {
+        self.sim.ids().find(|it| wanted(it)).map(Id::local_id)
     }
 
     /// Delivers all events, to handlers that return at once.
     pub(super) fn deliver_all(&mut self, log: &mut Log<Sight>) {
-        while let Some(index) = (0..self.ids.len()).find(|&index| self.has_work(index)) {
-            self.enter_handler(index, log);
-            while let Some(index) = self.ids.iter().position(|id| id.witness.in_handler) {
-                self.leave_handler(index);
+        while let Some(id) = self.find(|it| self.sim.has_work(it.local_id())) {
+            self.enter_handler(id, log);
+            while let Some(id) = self.find(|it| it.notes.in_handler) {
+                self.leave_handler(id);
             }
         }
-    }
-
-    pub(super) fn free_finished(&mut self) {
-        (self.ids).retain(|id| !id.machine.is_finished() || id.witness.in_handler);
     }
 }

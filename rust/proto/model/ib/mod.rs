@@ -7,8 +7,7 @@ mod channel;
 mod consumer;
 pub(crate) mod coverage;
 mod host;
-mod id;
-mod receive;
+
 mod witness;
 
 use crate::explore::{
@@ -21,22 +20,28 @@ use bounds::{
     Cue,
     Pacing, //
 };
-use channel::{
-    Channel,
-    Datagram, //
-};
+use channel::Channel;
 use consumer::Call;
 use host::{
     Host,
     Turn, //
 };
-use id::Id;
 use rdma_proto::{
     ib::*,
-    wire::Kind, //
+    wire::{
+        CommId,
+        Kind, //
+    }, //
 };
-use receive::Reaction;
+use rdma_sim::{
+    Datagram,
+    Effect, //
+};
 use std::sync::Arc;
+use witness::{
+    has_settled_paths, //
+    Id,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub(crate) enum Side {
@@ -61,21 +66,24 @@ pub(crate) enum Fate {
     Held,
 }
 
-/// Something that happens on a host. Ids are given by their index.
+/// Something that happens on a host.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Deed {
     Create,
-    Call(usize, Call),
+    Restart,
+    /// The requests that fill the peer's window get their answers.
+    Disperse,
+    Call(CommId, Call),
     Receive(Datagram),
     /// A request comes again, and the history no longer has it.
     ReceiveForgotten(Datagram),
-    Timer(usize),
-    Postpone(usize),
-    Slot(usize),
-    EnterHandler(usize),
-    LeaveHandler(usize),
+    Timer(CommId),
+    Postpone(CommId),
+    Slot(CommId),
+    EnterHandler(CommId),
+    LeaveHandler(CommId),
     /// The QPs of this id and of the server's id migrate.
-    Failover(usize, usize),
+    Failover(CommId, CommId),
 }
 
 /// What made a machine take a step.
@@ -124,7 +132,7 @@ impl World {
     }
 
     fn ids(&self, side: Side) -> impl Iterator<Item = &Id> {
-        self.host(side).ids.iter().map(|id| &**id)
+        self.host(side).sim.ids()
     }
 
     /// Posts what `side` has sent, and then every answer that either host would give unchanged.
@@ -132,8 +140,8 @@ impl World {
     /// No run is lost by not waiting with those, since an answer need never arrive. It saves the
     /// states that differ only in which of them have been given.
     fn spread(&mut self, bounds: &Bounds, side: Side, sent: Vec<Datagram>) {
-        let answer = |host: &Host, datagram: &Datagram| match host.react(bounds, datagram) {
-            Reaction::Answer(answer) => answer.map(|answer| (host.side.other(), answer)),
+        let answer = |host: &Host, datagram: &Datagram| match host.foresee(bounds, datagram) {
+            Effect::Answer(answer) => answer.map(|answer| (host.side.other(), answer)),
             _ => None,
         };
         let inbound = self.channels[side as usize].iter();
@@ -153,26 +161,28 @@ impl World {
     fn perform(&mut self, side: Side, deed: &Deed, turn: &mut Turn<'_>) {
         let host = self.host_mut(side);
         match *deed {
-            Deed::Create => _ = host.publish(Machine::new),
-            Deed::Call(index, call) => host.call(index, call, turn),
+            Deed::Create => host.create(),
+            Deed::Restart => host.restart(turn.bounds),
+            Deed::Disperse => host.disperse(turn),
+            Deed::Call(number, call) => host.call(number, call, turn),
             Deed::Receive(ref datagram) => host.receive(datagram, turn),
             Deed::ReceiveForgotten(ref datagram) => {
-                host.history.remove(&datagram.fingerprint);
+                host.sim.history.remove(&datagram.fingerprint);
                 host.receive(datagram, turn);
             }
-            Deed::Timer(index) => _ = host.feed(index, Input::Timer, Cause::Timer, turn),
-            Deed::Postpone(index) => _ = host.feed(index, Input::Postpone, Cause::Postpone, turn),
-            Deed::Slot(index) => _ = host.feed(index, Input::Slot, Cause::Slot, turn),
-            Deed::EnterHandler(index) => host.enter_handler(index, turn.log),
-            Deed::LeaveHandler(index) => host.leave_handler(index),
+            Deed::Timer(number) => _ = host.sim.feed(number, Input::Timer, turn),
+            Deed::Postpone(number) => _ = host.sim.feed(number, Input::Postpone, turn),
+            Deed::Slot(number) => _ = host.sim.feed(number, Input::Slot, turn),
+            Deed::EnterHandler(number) => host.enter_handler(number, turn.log),
+            Deed::LeaveHandler(number) => host.leave_handler(number),
             Deed::Failover(client, server) => {
-                host.id_mut(client).witness.owes_migration = true;
-                let server = self.host_mut(Side::Server).id_mut(server);
-                server.witness.owes_migration = true;
+                host.sim.id_mut(client).notes.owes_migration = true;
+                let server = self.host_mut(Side::Server).sim.id_mut(server);
+                server.notes.owes_migration = true;
                 self.failovers += 1;
                 // What was on its way along the failed path is lost with it.
                 for channel in &mut self.channels {
-                    channel.discard(|datagram| datagram.packet.message.kind() == Kind::Lap);
+                    channel.discard(|datagram| datagram.kind() == Kind::Lap);
                 }
             }
         }
@@ -183,37 +193,41 @@ impl Bounds {
     fn allows(&self, host: &Host, id: &Id, call: Call) -> bool {
         let side = host.side as usize;
         match call {
-            _ if id.unannounced || id.witness.destroyed => false,
+            _ if host.sim.unannounced.contains(&id.local_id()) || id.notes.destroyed => false,
             Call::Destroy if id.state() == State::Listen => self.stops_listening,
             Call::Destroy if id.state() == State::Idle => true,
             _ if !self.calls().any(|it| it == call) => false,
             _ if id.state() == State::Listen => false,
             Call::Connect | Call::Resolve => host.requests < self.requests[side],
-            Call::Load => host.laps < self.laps[side] && !id.witness.owes_migration,
-            Call::Migrate => id.witness.owes_migration,
+            Call::Load => host.laps < self.laps[side] && !id.notes.owes_migration,
+            Call::Migrate => id.notes.owes_migration,
             _ => true,
         }
     }
 
-    fn deeds_of_id(&self, host: &Host, index: usize, deeds: &mut Vec<Deed>) {
-        let id = &*host.ids[index];
+    fn deeds_of_id(&self, host: &Host, id: &Id, deeds: &mut Vec<Deed>) {
+        let number = id.local_id();
         let calls = self.calls().filter(|&call| call != Call::Destroy);
         for call in calls.chain([Call::Destroy]) {
-            let heeds = |command: Command<'_>| id.heeds(Input::Command(command));
+            let heeds = |command: Command<'_>| host::heeds(id, command);
             if self.allows(host, id, call)
                 && (call == Call::Migrate || host.with_command(self, id, call, heeds))
             {
-                deeds.push(Deed::Call(index, call));
+                deeds.push(Deed::Call(number, call));
             }
         }
         let connection = id.connection();
         if let Some(deadline) = connection.deadline() {
-            deeds.push(Deed::Timer(index));
-            deeds.extend((connection.early_resend(deadline)).map(|_| Deed::Postpone(index)));
+            deeds.push(Deed::Timer(number));
+            deeds.extend((connection.early_resend(deadline)).map(|_| Deed::Postpone(number)));
         }
-        deeds.extend(connection.awaits_slot().then_some(Deed::Slot(index)));
-        deeds.extend(host.has_work(index).then_some(Deed::EnterHandler(index)));
-        deeds.extend(id.witness.in_handler.then_some(Deed::LeaveHandler(index)));
+        deeds.extend(host.sim.has_its_turn(number).then_some(Deed::Slot(number)));
+        deeds.extend(
+            host.sim
+                .has_work(number)
+                .then_some(Deed::EnterHandler(number)),
+        );
+        deeds.extend(id.notes.in_handler.then_some(Deed::LeaveHandler(number)));
     }
 
     fn deeds(&self, world: &World, side: Side) -> Vec<Deed> {
@@ -222,23 +236,26 @@ impl Bounds {
         if has_ids_left && host.requests < self.requests[side as usize] {
             deeds.push(Deed::Create);
         }
-        for index in 0..host.ids.len() {
-            self.deeds_of_id(host, index, &mut deeds);
+        deeds.extend((host.restarts < self.restarts[side as usize]).then_some(Deed::Restart));
+        deeds.extend(host.is_crowded().then_some(Deed::Disperse));
+        for id in host.sim.ids() {
+            self.deeds_of_id(host, id, &mut deeds);
         }
         for datagram in world.channels[side as usize].iter() {
-            if !matches!(host.react(self, datagram), Reaction::Answer(_)) {
+            if !matches!(host.foresee(self, datagram), Effect::Answer(_)) {
                 deeds.push(Deed::Receive(datagram.clone()));
             }
-            if self.forgets && host.history.contains_key(&datagram.fingerprint) {
+            if self.forgets && host.sim.history.contains_key(&datagram.fingerprint) {
                 deeds.push(Deed::ReceiveForgotten(datagram.clone()));
             }
         }
         if side == Side::Client && world.failovers < self.failovers {
             let armed = |side| {
-                world.ids(side).position(|id| {
-                    let calm = id.has_settled_paths() && !id.witness.owes_migration;
+                let found = world.ids(side).find(|id| {
+                    let calm = has_settled_paths(id) && !id.notes.owes_migration;
                     calm && id.state() == State::Established && id.routes.alternate.is_some()
-                })
+                });
+                found.map(Id::local_id)
             };
             let pair = armed(Side::Client).zip(armed(Side::Server));
             deeds.extend(pair.map(|(client, server)| Deed::Failover(client, server)));
@@ -274,16 +291,11 @@ impl System for Bounds {
 
     fn start(&self) -> World {
         let mut world = World {
-            hosts: SIDES.map(|side| Arc::new(Host::new(side))),
+            hosts: SIDES.map(|side| Arc::new(Host::new(side, self))),
             channels: Default::default(),
             failovers: 0,
         };
-        for side in SIDES {
-            if self.requests[side.other() as usize] > 0 {
-                world.host_mut(side).listen();
-            }
-        }
-        world.host_mut(Side::Client).publish(Machine::new);
+        world.host_mut(Side::Client).create();
         let cues = self.prelude.iter().copied().flatten();
         cues.fold(world, |world, &(side, cue)| {
             (self.follow(&world, side, cue)).unwrap_or_else(|| panic!("{side:?} cannot {cue:?}"))
@@ -300,7 +312,7 @@ impl System for Bounds {
                 if may_send && self.sends_fail {
                     actions.push((side, deed.clone(), Fate::Failed));
                 }
-                if may_send && self.pacing == Pacing::Window {
+                if may_send && self.pacing == Pacing::Window && !world.host(side).is_crowded() {
                     actions.push((side, deed.clone(), Fate::Held));
                 }
                 actions.push((side, deed, Fate::Sent));
@@ -316,20 +328,31 @@ impl System for Bounds {
             log,
             fate,
             sent: Vec::new(),
+            call: None,
         };
+        if fate == Fate::Held {
+            world.host_mut(side).crowd();
+        }
         world.perform(side, deed, &mut turn);
-        if turn.fate != Fate::Sent {
+        let host = world.host_mut(side);
+        if turn.fate == Fate::Failed || fate == Fate::Held && !host.has_waiters() {
             return None;
         }
-        let host = world.host_mut(side);
+        // A crowd that holds nobody up would only double the states.
+        if !host.has_waiters() {
+            host.disperse(&mut turn);
+        }
         if !self.slow[side as usize] {
             host.deliver_all(turn.log);
         }
-        host.free_finished();
+        host.sim.free();
         world.spread(self, side, turn.sent);
         for side in SIDES {
             for active in world.ids(side) {
                 (world.ids(side.other())).for_each(|it| witness::compare(active, it, log));
+                world
+                    .ids(side)
+                    .for_each(|it| witness::compare_neighbours(active, it, log));
             }
         }
         Some(world)
@@ -338,13 +361,20 @@ impl System for Bounds {
     /// No datagram need arrive, and no consumer need give up: each answers what it is asked,
     /// disconnects when nothing is under way, and destroys its id once it has heard that it is idle.
     fn winds_down(&self, world: &World, &(side, ref deed, fate): &Self::Action) -> bool {
-        let id = |index: usize| &world.host(side).ids[index];
+        let host = &world.host(side).sim;
+        let id = |it| host.id(it);
         match *deed {
             _ if fate != Fate::Sent => false,
-            Deed::Timer(_) | Deed::Slot(_) | Deed::EnterHandler(_) | Deed::LeaveHandler(_) => true,
-            Deed::Call(index, Call::Destroy) => id(index).is_done_with(),
-            Deed::Call(index, Call::Disconnect) => {
-                !id(index).connection().lap_state().is_under_way()
+            Deed::Disperse
+            | Deed::Timer(_)
+            | Deed::Slot(_)
+            | Deed::EnterHandler(_)
+            | Deed::LeaveHandler(_) => true,
+            Deed::Call(number, Call::Destroy) => {
+                id(number).state() == State::Idle && witness::queued(&id(number).machine) == 0
+            }
+            Deed::Call(number, Call::Disconnect) => {
+                !id(number).connection().lap_state().is_under_way()
             }
             Deed::Call(_, call) => bounds::ANSWERS.contains(&call),
             _ => false,
@@ -352,7 +382,7 @@ impl System for Bounds {
     }
 
     fn is_released(&self, world: &World) -> bool {
-        let only_listens = |id: &Id| id.state() == State::Listen && !id.witness.in_handler;
+        let only_listens = |id: &Id| id.state() == State::Listen && !id.notes.in_handler;
         SIDES.iter().all(|&side| world.ids(side).all(only_listens))
     }
 

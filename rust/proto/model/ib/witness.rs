@@ -3,16 +3,9 @@
 //! The promises, as seen from outside the machines.
 
 use super::{
-    consumer::{
-        Call,
-        Way, //
-    },
-    id::{
-        Core,
-        Id, //
-    },
+    consumer::Call, //
     Cause,
-    Sight, //
+    Sight,
 };
 use crate::explore::{
     Log,
@@ -22,6 +15,7 @@ use rdma_proto::{
     ib::*,
     wire::*, //
 };
+use rdma_sim::Way;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
 pub(super) enum Establishment {
@@ -46,6 +40,8 @@ pub(super) struct Witness {
     pub(super) owes_migration: bool,
 }
 
+pub(super) type Id = rdma_sim::Id<Witness>;
+
 fn empty(mailbox: &mut Mailbox<Kind>) -> usize {
     let take = || {
         mailbox.leave();
@@ -54,7 +50,7 @@ fn empty(mailbox: &mut Mailbox<Kind>) -> usize {
     std::iter::from_fn(take).count()
 }
 
-pub(super) fn queued(machine: &Core) -> usize {
+pub(super) fn queued(machine: &Machine<Kind>) -> usize {
     empty(&mut machine.mailbox.clone())
 }
 
@@ -66,7 +62,7 @@ impl Witness {
                 (self.in_doubt, self.owes_migration) = (false, false);
             }
             Call::Migrate => self.owes_migration = false,
-            Call::Destroy | Call::DropRequest | Call::DestroyAtOnce => self.destroyed = true,
+
             _ => (),
         }
     }
@@ -79,7 +75,7 @@ impl Witness {
     /// Commits a step, and sees that its event is neither missing nor lost.
     pub(super) fn commit(
         &mut self,
-        machine: &mut Core,
+        machine: &mut Machine<Kind>,
         step: &Step,
         cause: Cause,
         log: &mut Log<Sight>,
@@ -139,23 +135,23 @@ impl Witness {
     }
 }
 
-impl Id {
-    /// Returns whether the id is idle, and its consumer has heard all.
-    pub(super) fn is_done_with(&self) -> bool {
-        self.state() == State::Idle && !self.unannounced && queued(&self.machine) == 0
-    }
+/// Returns whether the id knows as much about its paths as its QP does.
+pub(super) fn has_settled_paths(id: &Id) -> bool {
+    let behind = id.notes.owes_migration && !id.migrated_unasked;
+    !(id.connection().lap_state().is_under_way() || id.notes.in_doubt || behind)
+}
 
-    /// Returns whether the id knows as much about its paths as its QP does.
-    pub(super) fn has_settled_paths(&self) -> bool {
-        let behind = self.witness.owes_migration && !self.migrated_unasked;
-        !(self.connection().lap_state().is_under_way() || self.witness.in_doubt || behind)
-    }
+/// Sees that no two connections of a host lead to the same QP.
+pub(super) fn compare_neighbours(one: &Id, other: &Id, log: &mut Log<Sight>) {
+    let qp = |id: &Id| (id.state() == State::Established).then(|| id.connection().peer().qpn);
+    let shared = one.local_id() != other.local_id() && qp(one).is_some() && qp(one) == qp(other);
+    log.require(Promise::OneConnection, !shared);
 }
 
 /// Compares the ends of a connection, from the moment that the active one has taken a REP.
 pub(super) fn compare(active: &Id, passive: &Id, log: &mut Log<Sight>) {
-    if active.witness.accepted
-        || !passive.witness.accepted
+    if active.notes.accepted
+        || !passive.notes.accepted
         || active.connection().peer().id != passive.connection().local_id()
     {
         return;
@@ -166,7 +162,7 @@ pub(super) fn compare(active: &Id, passive: &Id, log: &mut Log<Sight>) {
             return;
         };
         let paired = one.connection().peer().id == other.connection().local_id();
-        let same_qp = Some(mine.remote_qpn) == other.witness.qpn;
+        let same_qp = Some(mine.remote_qpn) == other.notes.qpn;
         log.require(Promise::SameQps, paired && same_qp);
 
         // These are no longer to be had once the paths have changed.
@@ -175,7 +171,7 @@ pub(super) fn compare(active: &Id, passive: &Id, log: &mut Log<Sight>) {
             let issued = sender.requester.map(|it| it.initiator_depth);
             log.require(Promise::SameDepths, mine.responder_resources == issued);
         }
-        if one.has_settled_paths() && other.has_settled_paths() {
+        if has_settled_paths(one) && has_settled_paths(other) {
             let same = mine.mtu == theirs.mtu
                 && mine.alternate_ack_timeout == theirs.alternate_ack_timeout
                 && mine.alternate_ack_timeout.is_some() == one.routes.alternate.is_some()

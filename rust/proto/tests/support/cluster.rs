@@ -12,11 +12,22 @@ use rdma_proto::{
         Millis,
         TimeCode, //
     },
-    wire::*,
+    wire::*, //
+};
+use rdma_sim::{
+    Address,
+    Datagram,
+    Effect,
+    Host,
+    Id,
+    Paces,
+    Surroundings,
+    Told, //
 };
 use std::collections::{
     BTreeMap,
     HashMap,
+    HashSet,
     VecDeque, //
 };
 
@@ -74,106 +85,231 @@ impl Habits {
     }
 }
 
-struct End {
-    machine: Machine<Packet>,
-    host: usize,
-    peer: usize,
-    place: Option<Lane>,
-    /// Whether a datagram of it is yet to leave.
-    sending: bool,
+/// A datagram on its way out, with the id that it is from.
+struct Parcel {
+    id: Option<CommId>,
+    to: Address,
+    datagram: Datagram,
 }
 
 #[derive(Default)]
 struct Link {
-    pace: Pace,
-    window: Window,
-    waiting: [VecDeque<usize>; LANES],
     posted: usize,
-    outbox: VecDeque<(usize, Box<Mad>)>,
+    outbox: VecDeque<Parcel>,
 }
 
-struct Host {
+/// What a machine has beside its connection manager.
+struct Node {
     habits: Habits,
+    paces: Option<Paces>,
     /// The first is being worked on.
-    received: VecDeque<(usize, Box<Mad>)>,
-    /// The ends that wait for the application, likewise.
-    unread: VecDeque<usize>,
+    received: VecDeque<Datagram>,
+    /// The ids that wait for the application, likewise.
+    unread: VecDeque<CommId>,
+    /// The ids with a datagram that is yet to leave.
+    sending: HashSet<CommId>,
     posted: usize,
     /// Posted, but beyond the send queue.
-    overflow: VecDeque<(usize, Box<Mad>)>,
-    links: HashMap<usize, Link>,
-    probes: ProbeBudget,
+    overflow: VecDeque<Parcel>,
+    links: HashMap<Address, Link>,
 }
 
 enum Happening {
-    Sent { end: usize, mad: Box<Mad> },
-    Processed { host: usize },
-    Read { host: usize },
-    Timer { end: usize },
+    Sent(Parcel),
+    Processed,
+    Read,
+    Timer(CommId),
+}
+
+/// The surroundings of the host `here`.
+struct Fabric {
+    here: Address,
+    now: u64,
+    started: u64,
+    agenda: BTreeMap<(u64, u64), (Address, Happening)>,
+    planned: u64,
+    nodes: Vec<Node>,
+    outcome: Outcome,
+}
+
+impl Fabric {
+    fn node(&mut self) -> &mut Node {
+        &mut self.nodes[self.here]
+    }
+
+    fn at(&mut self, time: u64, happening: Happening) {
+        self.planned += 1;
+        self.agenda
+            .insert((time, self.planned), (self.here, happening));
+    }
+
+    fn clock(&self) -> Instant {
+        Instant(self.now / 1000)
+    }
+
+    fn is_dead(&self, host: Address) -> bool {
+        self.now - self.started < self.nodes[host].habits.dead_until
+    }
+
+    /// Moves datagrams from the outbox for `peer` to the send queue.
+    fn post(&mut self, peer: Address) {
+        let Node {
+            links, overflow, ..
+        } = self.node();
+        let link = links.entry(peer).or_default();
+        if link.posted < MAX_POSTED && !link.outbox.is_empty() {
+            link.posted += 1;
+            overflow.extend(link.outbox.pop_front());
+        }
+        while self.node().posted < SEND_QUEUE {
+            let Some(parcel) = self.node().overflow.pop_front() else {
+                break;
+            };
+            self.node().posted += 1;
+            let time = if self.is_dead(parcel.to) {
+                TIME_TO_FAIL
+            } else {
+                LATENCY
+            };
+            self.at(self.now + time, Happening::Sent(parcel));
+        }
+    }
+
+    fn complete(&mut self, parcel: &Parcel) {
+        let node = self.node();
+        parcel.id.map(|it| node.sending.remove(&it));
+        node.posted -= 1;
+        node.links.entry(parcel.to).or_default().posted -= 1;
+        self.post(parcel.to);
+        self.outcome.messages += 1;
+        self.outcome.requests +=
+            usize::from(matches!(parcel.datagram.kind(), Kind::Req | Kind::Dreq));
+    }
+}
+
+impl Surroundings<()> for Fabric {
+    fn now(&self, _: &Id<()>, _: &Input<'_>) -> Instant {
+        self.clock()
+    }
+
+    fn send(&mut self, id: Option<&Id<()>>, to: Address, datagram: Datagram) -> bool {
+        let (id, node) = (id.map(Id::local_id), self.node());
+        node.sending.extend(id);
+        node.links
+            .entry(to)
+            .or_default()
+            .outbox
+            .push_back(Parcel { id, to, datagram });
+        self.post(to);
+        true
+    }
+
+    fn is_sending(&self, id: &Id<()>) -> bool {
+        self.nodes[self.here].sending.contains(&id.local_id())
+    }
+
+    fn time(&mut self, id: &Id<()>, step: &mut Step, now: Instant) {
+        if let Some(paces) = &mut self.node().paces {
+            paces.time(id.peer, step, now);
+        }
+    }
+
+    fn resends_early(&mut self, id: &Id<()>, flight: Flight, now: Instant) -> bool {
+        (self.node().paces.as_mut()).is_none_or(|it| it.resends_early(id.peer, flight, now))
+    }
+
+    fn admits(&self) -> bool {
+        let Node { habits, unread, .. } = &self.nodes[self.here];
+        habits.backlog.is_none_or(|it| unread.len() < it)
+    }
+
+    fn commit(&mut self, id: &mut Id<()>, step: &Step, _: &Input<'_>, mut message: Option<Kind>) {
+        let (before, next) = (id.connection(), step.next());
+        if let Some(due) = next.deadline().filter(|&it| Some(it) != before.deadline()) {
+            self.at(self.now.max(due.0 * 1000), Happening::Timer(id.local_id()));
+        }
+        if next.state() != before.state()
+            && matches!(next.state(), State::Established | State::DreqRcvd)
+        {
+            self.outcome.seconds = (self.now - self.started) as f64 / 1e6;
+        }
+        id.machine.commit(step, &mut message);
+    }
+
+    fn has_turn(&mut self, id: CommId) {
+        self.at(self.now, Happening::Timer(id));
+    }
 }
 
 pub(crate) struct Cluster {
-    eager: bool,
     loss_percent: u64,
     rng: Rng,
-    now: u64,
-    started: u64,
-    agenda: BTreeMap<(u64, u64), Happening>,
-    planned: u64,
     hosts: Vec<Host>,
-    ends: Vec<End>,
-    /// The passive end for each active one.
-    passive: HashMap<CommId, usize>,
-    outcome: Outcome,
+    fabric: Fabric,
 }
 
 impl Cluster {
     /// Without `eager` the timers are fixed. Towards one peer, that is how the C manager sends.
     pub(crate) fn new(hosts: usize, eager: bool, loss_percent: u64, habits: Habits) -> Self {
-        let host = |_| Host {
+        let node = |_| Node {
             habits,
+            paces: eager.then(|| Paces::new(Millis(1_050_000))),
             received: VecDeque::new(),
             unread: VecDeque::new(),
+            sending: HashSet::new(),
             posted: 0,
             overflow: VecDeque::new(),
             links: HashMap::new(),
-            probes: ProbeBudget::default(),
         };
-        Self {
-            eager,
-            loss_percent,
-            rng: Rng(1),
+        let host = |address| {
+            let mut host = Host::new(address, CommId(1 + ((address as u32) << 18)));
+            host.listen();
+            host
+        };
+        let fabric = Fabric {
+            here: 0,
             now: 0,
             started: 0,
             agenda: BTreeMap::new(),
             planned: 0,
-            hosts: (0..hosts).map(host).collect(),
-            ends: Vec::new(),
-            passive: HashMap::new(),
+            nodes: (0..hosts).map(node).collect(),
             outcome: Outcome::default(),
+        };
+        Self {
+            loss_percent,
+            rng: Rng(1),
+            hosts: (0..hosts).map(host).collect(),
+            fabric,
         }
     }
 
-    pub(crate) fn habits(&mut self, host: usize) -> &mut Habits {
-        &mut self.hosts[host].habits
+    pub(crate) fn habits(&mut self, host: Address) -> &mut Habits {
+        &mut self.fabric.nodes[host].habits
     }
 
-    /// Destroys all of a host's ids, as the exit of their process does.
-    pub(crate) fn exit(&mut self, host: usize) {
-        let destroy = Command::Destroy {
-            drop_request: false,
-            linger: true,
-        };
-        for end in 0..self.ends.len() {
-            if self.ends[end].host == host {
-                self.feed(end, Input::Command(destroy), None);
-            }
+    /// Destroys all of a host's connections, as the exit of their process does.
+    pub(crate) fn exit(&mut self, host: Address) {
+        self.fabric.here = host;
+        let ids = self.hosts[host]
+            .ids()
+            .filter(|it| it.state() != State::Listen);
+        for id in Vec::from_iter(ids.map(Id::local_id)) {
+            self.call(
+                id,
+                Command::Destroy {
+                    drop_request: false,
+                    linger: true,
+                },
+            );
         }
     }
 
     /// Connects with `rdma_cm`'s timing on RoCE.
-    pub(crate) fn connect(&mut self, host: usize, peer: usize) {
-        let params = Connect {
+    pub(crate) fn connect(&mut self, host: Address, peer: Address) {
+        self.fabric.here = host;
+        let id = self.hosts[host].create(peer);
+        let params = ReqParam {
+            offer: offer(id),
             primary: Path {
                 mtu: 3,
                 packet_life: TimeCode::new(16),
@@ -182,296 +318,155 @@ impl Cluster {
             remote_response_timeout: Timeout::USUAL.response,
             local_response_timeout: Timeout::USUAL.response,
             max_cm_retries: Timeout::USUAL.retries,
-            ..Connect::default()
+            ..ReqParam::default()
         };
-        let end = self.add_end(host, peer, Machine::new);
-        let connect = Command::Connect(&params, Adapter::default());
-        self.feed(end, Input::Command(connect), None);
+        self.call(id, Command::SendReq(&params, self.hosts[host].adapter()));
     }
 
     /// Runs until nothing is left to happen, and returns what has since the last run.
     pub(crate) fn run(&mut self) -> Outcome {
-        while let Some(((time, _), happening)) = self.agenda.pop_first() {
-            self.now = time;
+        while let Some(((time, _), (here, happening))) = self.fabric.agenda.pop_first() {
+            (self.fabric.now, self.fabric.here) = (time, here);
             match happening {
-                Happening::Sent { end, mad } => self.complete(end, mad),
-                Happening::Processed { host } => self.process(host),
-                Happening::Read { host } => self.read(host),
-                Happening::Timer { end } => self.expire(end),
+                Happening::Sent(parcel) => self.carry(parcel),
+                Happening::Processed => self.process(),
+                Happening::Read => self.read(),
+                Happening::Timer(id) => self.expire(id),
             }
         }
-        self.started = self.now;
-        std::mem::take(&mut self.outcome)
+        self.fabric.started = self.fabric.now;
+        std::mem::take(&mut self.fabric.outcome)
     }
 
-    fn add_end(
-        &mut self,
-        host: usize,
-        peer: usize,
-        machine: impl FnOnce(CommId) -> Machine<Packet>,
-    ) -> usize {
-        let end = self.ends.len();
-        self.ends.push(End {
-            machine: machine(CommId(end as u32)),
-            host,
-            peer,
-            place: None,
-            sending: false,
-        });
-        end
+    fn host(&mut self) -> &mut Host {
+        &mut self.hosts[self.fabric.here]
     }
 
-    fn at(&mut self, time: u64, happening: Happening) {
-        self.planned += 1;
-        self.agenda.insert((time, self.planned), happening);
+    fn call(&mut self, id: CommId, command: Command<'_>) {
+        _ = self.hosts[self.fabric.here].call(id, command, &mut self.fabric);
     }
 
-    fn clock(&self) -> Instant {
-        Instant(self.now / 1000)
-    }
-
-    fn link(&mut self, end: usize) -> &mut Link {
-        let End { host, peer, .. } = self.ends[end];
-        self.hosts[host].links.entry(peer).or_default()
-    }
-
-    fn is_dead(&self, host: usize) -> bool {
-        self.now - self.started < self.hosts[host].habits.dead_until
-    }
-
-    fn send(&mut self, end: usize, mad: Mad) {
-        self.ends[end].sending = true;
-        self.link(end).outbox.push_back((end, Box::new(mad)));
-        self.post(end);
-    }
-
-    /// Moves datagrams from the outbox of the end's link to the send queue.
-    fn post(&mut self, end: usize) {
-        let host = self.ends[end].host;
-        let link = self.link(end);
-        if link.posted < MAX_POSTED && !link.outbox.is_empty() {
-            link.posted += 1;
-            let next = link.outbox.pop_front();
-            self.hosts[host].overflow.extend(next);
-        }
-        while self.hosts[host].posted < SEND_QUEUE {
-            let Some((end, mad)) = self.hosts[host].overflow.pop_front() else {
-                break;
-            };
-            self.hosts[host].posted += 1;
-            let time = match self.is_dead(self.ends[end].peer) {
-                true => TIME_TO_FAIL,
-                false => LATENCY,
-            };
-            self.at(self.now + time, Happening::Sent { end, mad });
-        }
-    }
-
-    fn complete(&mut self, end: usize, mad: Box<Mad>) {
-        let End { host, peer, .. } = self.ends[end];
-        self.ends[end].sending = false;
-        self.hosts[host].posted -= 1;
-        self.link(end).posted -= 1;
-        self.post(end);
-        let kind = Header::parse(&mad).kind();
-        self.outcome.messages += 1;
-        self.outcome.requests += usize::from(matches!(kind, Some(Kind::Req | Kind::Dreq)));
-        if self.rng.below(100) >= self.loss_percent && !self.is_dead(peer) {
-            self.arrive(host, peer, mad);
-        }
-    }
-
-    fn arrive(&mut self, from: usize, to: usize, mad: Box<Mad>) {
-        let received = &mut self.hosts[to].received;
-        if received.len() == RECEIVE_BUFFERS {
-            self.outcome.overflowed += 1;
+    fn carry(&mut self, parcel: Parcel) {
+        self.fabric.complete(&parcel);
+        if self.rng.below(100) < self.loss_percent || self.fabric.is_dead(parcel.to) {
             return;
         }
-        received.push_back((from, mad));
+        self.fabric.here = parcel.to;
+        let received = &mut self.fabric.node().received;
+        if received.len() == RECEIVE_BUFFERS {
+            self.fabric.outcome.overflowed += 1;
+            return;
+        }
+        received.push_back(parcel.datagram);
         if received.len() == 1 {
-            self.start_processing(to);
+            self.start_processing();
         }
     }
 
-    fn start_processing(&mut self, host: usize) {
-        let Some((_, mad)) = self.hosts[host].received.front() else {
+    fn start_processing(&mut self) {
+        let fabric = &mut self.fabric;
+        let Node {
+            habits, received, ..
+        } = &fabric.nodes[fabric.here];
+        let Some(datagram) = received.front() else {
             return;
         };
-        let habits = self.hosts[host].habits;
-        let extra = match Packet::parse(mad).unwrap().message {
-            Message::Req(req) if !self.passive.contains_key(&req.local_id) => {
-                habits.backlog.map_or(habits.accept_time, |_| 0)
-            }
+        let extra = match self.hosts[fabric.here].foresee(datagram, fabric.clock()) {
+            Effect::Admit if habits.backlog.is_none() => habits.accept_time,
             _ => 0,
         };
-        let done = self.now + TIME_PER_MESSAGE + extra;
-        self.at(done, Happening::Processed { host });
+        fabric.at(fabric.now + TIME_PER_MESSAGE + extra, Happening::Processed);
     }
 
-    fn process(&mut self, host: usize) {
-        let (from, mad) = self.hosts[host].received.pop_front().unwrap();
-        let packet = Packet::parse(&mad).unwrap();
-        match (Addressee::of(&packet.message), &packet.message) {
-            (Addressee::Local(id), _) => {
-                self.feed(id.0 as usize, Input::Received(&packet), Some(packet))
+    fn process(&mut self) {
+        let fabric = &mut self.fabric;
+        let datagram = fabric.node().received.pop_front().unwrap();
+        if let Some(id) = self.hosts[fabric.here].receive(&datagram, fabric.clock(), fabric) {
+            let listener = self.host().listener().unwrap();
+            self.handle(listener);
+            self.handle(id);
+        }
+        self.start_processing();
+    }
+
+    fn expire(&mut self, id: CommId) {
+        let fabric = &mut self.fabric;
+        if let Alarm::Snooze(time) = self.hosts[fabric.here].alarm(id, fabric.clock(), fabric) {
+            fabric.at(fabric.now + 1000 * u64::from(time.0), Happening::Timer(id));
+        }
+        self.handle(id);
+    }
+
+    /// Does what a consumer's handler does with the id's next event.
+    fn handle(&mut self, id: CommId) {
+        match self.host().take(id) {
+            Some(Told::Request(new)) if self.fabric.node().habits.backlog.is_none() => {
+                self.answer(new)
             }
-            (_, Message::Req(req)) => match self.passive.get(&req.local_id) {
-                Some(&end) => self.feed(end, Input::Received(&packet), Some(packet)),
-                None => self.admit(host, from, packet.tid, req),
-            },
+            Some(Told::Request(new)) => {
+                self.call(new, Command::PrepareMra);
+                self.pass_to_application(new);
+            }
+            Some(Told::Event(Event::Received(Kind::Rep))) => {
+                self.call(id, Command::SendRtu(&Bytes([0; 224])))
+            }
+            Some(Told::Event(Event::Received(Kind::Dreq))) => {
+                self.fabric.outcome.told += 1;
+                self.pass_to_application(id);
+            }
+            Some(Told::Event(Event::Notice(it))) if it != Notice::TimewaitExit => {
+                self.fabric.outcome.failed += 1
+            }
             _ => (),
         }
-        self.start_processing(host);
     }
 
-    fn admit(&mut self, host: usize, from: usize, tid: Tid, req: &Req) {
-        let Host { habits, unread, .. } = &self.hosts[host];
-        let backlog = habits.backlog;
-        if backlog.is_some_and(|it| unread.len() >= it) {
-            return;
-        }
-        let machine = |id| Machine::for_req(id, Adapter::default(), tid, req, Transport::Rc);
-        let end = self.add_end(host, from, machine);
-        self.passive.insert(req.local_id, end);
-        let mailbox = &mut self.ends[end].machine.mailbox;
-        mailbox.enter_to_announce(Task(1));
-        mailbox.leave();
-        if backlog.is_some() {
-            self.feed(end, Input::Command(Command::PrepareMra), None);
-            self.pass_to_application(end);
-        } else {
-            self.answer(end);
+    fn pass_to_application(&mut self, id: CommId) {
+        let unread = &mut self.fabric.node().unread;
+        unread.push_back(id);
+        if unread.len() == 1 {
+            self.start_reading();
         }
     }
 
-    fn pass_to_application(&mut self, end: usize) {
-        let host = self.ends[end].host;
-        self.hosts[host].unread.push_back(end);
-        if self.hosts[host].unread.len() == 1 {
-            self.start_reading(host);
-        }
-    }
-
-    fn start_reading(&mut self, host: usize) {
-        let Host { habits, unread, .. } = &self.hosts[host];
-        let Some(&end) = unread.front() else { return };
-        let time = match self.ends[end].machine.connection().state() {
+    fn start_reading(&mut self) {
+        let fabric = &mut self.fabric;
+        let Node { habits, unread, .. } = &fabric.nodes[fabric.here];
+        let Some(&id) = unread.front() else { return };
+        let time = match self.hosts[fabric.here].id(id).state() {
             State::DreqRcvd => habits.close_time,
             _ => habits.accept_time,
         };
-        let done = self.now.max(self.started + habits.stopped_until) + time;
-        self.at(done, Happening::Read { host });
+        fabric.at(
+            fabric.now.max(fabric.started + habits.stopped_until) + time,
+            Happening::Read,
+        );
     }
 
-    fn read(&mut self, host: usize) {
-        let end = self.hosts[host].unread.pop_front().unwrap();
-        self.answer(end);
-        self.start_reading(host);
+    fn read(&mut self) {
+        let id = self.fabric.node().unread.pop_front().unwrap();
+        self.answer(id);
+        self.start_reading();
     }
 
-    fn answer(&mut self, end: usize) {
-        let accept = Accept::default();
-        let command = match self.ends[end].machine.connection().state() {
-            State::DreqRcvd => Command::ConfirmDisconnect(&Bytes([0; 224])),
-            _ => Command::Accept(&accept),
-        };
-        self.feed(end, Input::Command(command), None);
-    }
-
-    fn expire(&mut self, end: usize) {
-        let (now, it) = (self.clock(), &self.ends[end]);
-        let Host { links, probes, .. } = &mut self.hosts[it.host];
-        let pace = &mut links.entry(it.peer).or_default().pace;
-        let input = match it.machine.connection().early_resend(now) {
-            Some(flight) if !pace.resends_early(flight, probes, now) => Input::Postpone,
-            _ => Input::Timer,
-        };
-        self.feed(end, input, None);
-    }
-
-    /// Does what `ib_cm` does with an input, and what a consumer does with the event.
-    fn feed(&mut self, end: usize, input: Input<'_>, mut packet: Option<Packet>) {
-        let (now, before) = (self.clock(), *self.ends[end].machine.connection());
-        let Ok(mut step) = self.ends[end].machine.plan(input, now) else {
-            return;
-        };
-        let mut former_place = None;
-        if let Some(errand) = step.errand() {
-            let (lane, turn) = self.link(end).window.enter(errand);
-            former_place = self.ends[end].place.replace(lane);
-            if turn == Turn::Later {
-                self.link(end).waiting[lane.index()].push_back(end);
-                step.hold();
-            }
-        }
-        if self.ends[end].sending {
-            step.skip_resend();
-        }
-        if let Some(outgoing) = step.outgoing() {
-            self.send(end, outgoing.mad);
-        }
-        if self.eager {
-            let pace = &mut self.link(end).pace;
-            if let Some(flight) = step.answers() {
-                pace.answered(flight, now);
-            }
-            step.hasten(|| Eagerness {
-                timeout: pace.timeout(),
-                mra_limit: Millis(1_050_000),
-            });
-        }
-        self.ends[end].machine.commit(&step, &mut packet);
-        self.settle(end, &before);
-        if let Some(lane) = former_place {
-            self.pass_on(end, lane);
-        }
-    }
-
-    /// Gives a slot of the end's window to the next request.
-    fn pass_on(&mut self, end: usize, lane: Lane) {
-        let Link {
-            window, waiting, ..
-        } = self.link(end);
-        if let Some(next) = (window.release(lane)).and_then(|it| waiting[it.index()].pop_front()) {
-            self.feed(next, Input::Slot, None);
-        }
-    }
-
-    fn settle(&mut self, end: usize, before: &Connection) {
-        let it = *self.ends[end].machine.connection();
-        if let Some(deadline) = it.deadline().filter(|&due| Some(due) != before.deadline()) {
-            self.at(self.now.max(deadline.0 * 1000), Happening::Timer { end });
-        }
-        let arrived = |state| it.state() == state && before.state() != state;
-        if arrived(State::Established) || arrived(State::DreqRcvd) {
-            self.outcome.seconds = (self.now - self.started) as f64 / 1e6;
-        }
-        if let Some(lane) = self.ends[end].place.take_if(|_| !it.needs_slot()) {
-            let link = self.link(end);
-            if before.awaits_slot() && link.waiting[lane.index()].contains(&end) {
-                link.waiting[lane.index()].retain(|&other| other != end);
-                link.window.withdraw(lane);
-            } else {
-                self.pass_on(end, lane);
-            }
-        }
-        let mailbox = &mut self.ends[end].machine.mailbox;
-        let Some(event) = mailbox.enter_with_event(Task(1)) else {
-            return;
-        };
-        mailbox.leave();
-        match (event, it.state()) {
-            (Event::Notice(Notice::TimewaitExit), _) => (),
-            (Event::Notice(_), _) => self.outcome.failed += 1,
-            (_, State::DreqRcvd) => {
-                self.outcome.told += 1;
-                self.pass_to_application(end);
-            }
-            _ => self.feed(
-                end,
-                Input::Command(Command::Confirm(&Bytes([0; 224]))),
-                None,
+    fn answer(&mut self, id: CommId) {
+        match self.host().id(id).state() {
+            State::DreqRcvd => self.call(id, Command::SendDrep(&Bytes([0; 224]))),
+            _ => self.call(
+                id,
+                Command::SendRep(&RepParam {
+                    offer: offer(id),
+                    ..RepParam::default()
+                }),
             ),
         }
+    }
+}
+
+/// Gives each id of a host a QP of its own.
+fn offer(id: CommId) -> Offer {
+    Offer {
+        qpn: Qpn::new(id.0 & 0xff_ffff),
+        ..Offer::default()
     }
 }

@@ -17,8 +17,8 @@ pub(crate) const MOMENT: Millis = Millis(10);
 pub(crate) const INTERVAL: Millis = Millis(4608);
 pub(crate) const AGES: Millis = Millis(3_600_000);
 
-pub(crate) const RTU: Command<'static> = Command::Confirm(&Bytes([0; 224]));
-pub(crate) const DREQ: Command<'static> = Command::Disconnect(&Bytes([0; 220]));
+pub(crate) const RTU: Command<'static> = Command::SendRtu(&Bytes([0; 224]));
+pub(crate) const DREQ: Command<'static> = Command::SendDreq(&Bytes([0; 220]));
 pub(crate) const DESTROY: Command<'static> = Command::Destroy {
     drop_request: false,
     linger: true,
@@ -46,23 +46,23 @@ pub(crate) fn path(from: u32, packet_life: u8) -> Path {
 }
 
 pub(crate) fn connect(world: &mut World) -> Result<(), Refusal> {
-    let params = Connect {
+    let params = ReqParam {
         offer: offer(0x11, 8, 16),
         primary: path(1, 16),
         remote_response_timeout: TimeCode::new(20),
         local_response_timeout: TimeCode::new(20),
         max_cm_retries: 15,
-        ..Connect::default()
+        ..ReqParam::default()
     };
-    world.call(CLIENT, Command::Connect(&params, Adapter::default()))
+    world.call(CLIENT, Command::SendReq(&params, Adapter::default()))
 }
 
 pub(crate) fn accept(world: &mut World) -> Result<(), Refusal> {
-    let params = Accept {
+    let params = RepParam {
         offer: offer(0x22, 4, 2),
-        ..Accept::default()
+        ..RepParam::default()
     };
-    world.call(SERVER, Command::Accept(&params))
+    world.call(SERVER, Command::SendRep(&params))
 }
 
 /// Loses the first `count` messages of one kind.

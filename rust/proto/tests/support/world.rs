@@ -4,15 +4,22 @@
 
 use rdma_proto::{
     ib::*,
-    pacing::{
-        Eagerness,
-        Pace, //
-    },
+    pacing::Flight,
     time::{
         Instant,
         Millis, //
     },
-    wire::*,
+    wire::*, //
+};
+use rdma_sim::{
+    Address,
+    Datagram,
+    Failure,
+    Host,
+    Id,
+    Paces,
+    Surroundings,
+    Told, //
 };
 
 pub(crate) const CLIENT: usize = 0;
@@ -26,10 +33,9 @@ pub(crate) enum Seen {
     Told(Notice),
 }
 
-/// One host, with at most one id. The server makes its id from the first request.
-#[derive(Default)]
+/// One host, whose consumer looks after its newest id only.
 pub(crate) struct End {
-    pub(crate) machine: Option<Machine<Packet>>,
+    pub(crate) host: Host,
     pub(crate) seen: Vec<Seen>,
     /// Events stay in the mailbox while this is set.
     pub(crate) busy: bool,
@@ -40,20 +46,54 @@ pub(crate) type Network = Box<dyn FnMut(Kind) -> Vec<Millis>>;
 
 pub(crate) struct World {
     pub(crate) now: Instant,
-    pub(crate) ends: [End; 2],
+    pub(crate) ends: Vec<End>,
     /// When each message was sent, whether or not it arrived.
     pub(crate) sent: Vec<(Instant, Kind)>,
     pub(crate) sends_fail: bool,
     /// What each end knows of the other; `None` for fixed timing.
-    pub(crate) paces: Option<[Pace; 2]>,
+    pub(crate) paces: Option<[Paces; 2]>,
     network: Network,
-    in_flight: Vec<(Instant, usize, Mad)>,
+    in_flight: Vec<(Instant, usize, Datagram)>,
+}
+
+impl Surroundings<()> for World {
+    fn now(&self, _: &Id<()>, _: &Input<'_>) -> Instant {
+        self.now
+    }
+
+    fn send(&mut self, id: Option<&Id<()>>, to: Address, datagram: Datagram) -> bool {
+        if self.sends_fail && id.is_some() {
+            return false;
+        }
+        self.sent.push((self.now, datagram.kind()));
+        for delay in (self.network)(datagram.kind()) {
+            self.in_flight
+                .push((self.now + delay, to, datagram.clone()));
+        }
+        true
+    }
+
+    fn time(&mut self, id: &Id<()>, step: &mut Step, now: Instant) {
+        if let Some(paces) = &mut self.paces {
+            paces[1 - id.peer].time(id.peer, step, now);
+        }
+    }
+
+    fn resends_early(&mut self, id: &Id<()>, flight: Flight, now: Instant) -> bool {
+        (self.paces.as_mut()).is_none_or(|it| it[1 - id.peer].resends_early(id.peer, flight, now))
+    }
 }
 
 impl World {
     pub(crate) fn new(network: Network) -> Self {
-        let mut ends: [End; 2] = Default::default();
-        ends[CLIENT].machine = Some(Machine::new(CommId(0xc)));
+        let end = |address| End {
+            host: Host::new(address, CommId(0x10 << address)),
+            seen: Vec::new(),
+            busy: false,
+        };
+        let mut ends = vec![end(CLIENT), end(SERVER)];
+        ends[CLIENT].host.create(SERVER);
+        ends[SERVER].host.listen();
         Self {
             now: Instant(0),
             ends,
@@ -65,149 +105,91 @@ impl World {
         }
     }
 
+    /// Has both ends resend early.
+    pub(crate) fn hasten(&mut self) {
+        self.paces = Some([MRA_LIMIT; 2].map(Paces::new));
+    }
+
+    fn id(&self, end: usize) -> Option<CommId> {
+        let newest = self.ends[end].host.ids().next_back();
+        newest
+            .filter(|it| it.state() != State::Listen)
+            .map(Id::local_id)
+    }
+
+    pub(crate) fn machine(&self, end: usize) -> Option<&Machine<Kind>> {
+        self.id(end).map(|it| &self.ends[end].host.id(it).machine)
+    }
+
     pub(crate) fn connection(&self, end: usize) -> Connection {
-        (self.ends[end].machine.as_ref()).map_or_else(Connection::default, |it| *it.connection())
+        self.machine(end)
+            .map_or_else(Connection::default, |it| *it.connection())
     }
 
     pub(crate) fn state(&self, end: usize) -> State {
         self.connection(end).state()
     }
 
-    pub(crate) fn call(&mut self, end: usize, command: Command<'_>) -> Result<(), Refusal> {
-        self.feed(end, Input::Command(command), None)
+    /// Lets a host act in this world, and then has its consumer take the events.
+    fn at<T>(&mut self, end: usize, act: impl FnOnce(&mut Host, &mut Self) -> T) -> T {
+        let mut ends = std::mem::take(&mut self.ends);
+        let result = act(&mut ends[end].host, self);
+        self.ends = ends;
+        self.dispatch(end);
+        result
     }
 
-    fn feed(
-        &mut self,
-        end: usize,
-        input: Input<'_>,
-        mut packet: Option<Packet>,
-    ) -> Result<(), Refusal> {
-        let machine = self.ends[end].machine.as_ref().ok_or(Refusal::Stray)?;
-        let mut step = machine.plan(input, self.now)?;
-        match step.outgoing() {
-            Some(_) if self.sends_fail => match step.unsent(self.now) {
-                Some(instead) => step = instead,
-                None => return Ok(()),
-            },
-            Some(outgoing) => self.send(end, outgoing.mad),
-            None => (),
+    pub(crate) fn call(&mut self, end: usize, command: Command<'_>) -> Result<(), Refusal> {
+        let id = self.id(end).ok_or(Refusal::Stray)?;
+        match self.at(end, |host, world| host.call(id, command, world)) {
+            Err(Failure::Refused(refusal)) => Err(refusal),
+            Ok(()) | Err(Failure::Unsent) => Ok(()),
         }
-        if let Some(pace) = self.paces.as_mut().map(|paces| &mut paces[end]) {
-            if let Some(flight) = step.answers() {
-                pace.answered(flight, self.now);
-            }
-            step.hasten(|| Eagerness {
-                timeout: pace.timeout(),
-                mra_limit: MRA_LIMIT,
-            });
-        }
-        self.ends[end]
-            .machine
-            .as_mut()
-            .unwrap()
-            .commit(&step, &mut packet);
-        self.dispatch(end);
-        step.refusal().map_or(Ok(()), Err)
     }
 
     pub(crate) fn dispatch(&mut self, end: usize) {
-        let End {
-            machine: Some(machine),
-            seen,
-            busy: false,
-        } = &mut self.ends[end]
-        else {
-            return;
-        };
-        while let Some(event) = machine.mailbox.enter_with_event(Task(1)) {
-            seen.push(match event {
-                Event::Received(packet) => Seen::Got(packet.message.kind()),
-                Event::Notice(notice) => Seen::Told(notice),
-            });
-            machine.mailbox.leave();
-        }
-    }
-
-    fn send(&mut self, from: usize, mad: Mad) {
-        let kind = Header::parse(&mad).kind().unwrap();
-        self.sent.push((self.now, kind));
-        for delay in (self.network)(kind) {
-            self.in_flight.push((self.now + delay, 1 - from, mad));
-        }
-    }
-
-    pub(crate) fn arrive(&mut self, end: usize, mad: &Mad) {
-        let packet = Packet::parse(mad).unwrap();
-        if self.ends[end].machine.is_none() && self.admit(end, &packet) {
-            return;
-        }
-        let is_gone = self.ends[end]
-            .machine
-            .as_ref()
-            .is_none_or(Machine::is_finished);
-        let result = match is_gone {
-            true => Err(Refusal::Stray),
-            false => self.feed(end, Input::Received(&packet), Some(packet)),
-        };
-        let answer = match (result, &packet.message) {
-            (Err(Refusal::Stray), _) => stray::answer(&packet),
-            (Err(Refusal::Path(status)), Message::Lap(lap)) => {
-                Some(stray::apr(packet.tid, lap, status))
+        let id = self.id(end);
+        let End { host, seen, busy } = &mut self.ends[end];
+        for id in [host.listener(), id.filter(|_| !*busy)]
+            .into_iter()
+            .flatten()
+        {
+            while let Some(told) = host.take(id) {
+                seen.push(match told {
+                    Told::Event(Event::Received(kind)) => Seen::Got(kind),
+                    Told::Event(Event::Notice(notice)) => Seen::Told(notice),
+                    Told::Request(new) if host.id(new).state() == State::ReqRcvd => {
+                        Seen::Got(Kind::Req)
+                    }
+                    Told::Request(_) => Seen::Got(Kind::SidrReq),
+                });
             }
-            _ => None,
-        };
-        if let Some(answer) = answer {
-            self.send(end, answer.emit());
         }
     }
 
-    fn admit(&mut self, end: usize, packet: &Packet) -> bool {
-        let id = CommId(0x5);
-        let mut machine = match &packet.message {
-            Message::Req(req) => {
-                let transport = Transport::requested_by(req).unwrap();
-                Machine::for_req(id, Adapter::default(), packet.tid, req, transport)
-            }
-            Message::SidrReq(req) => Machine::for_sidr_req(id, packet.tid, req),
-            _ => return false,
-        };
-        assert!(machine.mailbox.enter_to_announce(Task(1)));
-        machine.mailbox.leave();
-        self.ends[end].seen.push(Seen::Got(packet.message.kind()));
-        self.ends[end].machine = Some(machine);
-        true
+    pub(crate) fn arrive(&mut self, end: usize, datagram: &Datagram) {
+        self.at(end, |host, world| host.receive(datagram, world.now, world));
     }
 
     /// Lets time pass, through every arrival and timer on the way.
     pub(crate) fn run(&mut self, time: Millis) {
         let until = self.now + time;
         loop {
-            let arrivals = self.in_flight.iter().map(|&(when, ..)| when);
-            let timers = [CLIENT, SERVER].map(|end| self.connection(end).deadline());
-            match arrivals.chain(timers.into_iter().flatten()).min() {
+            let timers = [CLIENT, SERVER].into_iter().flat_map(|end| {
+                let ids = self.ends[end].host.ids();
+                ids.filter_map(move |it| Some((it.connection().deadline()?, end, it.local_id())))
+            });
+            let timer = timers.min();
+            let arrivals = self.in_flight.iter().map(|it| it.0);
+            match arrivals.chain(timer.map(|it| it.0)).min() {
                 Some(next) if next <= until => self.now = next,
                 _ => break,
             }
             if let Some(index) = self.in_flight.iter().position(|it| it.0 == self.now) {
-                let (_, end, mad) = self.in_flight.remove(index);
-                self.arrive(end, &mad);
-            } else {
-                let end = if timers[CLIENT] == Some(self.now) {
-                    CLIENT
-                } else {
-                    SERVER
-                };
-                let early = self.connection(end).early_resend(self.now);
-                let needless = (early.zip(self.paces.as_mut())).is_some_and(|(flight, paces)| {
-                    !paces[end].resends_early(flight, &mut Default::default(), self.now)
-                });
-                let input = if needless {
-                    Input::Postpone
-                } else {
-                    Input::Timer
-                };
-                self.feed(end, input, None).unwrap();
+                let (_, end, datagram) = self.in_flight.remove(index);
+                self.arrive(end, &datagram);
+            } else if let Some((now, end, id)) = timer {
+                self.at(end, |host, world| host.alarm(id, now, world));
             }
         }
         self.now = until;

@@ -11,10 +11,19 @@ use rdma_proto::{
         Millis,
         TimeCode, //
     },
-    wire::*,
+    wire::*, //
+};
+use rdma_sim::{
+    Address,
+    Datagram,
+    Failure,
+    Id,
+    Surroundings,
+    Told, //
 };
 
 pub(super) const ID: CommId = CommId(0x0c0d_0e0f);
+const PEER: Address = 1;
 pub(super) const QPN: Qpn = Qpn::new(0x11_1213);
 
 /// The number of things that [`Host::act`] can do.
@@ -28,33 +37,83 @@ const DESTROY: Command<'static> = Command::Destroy {
 /// How long a destroyed id may go on resending its DREQ.
 const LINGER: Millis = Millis(16 * 4608);
 
-pub(super) struct Host {
-    pub(super) machine: Machine<Packet>,
+/// All that is around the id.
+struct Around {
     /// The transaction of the last message sent.
-    pub(super) tid: Tid,
+    tid: Tid,
     now: Instant,
     /// Whether messages are resent early.
     eager: bool,
 }
 
+impl Surroundings<()> for Around {
+    fn now(&self, _: &Id<()>, _: &Input<'_>) -> Instant {
+        self.now
+    }
+
+    fn send(&mut self, id: Option<&Id<()>>, _: Address, datagram: Datagram) -> bool {
+        if id.is_some() {
+            self.tid = datagram.packet.tid;
+        }
+        true
+    }
+
+    fn time(&mut self, _: &Id<()>, step: &mut Step, _: Instant) {
+        if self.eager {
+            step.hasten(|| Eagerness {
+                timeout: Millis(50),
+                mra_limit: Millis(300_000),
+            });
+        }
+    }
+}
+
+/// Returns a host that listens, and whose next id is [`ID`].
+fn listening() -> rdma_sim::Host {
+    let mut host = rdma_sim::Host::new(0, CommId(ID.0 - 1));
+    host.listen();
+    host
+}
+
+fn with_idle_id() -> rdma_sim::Host {
+    let mut host = rdma_sim::Host::new(0, ID);
+    host.create(PEER);
+    host
+}
+
+pub(super) struct Host {
+    sim: rdma_sim::Host,
+    around: Around,
+}
+
 impl Host {
     pub(super) fn new(eager: bool) -> Self {
         Self {
-            machine: Machine::new(ID),
-            tid: Tid(0),
-            now: Instant(0),
-            eager,
+            sim: with_idle_id(),
+            around: Around {
+                tid: Tid(0),
+                now: Instant(0),
+                eager,
+            },
         }
     }
 
+    pub(super) fn machine(&self) -> &Machine<Kind> {
+        &self.sim.id(ID).machine
+    }
+
+    pub(super) fn tid(&self) -> Tid {
+        self.around.tid
+    }
+
     pub(super) fn state(&self) -> State {
-        self.machine.connection().state()
+        self.machine().connection().state()
     }
 
     /// Makes a call, takes the events, or lets the timer run out.
     pub(super) fn act(&mut self, act: u8) {
-        if self.machine.is_finished() {
-            self.machine = Machine::new(ID);
+        if self.machine().is_finished() {
+            self.sim = with_idle_id();
         }
         let (adapter, patience) = (Adapter::default(), TimeCode::new(20));
         let offer = Offer {
@@ -67,65 +126,53 @@ impl Host {
             mtu: 7,
             ..Path::default()
         };
-        let connect = Connect {
+        let connect = ReqParam {
             offer,
             primary: path,
             alternate: Some(path),
             remote_response_timeout: patience,
             max_cm_retries: 2,
-            ..Connect::default()
+            ..ReqParam::default()
         };
-        let (mut resolve, mut accept, mut load) = <(Resolve, Accept, Load)>::default();
+        let (mut resolve, mut accept, mut load) = <(SidrReqParam, RepParam, LapParam)>::default();
         (resolve.timing.interval, accept.offer, load.path) = (patience.millis(), offer, path);
         match act % ACTS {
-            0 => drop(take_events(&mut self.machine)),
+            0 => drop(take_events(&mut self.sim)),
             1 => self.wait(),
-            2 => self.call(Command::Connect(&connect, adapter)),
-            3 => self.call(Command::Resolve(&resolve, adapter)),
-            4 => self.call(Command::Accept(&accept)),
-            5 => self.call(Command::Load(&load)),
-            6 => self.call(Command::Confirm(&Bytes::default())),
+            2 => self.call(Command::SendReq(&connect, adapter)),
+            3 => self.call(Command::SendSidrReq(&resolve, adapter)),
+            4 => self.call(Command::SendRep(&accept)),
+            5 => self.call(Command::SendLap(&load)),
+            6 => self.call(Command::SendRtu(&Bytes::default())),
             7 => self.call(Command::PrepareMra),
-            8 => self.call(Command::AnswerLoad(&LoadOutcome::default())),
+            8 => self.call(Command::SendApr(&AprParam::default())),
             9 => self.call(Command::Establish),
             10 => self.call(Command::Migrate),
-            11 => self.call(Command::Delay(&Delay::default())),
-            12 => self.call(Command::Disconnect(&Bytes::default())),
-            13 => self.call(Command::ConfirmDisconnect(&Bytes::default())),
-            14 => self.call(Command::AnswerResolve(&Resolution::default())),
+            11 => self.call(Command::SendMra(&MraParam::default())),
+            12 => self.call(Command::SendDreq(&Bytes::default())),
+            13 => self.call(Command::SendDrep(&Bytes::default())),
+            14 => self.call(Command::SendSidrRep(&SidrRepParam::default())),
             15 => self.call(Command::Listen(ServiceId(1))),
-            16 => self.call(Command::Reject(&Reject::default())),
+            16 => self.call(Command::SendRej(&RejParam::default())),
             _ => self.call(DESTROY),
         }
     }
 
     fn call(&mut self, command: Command<'_>) {
-        self.feed(Input::Command(command), None).ok();
+        self.feed(Input::Command(command)).ok();
     }
 
     fn wait(&mut self) {
-        if let Some(deadline) = self.machine.connection().deadline() {
-            self.now = self.now.max(deadline);
-            self.feed(Input::Timer, None).unwrap();
+        if let Some(deadline) = self.machine().connection().deadline() {
+            self.around.now = self.around.now.max(deadline);
+            self.feed(Input::Timer).unwrap();
         }
     }
 
-    fn feed(&mut self, input: Input<'_>, mut packet: Option<Packet>) -> Result<(), Refusal> {
-        let mut step = self.machine.plan(input, self.now)?;
-        if self.eager {
-            step.hasten(|| Eagerness {
-                timeout: Millis(50),
-                mra_limit: Millis(300_000),
-            });
-        }
-        if let Some(Outgoing { mad, .. }) = step.outgoing() {
-            let sent = Packet::parse(mad).unwrap();
-            assert_eq!(&sent.emit(), mad);
-            self.tid = sent.tid;
-        }
-        self.machine.commit(&step, &mut packet);
-        is_sound(self.machine.connection());
-        Ok(())
+    fn feed(&mut self, input: Input<'_>) -> Result<(), Failure> {
+        let result = self.sim.feed(ID, input, &mut self.around);
+        is_sound(self.machine().connection());
+        result
     }
 
     /// Returns whether the message had any effect.
@@ -133,12 +180,12 @@ impl Host {
         if self.state() == State::Idle && self.admit(packet) {
             return true;
         }
-        let mut before = self.machine.clone();
-        let was = *before.connection();
-        if self.feed(Input::Received(packet), Some(*packet)).is_err() {
+        let mut before = self.sim.clone();
+        let was = *self.machine().connection();
+        if self.feed(Input::Received(packet)).is_err() {
             return false;
         }
-        let is = *self.machine.connection();
+        let is = *self.machine().connection();
         if was.state().is_paired() {
             assert_eq!(codec::ids(&packet.emit())[0], was.peer().id);
             assert_eq!(is.peer(), was.peer());
@@ -151,56 +198,52 @@ impl Host {
         let moved =
             |to: &Connection| (to.state(), to.lap_state()) != (was.state(), was.lap_state());
         let mut expected = take_events(&mut before);
-        if moved(&is) && !before.mailbox.is_closed() {
-            expected.push(Event::Received(*packet));
+        if moved(&is) && !before.id(ID).machine.mailbox.is_closed() {
+            expected.push(Told::Event(Event::Received(packet.message.kind())));
         }
-        assert_eq!(take_events(&mut self.machine.clone()), expected);
+        assert_eq!(take_events(&mut self.sim.clone()), expected);
 
         // A copy changes nothing more.
-        if let Ok(again) = self.machine.plan(Input::Received(packet), self.now) {
-            let mut twice = self.machine.clone();
-            twice.commit(&again, &mut Some(*packet));
-            assert_eq!(twice, self.machine);
+        if let Ok(again) = self
+            .machine()
+            .plan(Input::Received(packet), self.around.now)
+        {
+            let mut twice = self.machine().clone();
+            twice.commit(&again, &mut Some(packet.message.kind()));
+            assert_eq!(&twice, self.machine());
         }
         true
     }
 
     fn admit(&mut self, packet: &Packet) -> bool {
-        self.machine = match &packet.message {
-            Message::Req(req) => match Transport::requested_by(req) {
-                Ok(transport) => {
-                    Machine::for_req(ID, Adapter::default(), packet.tid, req, transport)
-                }
-                Err(_) => return false,
-            },
-            Message::SidrReq(req) => Machine::for_sidr_req(ID, packet.tid, req),
-            _ => return false,
-        };
-        assert!(self.machine.mailbox.enter_to_announce(Task(1)));
-        self.machine.mailbox.leave();
-        is_sound(self.machine.connection());
+        let mut sim = listening();
+        let datagram = Datagram::new(&packet.emit(), PEER, 0);
+        if sim
+            .receive(&datagram, self.around.now, &mut self.around)
+            .is_none()
+        {
+            return false;
+        }
+        assert_eq!(sim.take(CommId(ID.0 - 1)), Some(Told::Request(ID)));
+        self.sim = sim;
+        is_sound(self.machine().connection());
         true
     }
 
     /// Whatever timing the peer has asked for, a destroyed id is soon gone.
     pub(super) fn finish(mut self) {
-        let limit = self.now + LINGER;
+        let limit = self.around.now + LINGER;
         self.call(DESTROY);
         for _ in 0..100 {
             self.wait();
         }
         assert_eq!(self.state(), State::Idle);
-        assert!(self.now <= limit);
+        assert!(self.around.now <= limit);
     }
 }
 
-fn take_events(machine: &mut Machine<Packet>) -> Vec<Event<Packet>> {
-    let mut events = Vec::new();
-    while let Some(event) = machine.mailbox.enter_with_event(Task(1)) {
-        machine.mailbox.leave();
-        events.push(event);
-    }
-    events
+fn take_events(host: &mut rdma_sim::Host) -> Vec<Told> {
+    std::iter::from_fn(|| host.take(ID)).collect()
 }
 
 /// An id that waits for its peer has a deadline, and a QP can take what the peer has said.

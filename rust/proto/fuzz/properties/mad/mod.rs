@@ -41,7 +41,7 @@ fn step(host: &mut Host, input: &mut Reader<'_>, tally: Tally<'_>) {
     tally(format_args!("datagram"), packet.is_some());
     if let Some(packet) = packet {
         let (kind, state) = (packet.message.kind(), host.state());
-        let lap_state = host.machine.connection().lap_state();
+        let lap_state = host.machine().connection().lap_state();
         let taken = host.receive(&packet);
         tally(format_args!("message"), taken);
         tally(format_args!("{kind:?} in {state:?}"), taken);
@@ -65,13 +65,13 @@ fn datagram(host: &Host, rng: &mut Rng) -> Vec<u8> {
     let mut mad = rng.bytes(len);
     mad[..4].copy_from_slice(&[1, 7, 2, 3]);
     if !rng.one_in(4) {
-        mad[8..16].copy_from_slice(&host.tid.0.to_be_bytes());
+        mad[8..16].copy_from_slice(&host.tid().0.to_be_bytes());
     }
     mad[16..18].copy_from_slice(&kind.attribute().to_be_bytes());
 
     let (body, qpn) = (&mut mad[BODY..], &QPN.get().to_be_bytes()[1..]);
     if host.state().is_paired() || host.state() == State::Timewait {
-        body[..4].copy_from_slice(&host.machine.connection().peer().id.0.to_be_bytes());
+        body[..4].copy_from_slice(&host.machine().connection().peer().id.0.to_be_bytes());
     }
     let info_len = rng.pick(&[0, 8, 8, 71, 72, 72, 73]);
     match kind {

@@ -89,7 +89,7 @@ fn expected(arena: &Arena, number: u32, old: &Record) -> Result<Call, Refusal> {
         Call::Fetch { new_cookie } => *new_cookie = None,
         Call::On { action, .. } => match action {
             _ if !complete => *action = Err(Refusal::Invalid),
-            Ok(Action::Accept(_, cookie)) => *cookie = Some(old.get("uid")),
+            Ok(Action::SendRep(_, cookie)) => *cookie = Some(old.get("uid")),
             _ => (),
         },
         _ => (),

@@ -8,18 +8,18 @@ use super::{
 };
 use rdma_proto::{
     ib::{
-        Connect,
         Ece,
         Info,
         Offer,
         Path,
+        ReqParam,
         Transport, //
     },
     ucm::{
-        abi::v5::*,
+        abi::v5::*, //
         Action,
-        QpState, //
-    },
+        QpState,
+    }, //
 };
 
 /// Returns the values that a field of a command, or of its path, may take.
@@ -127,7 +127,7 @@ fn has_offer(command: &Record, offer: &Offer) {
     assert_eq!(offer.ece, Ece::default());
 }
 
-fn has_request(command: &Record, it: &Connect) {
+fn has_request(command: &Record, it: &ReqParam) {
     let qp_type: u8 = match it.transport {
         Transport::Rc => 2,
         Transport::Uc => 3,
@@ -166,41 +166,41 @@ pub(super) fn are_kept(number: u32, command: &Record, action: &Action) {
         }
         (NOTIFY, Action::Establish) => return has!(command, event: 4u8),
         (NOTIFY, Action::Migrate) => return has!(command, event: 6u8),
-        (SEND_REQ, Action::Connect(it)) => {
+        (SEND_REQ, Action::SendReq(it)) => {
             has_request(command, it);
             &it.private_data.0
         }
-        (SEND_REP, Action::Accept(it, None)) => {
+        (SEND_REP, Action::SendRep(it, None)) => {
             has_offer(command, &it.offer);
             has!(command, failover_accepted: it.failover_accepted);
             &it.private_data.0
         }
-        (SEND_RTU, Action::Confirm(it)) | (SEND_DREP, Action::ConfirmDisconnect(it)) => &it.0,
-        (SEND_DREQ, Action::Disconnect(it)) => &it.0,
-        (SEND_REJ, Action::Reject(it)) => {
+        (SEND_RTU, Action::SendRtu(it)) | (SEND_DREP, Action::SendDrep(it)) => &it.0,
+        (SEND_DREQ, Action::SendDreq(it)) => &it.0,
+        (SEND_REJ, Action::SendRej(it)) => {
             has_info(command, it.reason.0, &it.info);
             &it.private_data.0
         }
-        (SEND_MRA, Action::Delay(it)) => {
+        (SEND_MRA, Action::SendMra(it)) => {
             has!(command, service_timeout: it.service_timeout.get(), flags: it.on_repeat_only);
             &it.private_data.0
         }
-        (SEND_LAP, Action::Load(it)) => {
+        (SEND_LAP, Action::SendLap(it)) => {
             has_path(command, "path", &it.path);
             &it.private_data.0
         }
-        (SEND_APR, Action::AnswerLoad(it)) => {
+        (SEND_APR, Action::SendApr(it)) => {
             has_info(command, it.status.0, &it.info);
             &it.private_data.0
         }
-        (SEND_SIDR_REQ, Action::Resolve(it, path)) => {
+        (SEND_SIDR_REQ, Action::SendSidrReq(it, path)) => {
             has_path(command, "path", path);
             has!(command, service_id: it.service_id.0, timeout_ms: it.timing.interval.0,
                 max_cm_retries: it.timing.retries);
             assert_eq!(it.pkey, path.pkey);
             &it.private_data.0
         }
-        (SEND_SIDR_REP, Action::AnswerResolve(it)) => {
+        (SEND_SIDR_REP, Action::SendSidrRep(it)) => {
             has_info(command, it.status.0, &it.info);
             has!(command, qpn: it.qpn.get(), qkey: it.qkey);
             &it.private_data.0

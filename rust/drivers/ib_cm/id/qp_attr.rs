@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Choosing the attributes of an id's QP. Context: any.
+
+use super::{
+    step::errno, //
+    Id,
+};
+use crate::route::{
+    Route,
+    Routes, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use rdma::{
+    bindings::*,
+    proto::{
+        ib::{
+            InitAttrs,
+            LapState,
+            RtrAttrs,
+            RtsAttrs, //
+        },
+        time::TimeCode, //
+    },
+    verbs::{
+        AltPath,
+        Attr,
+        QpAttr,
+        QpState, //
+    }, //
+};
+
+impl Id {
+    /// Returns what the QP needs to enter `state`, and the route whose GID entry may be lent.
+    ///
+    /// On RoCE an index alone could come to name another address, so the entry is lent where only the
+    /// consumer's own calls can drop the route: not a migration, nor the removal of another device.
+    pub(crate) fn qp_attr(&self, state: QpState) -> Result<(QpAttr, Option<Arc<Route>>)> {
+        let inner = self.inner.lock();
+        let connection = inner.machine.connection();
+        let routes = inner.routes.as_ref().ok_or(EINVAL)?;
+        let attr = match state {
+            QpState::Init => connection
+                .init_attrs()
+                .map(|it| init(it, inner.can_flush, &routes.primary)),
+            QpState::Rtr => connection.rtr_attrs().map(|it| rtr(it, routes)),
+            QpState::Rts if connection.lap_state() == LapState::Uninit => {
+                connection.rts_attrs().map(|it| rts(it, routes))
+            }
+            QpState::Rts => {
+                let route = alternate_for_qp(routes).ok_or(EINVAL)?;
+                connection.rearm_ack_timeout().map(|it| rearm(route, it))
+            }
+            _ => return Err(EINVAL),
+        };
+        let port = routes.primary.port.hardware();
+        let lasts = port.is_roce()
+            && routes.alternate.is_none()
+            && port.device().key() == self.handle.device();
+        Ok((attr.map_err(errno)?, lasts.then(|| routes.primary.clone())))
+    }
+}
+
+/// A QP can only migrate between LIDs, so on RoCE an alternate path serves the manager alone.
+fn alternate_for_qp(routes: &Routes) -> Option<&Route> {
+    (routes.proposed.as_deref())
+        .or(routes.alternate.as_deref())
+        .filter(|route| route.to.dlid() != 0)
+}
+
+fn alt_path(route: &Route, timeout: TimeCode) -> AltPath<'_> {
+    AltPath {
+        to: &route.to,
+        pkey_index: route.pkey_index,
+        timeout: timeout.get(),
+    }
+}
+
+fn init(init: InitAttrs, can_flush: bool, route: &Route) -> QpAttr {
+    let mut access = IB_ACCESS_REMOTE_WRITE;
+    if init.serves_reads {
+        access |= IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_ATOMIC;
+        if can_flush {
+            access |= IB_ACCESS_FLUSH_GLOBAL | IB_ACCESS_FLUSH_PERSISTENT;
+        }
+    }
+    QpAttr::to(QpState::Init)
+        .with(Attr::AccessFlags(access as c_int))
+        .with(Attr::PkeyIndex(route.pkey_index))
+        .with(Attr::Port(route.port.hardware().number()))
+}
+
+fn rtr(rtr: RtrAttrs, routes: &Routes) -> QpAttr {
+    let mut attr = QpAttr::to(QpState::Rtr)
+        .with(Attr::PathMtu(rtr.mtu.into()))
+        .with(Attr::DestQpn(rtr.remote_qpn.get()))
+        .with(Attr::RqPsn(rtr.receive_psn.get()));
+    // Zero and the permissive LID both mean "unknown".
+    let data_lid = (routes.primary.data_lid).filter(|lid| (1..=0xfffe).contains(lid));
+    attr.set_av(&routes.primary.to, data_lid);
+    if let Some(reads) = rtr.responder_resources {
+        attr.set(Attr::MaxDestRdAtomic(reads));
+        attr.set(Attr::MinRnrTimer(0));
+    }
+    if let Some((route, timeout)) = alternate_for_qp(routes).zip(rtr.alternate_ack_timeout) {
+        attr.set_alt_path(&alt_path(route, timeout));
+    }
+    attr
+}
+
+fn rts(rts: RtsAttrs, routes: &Routes) -> QpAttr {
+    let mut attr = QpAttr::to(QpState::Rts).with(Attr::SqPsn(rts.send_psn.get()));
+    if let Some(ack_timeout) = rts.ack_timeout {
+        attr.set(Attr::Timeout(ack_timeout.get()));
+    }
+    if let Some(it) = rts.requester {
+        attr.set(Attr::RetryCnt(it.retry_count));
+        attr.set(Attr::RnrRetry(it.rnr_retry_count));
+        attr.set(Attr::MaxRdAtomic(it.initiator_depth));
+    }
+    if alternate_for_qp(routes).is_some() {
+        attr.rearm();
+    }
+    attr
+}
+
+/// The QP is in RTS already, so not even the state is in the mask.
+fn rearm(route: &Route, timeout: TimeCode) -> QpAttr {
+    let mut attr = QpAttr::within(QpState::Rts);
+    attr.set_alt_path(&alt_path(route, timeout));
+    attr.rearm();
+    attr
+}

@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Turning a message away. Context: may sleep.
+
+use crate::{
+    abi::trace,
+    counters::Dropped,
+    id::{
+        Failure as NoEffect,
+        Id,
+        InputContext, //
+    },
+    manager::Manager,
+    port::{
+        InquiryReservation,
+        Port, //
+    },
+    sender::Source,
+    way_back::WayBack, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use rdma::{
+    diagnosis::{
+        Cause,
+        Endpoint,
+        Failure,
+        Host,
+        Service,
+        Step, //
+    },
+    mad::RecvMad,
+    proto::{
+        ib::{
+            Command,
+            Input,
+            Peer,
+            Purpose,
+            Refusal, //
+        },
+        wire::{
+            Bytes,
+            CommId,
+            Mad,
+            Message,
+            Packet, //
+        }, //
+    }, //
+};
+
+/// How many connections are looked into when a new one names their QP from another address.
+const MAX_NAMESAKES: usize = 8;
+
+/// A message from the backlog, and the means to answer it.
+pub(crate) struct Inbound<'a> {
+    pub(crate) port: &'a Arc<Port>,
+    pub(crate) mad: &'a RecvMad,
+    pub(crate) packet: &'a Packet,
+    pub(crate) back: &'a mut WayBack,
+}
+
+impl Inbound<'_> {
+    pub(crate) fn source(&self) -> Option<Source> {
+        Source::of(self.port.hardware(), self.mad)
+    }
+
+    /// Counts it as having no effect, and tells its sender so if there is an `answer`.
+    pub(crate) fn refuse(&mut self, reason: Dropped, answer: Option<Packet>) {
+        self.port.count_drop(reason);
+        note(self.mad, &self.packet.message, reason);
+        if let Some(answer) = answer {
+            trace::answered_without_id(&answer, reason);
+            self.back
+                .answer(self.port, self.mad, &answer.emit(), Purpose::First);
+        }
+    }
+
+    /// Gives the answer that the protocol has for `refusal`.
+    pub(crate) fn answer(&mut self, refusal: Refusal) {
+        self.refuse(refusal.into(), refusal.answer(self.packet));
+    }
+
+    /// Counts it as a repeat, and sends what its sender has missed, if anything.
+    pub(crate) fn echo(&mut self, answer: Option<&Mad>) {
+        self.port.counters().duplicates.count(self.mad.bytes());
+        if let Some(answer) = answer {
+            self.back.answer(self.port, self.mad, answer, Purpose::Echo);
+        }
+    }
+
+    /// Rejects a REQ or REP that names a QP in use, and ends the connection that `holder` has with it.
+    pub(crate) fn refuse_stale(&mut self, holder: &Arc<Id>) {
+        self.answer(Refusal::Stale);
+        end_as_stale(holder, self.port, self.source());
+    }
+}
+
+/// Deals with the connections that have the QP of `peer` at other places, now that `new` has it.
+pub(crate) fn end_namesakes(port: &Port, new: CommId, peer: Peer, source: Option<Source>) {
+    let holders = port
+        .manager()
+        .search()
+        .holders_of_qp(peer)
+        .take(MAX_NAMESAKES);
+    for holder in holders.filter(|it| it.local_id() != new) {
+        end_as_stale(&holder, port, source);
+    }
+}
+
+/// Ends a connection, because `source` uses its peer's QP anew and so has forgotten it.
+fn end_as_stale(id: &Arc<Id>, port: &Port, source: Option<Source>) {
+    let mut context = InputContext {
+        source,
+        ..InputContext::sleeping()
+    };
+    // One that is not established will come to an end by itself.
+    let no_data = Bytes::default();
+    let disconnect = Input::Command(Command::SendDreq(&no_data));
+    if let Err(NoEffect::Refused(Refusal::Stranger)) = id.feed_from(port, disconnect, &mut context)
+    {
+        let _ = InquiryReservation::new().map(|it| it.inquire(id, None));
+    }
+}
+
+/// Records a datagram that has no effect, if it is a request.
+#[inline(never)]
+fn note(mad: &RecvMad, message: &Message, reason: Dropped) {
+    let service = Service::from(match message {
+        Message::Req(req) => req.service_id,
+        Message::SidrReq(req) => req.service_id,
+        _ => return,
+    });
+    let cause = match reason {
+        Dropped::NoListener => Cause::NoListener(service),
+        Dropped::Overrun => Cause::BacklogFull,
+        Dropped::BadPath | Dropped::SenderHeldOff => Cause::NoWayBack,
+        Dropped::Stale => Cause::Stale,
+        Dropped::NoMemory => Cause::Failed(Step::TakeRequest, ENOMEM),
+        _ => Cause::Failed(Step::TakeRequest, EINVAL),
+    };
+    let (remote, local) = match mad.addresses() {
+        Some((source, destination)) => (source.into(), destination.into()),
+        None => (Host::Lid(mad.slid()), Host::Any),
+    };
+    let failure = Failure {
+        cause,
+        owner: Manager::owner(),
+        local: Endpoint(local, Some(service)),
+        remote: Endpoint(remote, None),
+    };
+    match cause {
+        Cause::BacklogFull => failure.record_and_log(),
+        _ => failure.record(),
+    }
+}

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Destroying an id. Context: may sleep.
+//!
+//! That begins under its handler mutex, which ends its events. It is taken apart outside the mutex,
+//! since that waits for callbacks that may be waiting for the mutex.
+
+use crate::{
+    abi::{
+        trace::Point, //
+        HandlerLock,
+    },
+    id::Id,
+    lower::Running, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use rdma::proto::cma::Machine;
+
+/// The duty to take an id apart, which only one task gets.
+#[must_use]
+pub(crate) struct DestroyToken {
+    id: Arc<Id>,
+    /// What the handler returned.
+    errno: c_int,
+}
+
+pub(crate) fn begin_destroy(
+    id: &Arc<Id>,
+    _held: &HandlerLock<'_>,
+    errno: c_int,
+) -> Option<DestroyToken> {
+    let is_first = id.step(Machine::begin_destroy);
+    is_first.then(|| DestroyToken {
+        id: id.clone(),
+        errno,
+    })
+}
+
+pub(crate) fn destroy(id: &Arc<Id>) {
+    destroy_under(id, id.handle.lock_handler());
+}
+
+pub(crate) fn destroy_under(id: &Arc<Id>, held: HandlerLock<'_>) {
+    let token = begin_destroy(id, &held, 0);
+    drop(held);
+    if let Some(token) = token {
+        token.finish();
+    }
+}
+
+/// Destroys the per-device listeners of `id`, if it has any, and lets it get no more.
+pub(crate) fn stop_following_devices(id: &Id) {
+    let manager = id.manager();
+    let mut registry = manager.registry.lock();
+    registry.listeners.remove_wildcard(id);
+    loop {
+        let Some(listener) = registry.listeners.per_device(id).next() else {
+            return;
+        };
+        drop(registry);
+        destroy(&listener);
+        registry = manager.registry.lock();
+        // The removal of its device may have come first, and still be at it.
+        while registry.listeners.has_per_device(id, &listener) {
+            manager.detached.wait(&mut registry);
+        }
+    }
+}
+
+impl DestroyToken {
+    /// As [`DestroyToken::finish`], within the callback of the lower id. Destroying that would wait
+    /// for the callback itself, so it is left to its manager.
+    pub(crate) fn finish_within(self, running: Running<'_>) {
+        if let Some(lower) = self.id.close_lower() {
+            lower.surrender(running, self.errno);
+        }
+        self.finish();
+    }
+
+    pub(crate) fn finish(self) {
+        let id = self.id;
+        id.handle.trace(Point::IdDestroy);
+        id.stop_asking();
+        stop_following_devices(&id);
+        id.stop_watching_peer();
+        // A driver that lists the id looks at the lower one.
+        id.handle.unlist();
+        drop(id.close_lower());
+        if let Some(groups) = id.groups() {
+            groups.close();
+        }
+        // Last, since this is what the removal of the device waits for.
+        let mut registry = id.manager().registry.lock();
+        if let Some(wildcard) = id.wildcard() {
+            registry.listeners.remove_per_device(wildcard, &id);
+        }
+        id.release(&mut registry);
+    }
+}

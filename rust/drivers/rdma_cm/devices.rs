@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The coming and going of devices. Context: may sleep.
+
+use crate::{
+    abi::{
+        trace, //
+        Handle,
+    },
+    destroy::destroy,
+    dispatch,
+    event::Event,
+    failures,
+    id::Id,
+    index::Serial,
+    listen,
+    manager::{
+        Manager, //
+        MANAGER,
+    }, //
+};
+use core::iter;
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use rdma::{
+    client::Client,
+    device::{
+        Device,
+        DeviceKey, //
+    },
+    diagnosis::Cause,
+    proto::cma::Happening,
+    rdma_cm::EventType, //
+};
+
+impl Client for Manager {
+    const NAME: &'static CStr = c"cma";
+
+    fn add(device: &Device) -> Result {
+        if !device
+            .ports()
+            .any(|port| port.cap_ib_cm() || port.cap_iw_cm())
+        {
+            return Err(EOPNOTSUPP);
+        }
+        let manager = MANAGER.get()?;
+        // Serials are drawn under the lock, so that the list is in their order.
+        let first_port = (manager.registry.lock()).add_ports(device, || manager.next_serial())?;
+        let next = |from| manager.registry.lock().listeners.wildcard_from(from);
+        for listener in iter::successors(next(0), |id| next(id.serial() + 1)) {
+            if let Err(error) = listen::listen_on_device(&listener, &first_port) {
+                let (guid, port) = (device.guid().0, listener.claim().local.port());
+                pr_warn!("cannot listen on port {port} of device {guid:016x}: {error:?}\n");
+            }
+        }
+        trace::device_added(device);
+        Ok(())
+    }
+
+    fn remove(device: &Device) {
+        let Ok(manager) = MANAGER.get() else { return };
+        trace::device_removed(device);
+        let device = device.key();
+        manager.registry.lock().remove_ports(device);
+
+        let next =
+            |previous: Option<&Id>| manager.registry.lock().attached().next(device, previous);
+        for id in iter::successors(next(None), |id| next(Some(id))) {
+            evict(&id, device);
+        }
+        let mut registry = manager.registry.lock();
+        while registry.attached().next(device, None).is_some() {
+            manager.detached.wait(&mut registry);
+        }
+    }
+}
+
+/// Tells the consumer, who must then destroy the id, now or later.
+fn evict(id: &Arc<Id>, device: DeviceKey) {
+    if id.wildcard().is_some() {
+        return destroy(id);
+    }
+    dispatch::under_handler_mutex(id, |held| {
+        // A call that failed may have given the device back meanwhile.
+        let attachment = id
+            .attachment()
+            .filter(|it| it.port.device_key() == device)?;
+        if !id.step(|machine| machine.admit(Happening::Removal)) {
+            return None;
+        }
+        failures::note(id, Cause::DeviceRemoved);
+        // A call that is under way has not shown it yet, and no other device can follow now.
+        Handle::list(id, attachment);
+        dispatch::report(id, held, &Event::plain(EventType::DeviceRemoval))
+    });
+}

@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Calling the consumer's handler. Context: may sleep.
+//!
+//! A lower manager's events are reported from its own callback. All others have room in the id, and
+//! are reported by its work. A token that is returned must be finished once the mutex is released.
+
+use crate::{
+    abi::HandlerLock,
+    destroy::{
+        begin_destroy, //
+        DestroyToken,
+    },
+    event::Event,
+    failures,
+    id::{
+        Id,
+        EVENTS,
+        SEARCH, //
+    },
+    join,
+    pending::{
+        Outcome,
+        Pending,
+        Waiting, //
+    },
+    resolve, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    workqueue::WorkItem, //
+};
+use rdma::{
+    proto::cma::{
+        Happening,
+        State, //
+    },
+    rdma_cm::EventType, //
+};
+
+impl WorkItem<SEARCH> for Id {
+    type Pointer = Arc<Self>;
+
+    fn run(id: Arc<Self>) {
+        under_handler_mutex(&id, |held| {
+            report_outcome(&id, held, id.with_pending(Pending::take_search)?)
+        });
+    }
+}
+
+impl WorkItem<EVENTS> for Id {
+    type Pointer = Arc<Self>;
+
+    /// Delivers one event, so that a busy id takes turns with the others.
+    fn run(id: Arc<Self>) {
+        under_handler_mutex(&id, |held| report_next(&id, held));
+        if !id.with_pending(|it| it.is_empty()) || id.groups().is_some_and(|it| it.has_news()) {
+            id.wake();
+        }
+    }
+}
+
+/// Runs `report`, and then destroys the id if its handler has asked for that.
+pub(crate) fn under_handler_mutex(
+    id: &Id,
+    report: impl FnOnce(&HandlerLock<'_>) -> Option<DestroyToken>,
+) {
+    let token = report(&id.handle.lock_handler());
+    if let Some(token) = token {
+        token.finish();
+    }
+}
+
+/// Calls the handler, which has the id destroyed by returning anything but zero.
+pub(crate) fn report(
+    id: &Arc<Id>,
+    held: &HandlerLock<'_>,
+    event: &Event<'_>,
+) -> Option<DestroyToken> {
+    match held.call(id, event) {
+        0 => None,
+        errno => begin_destroy(id, held, errno),
+    }
+}
+
+/// Calls the handler, unless the state has no place for the event.
+pub(crate) fn report_if(
+    id: &Arc<Id>,
+    held: &HandlerLock<'_>,
+    happening: Happening,
+    event: &Event<'_>,
+) -> Option<DestroyToken> {
+    if !id.step(|machine| machine.admit(happening)) {
+        return None;
+    }
+    if event.status != 0 {
+        failures::note_event(id, happening, event);
+    }
+    report(id, held, event)
+}
+
+fn report_next(id: &Arc<Id>, held: &HandlerLock<'_>) -> Option<DestroyToken> {
+    match id.with_pending(Pending::take) {
+        Some(Waiting::Outcome(outcome)) => report_outcome(id, held, outcome),
+        Some(Waiting::AddressChanged) => report_if(
+            id,
+            held,
+            Happening::Notice,
+            &Event::plain(EventType::AddrChange),
+        ),
+        Some(Waiting::PeerMoved) => {
+            let event = Event::failure(EventType::Unreachable, ETIMEDOUT);
+            report_if(id, held, Happening::PeerMoved, &event)
+        }
+        None => {
+            join::report_news(id, held);
+            None
+        }
+    }
+}
+
+fn report_outcome(id: &Arc<Id>, held: &HandlerLock<'_>, outcome: Outcome) -> Option<DestroyToken> {
+    let (result, ended, success, failure): (_, fn(bool) -> Happening, _, _) = match outcome {
+        Outcome::Address(_) if id.state() != State::AddrQuery => return None,
+        // The device is taken only now, so that its removal cannot be the id's first event.
+        Outcome::Address(found) => (
+            found.and_then(|(local, link)| resolve::adopt_link(id, local, link)),
+            Happening::AddrQueryEnded,
+            EventType::AddrResolved,
+            EventType::AddrError,
+        ),
+        Outcome::Service(result) => (
+            result,
+            Happening::ServiceQueryEnded,
+            EventType::AddrInfoResolved,
+            EventType::AddrInfoError,
+        ),
+        Outcome::Route(result) => (
+            result,
+            Happening::RouteQueryEnded,
+            EventType::RouteResolved,
+            EventType::RouteError,
+        ),
+    };
+    // The call may not have come to that yet.
+    id.show_device();
+    let event = match result {
+        Ok(()) => Event::plain(success),
+        Err(error) => Event::failure(failure, error),
+    };
+    report_if(id, held, ended(result.is_ok()), &event)
+}

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What all ids share.
+
+use crate::{
+    id::Id,
+    neighbours::Neighbours,
+    registry::Registry, //
+};
+use kernel::{
+    new_condvar,
+    new_mutex,
+    new_spinlock_irq,
+    prelude::*,
+    static_lock_class,
+    sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        }, //
+        Arc,
+        CondVar,
+        Mutex,
+        SpinLockIrq,
+    }, //
+};
+use rdma::{
+    os::{
+        lender::Lender,
+        singleton::{
+            Drain,
+            Singleton, //
+        },
+        workqueue::WorkQueue, //
+    },
+    sa, //
+};
+
+/// How many consumers' handlers may be asleep on one CPU before further events wait.
+const HANDLERS_PER_CPU: u16 = 16;
+
+/// For the entry points that are given no id.
+pub(crate) static MANAGER: Singleton<Manager> =
+    Singleton::new(c"rdma_cm::manager", || static_lock_class!());
+
+#[pin_data]
+pub(crate) struct Manager {
+    #[pin]
+    pub(crate) registry: Mutex<Registry<Id>>,
+    /// Signalled when an id leaves its device.
+    #[pin]
+    pub(crate) detached: CondVar,
+    /// Apart, because soft irq reads it.
+    #[pin]
+    pub(crate) neighbours: SpinLockIrq<Neighbours<Id>>,
+    #[pin]
+    pub(crate) sa: Lender<sa::Client>,
+    /// Delivers the events that come neither from a lower manager nor from a search, even when
+    /// memory is short.
+    pub(crate) events: WorkQueue,
+    /// Delivers the ends of searches for an address. Their handlers may flush any queue, so it has
+    /// no rescuer. It needs no other workers than the search itself has needed.
+    pub(crate) searches: WorkQueue,
+    serials: Atomic<u64>,
+}
+
+impl Manager {
+    /// Context: may sleep.
+    pub(crate) fn new() -> Result<Arc<Self>> {
+        let manager = Arc::pin_init(
+            try_pin_init!(Self {
+                registry <- new_mutex!(Registry::new(), "rdma_cm::registry"),
+                detached <- new_condvar!("rdma_cm::detached"),
+                neighbours <- new_spinlock_irq!(Neighbours::new(), "rdma_cm::neighbours"),
+                sa <- Lender::new(),
+                events: WorkQueue::per_cpu_for_reclaim(c"rdma_cm", HANDLERS_PER_CPU)?,
+                searches: WorkQueue::unbound(c"rdma_cm_addr")?,
+                serials: Atomic::new(1),
+            }),
+            GFP_KERNEL,
+        )?;
+        manager.sa.fill(sa::Client::new)?;
+        Ok(manager)
+    }
+
+    /// Returns a number that is greater than all before it, and than zero.
+    ///
+    /// Context: any.
+    pub(crate) fn next_serial(&self) -> u64 {
+        self.serials.fetch_add(1, Relaxed)
+    }
+}
+
+/// Every id holds the manager, so one that was leaked shows afterwards.
+impl Drain for Manager {
+    fn drain(self: &Arc<Self>) {
+        rdma::cm_id::wait_for_callbacks();
+        // Waits for the callbacks of cancelled queries.
+        drop(self.sa.close());
+        self.searches.drain();
+        self.events.drain();
+    }
+}

@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Passing the events of `ib_cm` on to the consumer. Context: may sleep.
+
+use crate::{
+    connect,
+    destroy::DestroyToken,
+    dispatch::report_if,
+    event::{
+        Destination,
+        Detail,
+        Event, //
+    },
+    id::Id,
+    lower::{
+        self,
+        Running, //
+    },
+    migration,
+    qp_attr,
+    request, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use rdma::{
+    ah::AhAttr,
+    ib_cm::{
+        self,
+        SidrRepEvent, //
+    },
+    proto::{
+        cma::{
+            Happening,
+            State, //
+        },
+        ib::Notice,
+        wire::SidrStatus, //
+    },
+    rdma_cm::{
+        ConnParam,
+        EventType, //
+    }, //
+};
+
+impl ib_cm::Handler for Id {
+    fn event(self: &Arc<Self>, running: &ib_cm::Running<'_>, event: &ib_cm::Event<'_>) {
+        // An MRA is no news to a consumer, and need not wait for its mutex.
+        if matches!(event, ib_cm::Event::Mra(..)) {
+            return;
+        }
+        if let Some(token) = take_event(self, event) {
+            token.finish_within(Running::Ib(running));
+        }
+    }
+
+    /// Service ids are not per namespace, so one lower listener serves all who share one.
+    fn shared_request(new: &ib_cm::NewId<'_, Self>, request: &ib_cm::Request<'_>) -> Result {
+        request::take_ib_request(new, request)
+    }
+}
+
+fn take_event(id: &Arc<Id>, event: &ib_cm::Event<'_>) -> Option<DestroyToken> {
+    let held = id.handle.lock_handler();
+    if let ib_cm::Event::Notice(Notice::TimewaitExit, _) = event {
+        let noted = id.qp();
+        let unsent_dreq = id.with_pending(|it| it.unsent_dreq.take());
+        drop(noted);
+        let failure = unsent_dreq.map(|error| Event::failure(EventType::Disconnected, error));
+        if let token @ Some(_) =
+            failure.and_then(|it| report_if(id, &held, Happening::Disconnected, &it))
+        {
+            return token;
+        }
+    } else if id.state() != State::Connect {
+        return None;
+    }
+    let (happening, event) = act_on(id, event)?;
+    report_if(id, &held, happening, &event)
+}
+
+fn act_on<'a>(id: &Id, event: &ib_cm::Event<'a>) -> Option<(Happening, Event<'a>)> {
+    use {ib_cm::Event as Ib, Notice::*};
+
+    let connection = |kind, status, param| Event::new(kind, status, Detail::Connection(param));
+    Some(match *event {
+        Ib::Rep(ref rep, data) => take_rep(id, lower::conn_param(&rep.offer, data)),
+        Ib::Rtu(_) | Ib::Notice(UserEstablished, _) => {
+            let param = ConnParam {
+                depths: id.read_depths().unwrap_or_default(),
+                ..ConnParam::default()
+            };
+            (
+                Happening::Progress,
+                connection(EventType::Established, 0, param),
+            )
+        }
+        Ib::Rej(reason, _, private_data) => {
+            let _may_be_unusable = id.qp().flush();
+            let param = ConnParam {
+                private_data,
+                ..ConnParam::default()
+            };
+            (
+                Happening::Ended,
+                connection(EventType::Rejected, reason.0.into(), param),
+            )
+        }
+        Ib::Notice(ReqTimedOut | RepTimedOut | SidrReqTimedOut, _) => (
+            Happening::Ended,
+            Event::failure(EventType::Unreachable, ETIMEDOUT),
+        ),
+        Ib::Dreq(_) | Ib::Drep(_) => (
+            Happening::Disconnected,
+            Event::plain(EventType::Disconnected),
+        ),
+        Ib::Notice(DreqTimedOut, _) => (
+            Happening::Disconnected,
+            Event::failure(EventType::Disconnected, ETIMEDOUT),
+        ),
+        Ib::Notice(TimewaitExit, _) => (
+            Happening::TimewaitExit,
+            Event::plain(EventType::TimewaitExit),
+        ),
+        Ib::Lap(..) => (Happening::Progress, migration::take_lap(id)?),
+        Ib::Apr(status, ..) => (Happening::Progress, migration::take_apr(id, status)?),
+        Ib::Notice(LapTimedOut, _) => (Happening::Progress, migration::take_timeout(id)?),
+        Ib::SidrRep(ref rep, data) => take_sidr_rep(id, rep, data),
+        Ib::Mra(..) => return None,
+    })
+}
+
+fn take_rep<'a>(id: &Id, mut param: ConnParam<'a>) -> (Happening, Event<'a>) {
+    id.with_depths(|it| it.peer = param.depths);
+    let confirmed = id.lower().ok_or(EINVAL).and_then(|lower| {
+        lower::prepare_mra(lower.as_ib().ok_or(EINVAL)?, &id.handle);
+        let managed = id.qp().exists();
+        managed.then(|| connect::send_rtu(id, &lower)).transpose()
+    });
+    let (happening, kind, status) = match confirmed {
+        Ok(None) => {
+            id.with_depths(|it| it.agreed = Some(param.depths));
+            (Happening::Progress, EventType::ConnectResponse, 0)
+        }
+        Ok(Some(depths)) => {
+            param.depths = depths;
+            (Happening::Progress, EventType::Established, 0)
+        }
+        Err(error) => {
+            connect::give_up(id);
+            (Happening::Ended, EventType::ConnectError, error.to_errno())
+        }
+    };
+    (
+        happening,
+        Event::new(kind, status, Detail::Connection(param)),
+    )
+}
+
+fn take_sidr_rep<'a>(id: &Id, rep: &SidrRepEvent<'_>, data: &'a [u8]) -> (Happening, Event<'a>) {
+    let (happening, kind, status, to) =
+        match (rep.status == SidrStatus::SUCCESS).then(|| way_to_service(id, rep)) {
+            Some(Ok(to)) => (Happening::Progress, EventType::Established, 0, Some(to)),
+            Some(Err(error)) => (
+                Happening::Ended,
+                EventType::AddrError,
+                error.to_errno(),
+                None,
+            ),
+            None => (
+                Happening::Ended,
+                EventType::Unreachable,
+                rep.status.0.into(),
+                None,
+            ),
+        };
+    (
+        happening,
+        Event::new(kind, status, Detail::Datagram(data, to)),
+    )
+}
+
+fn way_to_service(id: &Id, rep: &SidrRepEvent<'_>) -> Result<Destination> {
+    let qkey = qp_attr::agree_on_qkey(id, rep.qkey)?;
+    let (attachment, mut paths) = id.attachment().zip(id.handle.paths()).ok_or(EINVAL)?;
+    let way = AhAttr::from_path(attachment.hardware(), &mut paths.primary, rep.source)?;
+    Ok(Destination {
+        way,
+        qpn: rep.qpn,
+        qkey,
+    })
+}

@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Being called back.
+
+use super::{
+    event::Reported, //
+    Event,
+    Id,
+    Request,
+    SidrRepParam,
+    EXTENSIONS,
+};
+use crate::{
+    bindings::{
+        self,
+        ib_cm_event,
+        ib_cm_id, //
+    },
+    cm_id,
+    device::Device,
+    gid::GidEntry,
+    proto::wire::{
+        RejectReason,
+        ServiceId,
+        SidrStatus, //
+    }, //
+};
+use core::{
+    marker::PhantomData,
+    ptr, //
+};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::{
+        aref::ARef, //
+        Arc,
+    }, //
+};
+
+/// The callback of one id, while it runs.
+pub type Running<'a> = cm_id::Running<'a, ib_cm_id>;
+
+/// Takes the events of an id, one at a time.
+///
+/// Context: may sleep, for all methods.
+pub trait Handler: Sized + Send + Sync + 'static {
+    /// Takes any event but a request.
+    fn event(self: &Arc<Self>, running: &Running<'_>, event: &Event<'_>);
+
+    /// Takes a request for a listener. Unless `new` is adopted, the request is turned away: with
+    /// `ENOMEM` a REQ gets no answer, so that the peer sends it again.
+    fn request(self: &Arc<Self>, _new: &NewId<'_, Self>, _request: &Request<'_>) -> Result {
+        Err(EINVAL)
+    }
+
+    /// Takes a request for a listener of [`Id::insert_listen`], which has no handler of its own.
+    fn shared_request(_new: &NewId<'_, Self>, _request: &Request<'_>) -> Result {
+        Err(EINVAL)
+    }
+}
+
+/// The id of a request, during the callback that announces it.
+///
+/// Once it is adopted, only [`NewId::running`] and [`NewId::device`] serve; the rest give `EINVAL`.
+pub struct NewId<'a, H> {
+    running: &'a Running<'a>,
+    /// Counted, since the handler may destroy the listener.
+    device: ARef<Device>,
+    _handler: PhantomData<H>,
+}
+
+/// Context: atomic.
+impl<H: Handler> NewId<'_, H> {
+    /// Returns the device that the request came to.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Returns the callback, which takes an adopted id back.
+    pub fn running(&self) -> &Running<'_> {
+        self.running
+    }
+
+    /// Takes the id over. Its later events go to `handler`.
+    pub fn adopt(&self, handler: Arc<H>) -> Result<Id<H>> {
+        // SAFETY: The id is live, the field is the consumer's, and no other callback can run now.
+        let redirect = |raw: *mut ib_cm_id, context| unsafe { (*raw).context = context };
+        // SAFETY: The id has its listener's callback already, which is the one for `H`.
+        unsafe { self.running.adopt(handler, self.device.clone(), redirect) }
+    }
+
+    /// Rejects a REQ with a reason of the handler's choice.
+    pub fn send_rej(&self, reason: RejectReason) -> Result {
+        let (raw, reason) = (self.running.unowned()?, reason.0.into());
+        // SAFETY: The id is live, and null stands for no data.
+        to_result(unsafe {
+            bindings::ib_send_cm_rej(raw, reason, ptr::null_mut(), 0, ptr::null(), 0)
+        })
+    }
+
+    /// Turns a SIDR_REQ away with a status of the handler's choice.
+    pub fn send_sidr_rep(&self, status: SidrStatus) -> Result {
+        let raw = self.running.unowned()?;
+        let mut param = SidrRepParam {
+            status,
+            ..Default::default()
+        }
+        .to_raw()?;
+        // SAFETY: The id is live, and the parameters point to nothing.
+        to_result(unsafe { bindings::ib_send_cm_sidr_rep(raw, &mut param) })
+    }
+
+    /// Leaves a request of either kind without any answer.
+    #[doc(alias = "ib_cm_drop_request")]
+    pub fn drop_request(&self) -> Result {
+        let raw = self.running.unowned()?;
+        // SAFETY: `ib_cm` is calling us, and so is loaded.
+        let drop_request = unsafe { EXTENSIONS.get() }?.drop_request;
+        // SAFETY: The id is live, and this is the callback that announces it.
+        unsafe { drop_request(raw) };
+        Ok(())
+    }
+}
+
+/// # Safety
+///
+/// Only for `ib_cm` to call, for an [`Id<H>`] or for a request to one.
+pub(super) unsafe extern "C" fn callback<H: Handler>(
+    raw: *mut ib_cm_id,
+    event: *const ib_cm_event,
+) -> c_int {
+    // SAFETY: The event is valid during the callback.
+    // INVARIANT: It is `ib_cm`'s, and its source is held below whatever the handler does to the id.
+    let event = Reported(unsafe { &*event });
+    let _source = event.source().map(GidEntry::hold);
+    // SAFETY: The id is live during its callback, and only its owner writes the field.
+    let context = unsafe { (*raw).context };
+    // SAFETY: It is the context of an `Id<H>`, or for a request that of the listener.
+    let handler = unsafe { cm_id::handler::<H>(context) };
+    if event.is_request() {
+        // SAFETY: This is the callback that announces the id.
+        return unsafe { announce(handler.as_ref(), raw, event) };
+    }
+    let handle = |running: &Running<'_>| {
+        if let (Some(handler), Some(event)) = (&handler, &event.event()) {
+            handler.event(running, event);
+        }
+    };
+    // SAFETY: This is the id's callback, and returns the result.
+    unsafe { Running::event(raw, handle) }
+}
+
+/// # Safety
+///
+/// The caller must be the callback that announces `raw`, and return the result.
+#[inline(never)]
+unsafe fn announce<H: Handler>(
+    listener: Option<&Arc<H>>,
+    raw: *mut ib_cm_id,
+    event: Reported<'_>,
+) -> c_int {
+    // SAFETY: The id is live, and these fields of a new one do not change.
+    let (service_id, device) = unsafe { ((*raw).service_id, (*raw).device) };
+    // SAFETY: It is the listener's device, which the listener keeps registered.
+    let device = unsafe { Device::from_raw(device) }.into();
+    let handle = |running: &Running<'_>| {
+        let request = event
+            .request(ServiceId(u64::from_be(service_id)))
+            .ok_or(EINVAL)?;
+        let new = NewId {
+            running,
+            device,
+            _handler: PhantomData,
+        };
+        match listener {
+            Some(listener) => listener.request(&new, &request),
+            None => H::shared_request(&new, &request),
+        }
+    };
+    // SAFETY: The caller is that callback, and returns the result.
+    unsafe { Running::request(raw, handle) }
+}

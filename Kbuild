@@ -3,7 +3,7 @@
 drivers := ib_cm ib_ucm iw_cm rdma_cm
 
 obj-m := rust_rdma.o $(addsuffix .o,$(drivers))
-obj-$(RDMA_CM_SELFTESTS) += samples/ $(patsubst $(src)/%Kbuild,%,$(wildcard $(src)/selftests/*/Kbuild))
+obj-$(RDMA_CM_SELFTESTS) += samples/ $(patsubst $(src)/%Kbuild,%,$(wildcard $(src)/selftests/modules/*/Kbuild))
 
 hostprogs-always-y := rust/tool/rdma-cm
 rust/tool/rdma-cm-rust := y
@@ -75,6 +75,6 @@ $(foreach name,$(drivers),$(eval $(call driver,$(name))))
 
 # The samples and the tests use the library as a module outside this tree would.
 
-ulps := $(obj)/samples $(obj)/selftests/ulp
+ulps := $(obj)/samples $(obj)/selftests/modules/ulp
 $(ulps): $(obj)/rust/rdma/lib.o
 $(ulps): private export KBUILD_RUSTFLAGS += $(call uses,rdma)

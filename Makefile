@@ -4,14 +4,14 @@ KDIR ?=
 T ?=
 DESTDIR ?=
 
-.PHONY: modules install uninstall deb doc demo test test-package soak bench format clean help
+.PHONY: modules install uninstall deb doc rust-project.json demo check test test-package soak bench format clean help
 
 ifeq ($(KDIR),)
 modules:
-	@selftests/vm/build
+	@rust/scripts/build
 else
 modules:
-	@selftests/vm/lib/check-kdir '$(KDIR)'
+	@rust/scripts/check-kdir '$(KDIR)'
 	@mkdir -p .build/kdir
 	+$(MAKE) -C '$(KDIR)' M='$(CURDIR)' MO='$(CURDIR)/.build/kdir' \
 		$(shell grep -qs ^CONFIG_CC_IS_CLANG=y '$(KDIR)/.config' && echo LLVM=$(or $(LLVM),1)) modules
@@ -20,15 +20,21 @@ endif
 
 install: $(if $(KDIR),modules)
 install uninstall:
-	@rust/package/install --$@ '$(KDIR)' .build/kdir '$(DESTDIR)'
+	@rust/scripts/package/install --$@ '$(KDIR)' .build/kdir '$(DESTDIR)'
 
 deb doc:
-	@selftests/vm/build --$@
+	@rust/scripts/build --$@
+
+rust-project.json: $(if $(KDIR),modules)
+	@$(if $(KDIR),rust/scripts/rust-project.py '$(KDIR)' .build/kdir,rust/scripts/build --rust-project)
 
 demo:
 	@echo "Booting Debian's kernel under QEMU, after any set-up that is missing."
 	@selftests/vm/run --kernel release --timeout 600 -- \
 		env PYTHONPATH=/src/selftests python3 /src/samples/demo.py
+
+check:
+	@selftests/run lint model proto fuzz ucm_abi
 
 test:
 	@selftests/run $(T)
@@ -43,7 +49,7 @@ bench:
 	@selftests/bench/run $(T)
 
 format:
-	@selftests/suites/lint.sh --format
+	@selftests/host/lint.sh --format
 
 clean:
 	rm -rf .build
@@ -55,11 +61,13 @@ help:
 	@echo "make deb          build a package for Debian's Linux 7.3, in .build"
 	@echo 'make doc          build the manual and the rustdoc, in .build/doc'
 	@echo 'make demo         run iSER, a lost RTU and a path failover, under QEMU'
+	@echo 'make check        run the linters and the host tests, with no guest'
 	@echo 'make test         run lint, the host tests and the guest tests'
-	@echo 'make test T=NAME  run one suite, of:'
+	@echo 'make test T=NAME  run one suite, or with T=NAME:CASE one case, of:'
 	@selftests/run --list | fmt -w 60 | sed 's/^/                    /'
 	@echo 'make test-package install and remove the package, under QEMU'
 	@echo 'make soak         as make test, with the long counts; takes T too'
 	@echo 'make bench        compare speed with the C stack; takes T too'
 	@echo 'make format       format the Rust and Python sources'
+	@echo 'make rust-project.json  describe the crates to rust-analyzer; takes KDIR'
 	@echo 'make clean        remove .build; the cache of roots and kernels stays'

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Self
 
 from .iwarp import Address, pack_address
-from .system import PATIENCE, loaded_cm, running, wait_until
+from .system import NETLINK_RDMA, PATIENCE, loaded_cm, running, wait_until
 
 Op = IntEnum("Op", "REGISTER ADD QUERY REMOVE REMOTE_INFO ERROR MAPPINGS COUNT HELLO", start=2 << 10)
 NAME = b"iWarpPortMapperUser\0"
 NLMSG_ERROR, NLMSG_DONE = 2, 3
 
-_NETLINK_RDMA, _SOL_NETLINK, _NETLINK_NO_ENOBUFS = 20, 270, 5
+_SOL_NETLINK, _NETLINK_NO_ENOBUFS = 270, 5
 _GROUP = 1 << 1
 _HEADER = struct.Struct("IHHII")
 
@@ -69,7 +69,7 @@ def _c_module_waits() -> bool:
 class Daemon:
     def __init__(self, version: int = 4) -> None:
         self.version = version
-        self.socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_RDMA)
+        self.socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_RDMA)
         self.socket.bind((0, _GROUP))
         self.socket.settimeout(PATIENCE)
         self.port = self.socket.getsockname()[0]

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Runs the test functions of a suite and reports in KTAP."""
 
+import io
 import sys
 import time
 import traceback
@@ -9,6 +10,9 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from .system import SOAK, loaded_managers
+
+sys.path.append("/src/.build/kselftest")
+import ksft  # type: ignore[import-not-found]
 
 type Fixture = Callable[[], AbstractContextManager[tuple[Any, ...]]]
 
@@ -32,8 +36,20 @@ def soak_only[T](test: T) -> T:
 
 
 def selected(suite: Mapping[str, Any]) -> list[str]:
-    tests = (name for name, it in suite.items() if name.startswith("test_") and (SOAK or it not in _SOAK_ONLY))
-    return sys.argv[1:] or [name.removeprefix("test_") for name in tests]
+    """Returns the cases that the command line names, or else all."""
+    cases = {name.removeprefix("test_"): it for name, it in suite.items() if name.startswith("test_")}
+    for name in sys.argv[1:]:
+        if name not in cases:
+            sys.exit(f"error: there is no case '{name}'; there are: {' '.join(cases)}")
+    return sys.argv[1:] or [name for name, it in cases.items() if SOAK or it not in _SOAK_ONLY]
+
+
+def plan(count: int) -> None:
+    # What a guest has printed must get out though its kernel hangs.
+    assert isinstance(sys.stdout, io.TextIOWrapper)
+    sys.stdout.reconfigure(line_buffering=True)
+    ksft.print_header()
+    ksft.set_plan(count)
 
 
 def main(suite: Mapping[str, Any], fixture: Fixture = lambda: nullcontext(()), cm: str | None = "rust") -> None:
@@ -42,20 +58,17 @@ def main(suite: Mapping[str, Any], fixture: Fixture = lambda: nullcontext(()), c
     A test's arguments come from a fresh `fixture`. It fails unless every loaded manager is `cm`.
     """
     names = selected(suite)
-    print(f"KTAP version 1\n1..{len(names)}", flush=True)
-    failed = False
-    for number, name in enumerate(names, 1):
-        test = suite[f"test_{name}"]
-        started = time.monotonic()
-        verdict = "ok"
+    plan(len(names))
+    for name in names:
+        started, passed = time.monotonic(), True
         try:
             if cm:
                 equal(set(loaded_managers().values()), {cm})
             with fixture() as arguments:
-                test(*arguments)
+                suite[f"test_{name}"](*arguments)
         except Exception:
-            failed, verdict = True, "not ok"
+            passed = False
             for line in traceback.format_exc().splitlines():
-                print(f"# {line}")
-        print(f"{verdict} {number} {name} # time={time.monotonic() - started:.1f}s", flush=True)
-    sys.exit(failed)
+                ksft.print_msg(line)
+        ksft.test_result(passed, f"{name} # time={time.monotonic() - started:.1f}s")
+    ksft.finished()

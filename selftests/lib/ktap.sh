@@ -1,37 +1,50 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
 #
-# For the suites that run on the host.
+# For the suites that run on the host. A suite's arguments name the cases to run.
 
-# shellcheck source=selftests/vm/lib/all.sh
-. "${BASH_SOURCE[0]%/*}/../vm/lib/all.sh"
+# shellcheck source=selftests/lib/all.sh
+. "${BASH_SOURCE[0]%/*}/all.sh"
 cd "$PROJECT" || exit
+need_kselftest
+# shellcheck source=/dev/null
+. "$KSELFTEST/ktap_helpers.sh"
 
+CASES=("$@")
 # Within the checkout, so that the sandbox sees it too.
-mkdir -p .build
 SCRATCH=$(mktemp -d .build/test.XXXXXX)
 trap 'rm -rf "$SCRATCH"' EXIT
 
-# run_tests NAME...: runs each test_NAME under set -e, showing its output if it fails.
-run_tests() {
-	local name number=0 failed=0 status
+# needs NAME: runs test_NAME, whose results the caller uses, unless it has passed already.
+needs() {
+	[ ! -e "$SCRATCH/$1.passed" ] || return 0
+	"test_$1"
+	touch "$SCRATCH/$1.passed"
+}
 
-	printf 'KTAP version 1\n1..%d\n' $#
+# run_tests NAME...: runs each test_NAME under set -e, showing its output if it fails, and exits.
+run_tests() {
+	local name status
+
+	for name in "${CASES[@]}"; do
+		[[ " $* " = *" $name "* ]] || die "there is no case '$name'; there are: $*"
+	done
+	[ ${#CASES[@]} = 0 ] || set -- "${CASES[@]}"
+	ktap_print_header
+	ktap_set_plan $#
 	for name; do
-		number=$((number + 1))
 		# Not as the condition of an "if", which would switch set -e off.
-		(set -euo pipefail && "test_$name") >"$SCRATCH/log" 2>&1
+		(set -euo pipefail && needs "$name") >"$SCRATCH/log" 2>&1
 		status=$?
 		if [ "$status" = 0 ]; then
 			grep '^# ' "$SCRATCH/log"
-			echo "ok $number $name"
+			ktap_test_pass "$name"
 		else
 			sed 's/^/# /' "$SCRATCH/log"
-			echo "not ok $number $name"
-			failed=1
+			ktap_test_fail "$name"
 		fi
 	done
-	return "$failed"
+	ktap_finished
 }
 
 # expect STATUS PATTERN COMMAND...: COMMAND must exit so, and print a matching line.

@@ -14,6 +14,7 @@ from pathlib import Path
 PATIENCE = 60.0
 # Set by "make soak", for the long counts.
 SOAK = os.environ.get("SOAK") == "1"
+NETLINK_RDMA = 20
 # Users first, which is the order of unloading.
 MANAGERS = ("rdma_cm", "iw_cm", "ib_cm")
 

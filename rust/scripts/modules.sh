@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+#
+# Building this project's modules for the kernel of need_kernel.
+
+# kbuild DIR [MAKE_ARGUMENT...]: builds into DIR, relative to the checkout.
+kbuild() {
+	local out=$1 llvm=()
+	shift
+
+	[ "$FLAVOUR" != debug ] || llvm=(LLVM=1)
+	mkdir -p "$PROJECT/$out"
+	sandbox flock "/src/$out.lock" make -s "-j$(nproc)" -C "/cache/$KERNEL/build" "${llvm[@]}" \
+		M=/src "MO=/src/$out" RDMA_CM_SELFTESTS=m CONFIG_DEBUG_INFO_BTF_MODULES= "$@" \
+		modules </dev/null >&2
+}
+
+# Sets MODULES, relative to the checkout.
+need_modules() {
+	MODULES=.build/$FLAVOUR
+	[ -e "$PROJECT/$MODULES/ib_cm.ko" ] || echo "[setup] the modules, for the $FLAVOUR kernel" >&2
+	kbuild "$MODULES" || die "the modules did not build"
+}

@@ -1,0 +1,97 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# The linters, with the kernel's settings where it has any. No warning is allowed.
+# With --format, rewrites the sources instead.
+# shellcheck source=selftests/lib/ktap.sh
+. "$(dirname "$0")/../lib/ktap.sh"
+
+RUFF_VERSION=0.17.8
+
+files() {
+	find . \( -name .git -o -name .build -o -name target \) -prune -o -type f "$@" -printf '%P\n'
+}
+
+rustfmt() {
+	local sources
+
+	mapfile -t sources < <(files -name '*.rs')
+	sandbox rustfmt --config-path "/cache/$LINUX/source/.rustfmt.toml" "$@" "${sources[@]}"
+}
+
+ruff() {
+	sandbox --setenv RUFF_NO_CACHE true "/cache/ruff-$RUFF_VERSION/bin/ruff" "$@"
+}
+
+test_rustfmt() {
+	rustfmt --check
+}
+
+test_clippy_modules() {
+	kbuild .build/clippy CLIPPY=1 KRUSTFLAGS=-Dwarnings KCFLAGS=-Werror W=1
+}
+
+# clippy DIR [OPTION...]: lints a cargo crate.
+clippy() {
+	local source=$CACHE/$LINUX/source lints
+
+	mapfile -t lints < <(sed -n '/^export rust_common_flags/,/^$/p' "$source/Makefile" | grep -oE ' -[ADW][a-z_:0-9]+')
+	need_crates "$1"
+	sandbox --setenv CLIPPY_CONF_DIR "/cache/$LINUX/source" --setenv CARGO_HOME "/cache/$CRATES" \
+		cargo clippy --quiet --offline --locked --all-targets --manifest-path "$1/Cargo.toml" "${@:2}" \
+		--target-dir .build/cargo -- "${lints[@]# }" -Aunknown_lints -Dwarnings
+}
+
+test_clippy_host() {
+	clippy rust/proto
+	clippy rust/proto/fuzz --no-default-features
+	clippy rust/proto/model
+}
+
+test_checkpatch() {
+	local sources
+
+	mapfile -t sources < <(files \( -name '*.[ch]' -o -name '*.rs' \))
+	sandbox "/cache/$LINUX/source/scripts/checkpatch.pl" --no-tree --terse --show-types --file "${sources[@]}"
+}
+
+test_shellcheck() {
+	local scripts
+
+	mapfile -t scripts < <(files \( -name '*.sh' -o -perm -u+x \) ! -name '*.py')
+	sandbox shellcheck --external-sources "${scripts[@]}"
+}
+
+test_ruff() {
+	ruff check
+	ruff format --diff
+}
+
+test_mypy() {
+	sandbox --setenv MYPYPATH selftests mypy --strict --cache-dir .build/mypy selftests/lib selftests/bench samples rust/scripts
+}
+
+test_documentation() {
+	expect 0 '^Built: .*rustdoc' make --no-print-directory doc
+	[ -s .build/doc/troubleshooting.html ] && [ -s .build/doc/rustdoc/rdma/cm/struct.Notifier.html ]
+}
+
+test_licence_lines() {
+	local unmarked
+
+	unmarked=$(files ! -name COPYING ! -name Cargo.lock ! -name '*.txt' | xargs grep -L 'SPDX-License-Identifier: GPL-2.0') || true
+	echo "$unmarked"
+	[ -z "$unmarked" ]
+}
+
+install_ruff() {
+	sandbox_online pip install --quiet --upgrade --target "/cache/$1" "ruff==$RUFF_VERSION"
+}
+
+need_kernel release
+cached "ruff-$RUFF_VERSION" "ruff, which Debian does not package" install_ruff
+if [ "${1:-}" = --format ]; then
+	rustfmt && ruff format
+	exit
+fi
+run_tests rustfmt clippy_modules clippy_host checkpatch shellcheck ruff mypy documentation licence_lines

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Path migration and native InfiniBand."""

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0
+"""rdma_cm, from C and from Rust."""

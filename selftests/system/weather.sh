@@ -1,0 +1,25 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# Scenes in which hosts die, stall or move; see Documentation/weather.rst.
+# shellcheck source=selftests/lib/ktap.sh
+. "$(dirname "$0")/../lib/ktap.sh"
+# shellcheck source=selftests/lib/pair.sh
+. selftests/lib/pair.sh
+set -e
+
+need_kernel release
+need_modules
+compile selftests/system/weather/actor -lrdmacm -libverbs
+
+program=$(sandbox env -C /src/selftests "SOAK=${SOAK:-}" "SEED=${SEED:-}" "SCENES=${*:-${SCENES:-}}" \
+	python3 -m system.weather.program)
+read -r guests names <<<"$program"
+PAIR_TIMEOUT=${TIMEOUT:-$([ -n "${SOAK:-}" ] && echo 3600 || echo 900)}
+PAIR_SETTINGS=("SOAK=${SOAK:-}" "SCENES=$names" "OURS_ONLY=${OURS_ONLY:-}" "TRACE=${TRACE:-}" "AT_ONCE=${AT_ONCE:-}")
+if [ "$guests" = 2 ]; then
+	run_pair system.weather
+else
+	selftests/vm/run --timeout "$PAIR_TIMEOUT" -- \
+		env -C /src/selftests "${PAIR_SETTINGS[@]}" python3 -m system.weather alone
+fi

@@ -4,7 +4,7 @@
 
 /// Defines functions under their C names, checking each against the kernel's header.
 ///
-/// Arguments and results are converted as [`crate::export`] says; `data[len]` stands for a pointer
+/// Arguments and results are converted as [`export`](mod@crate::export) says; `data[len]` stands for a pointer
 /// and the length that follows it. The build fails if a signature differs from the one in
 /// [`bindings`](crate::bindings). The `EXPORT_SYMBOL` itself belongs in a C file of the same
 /// module, next to the real prototype.

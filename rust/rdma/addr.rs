@@ -23,8 +23,8 @@ use crate::{
         iw::address::{
             self,
             Storage, //
-        }, //
-    }, //
+        },
+    },
 };
 use core::{
     mem::transmute,
@@ -39,8 +39,8 @@ use kernel::{
         atomic::{
             Atomic,
             Relaxed, //
-        }, //
-        Arc,
+        },
+        Arc, //
     },
     types::Opaque, //
 };
@@ -56,7 +56,7 @@ pub unsafe fn read_address(raw: *const bindings::sockaddr) -> Address {
     let mut bytes = [0; Address::SIZE];
     // SAFETY: Every address starts with its family.
     let size = Address::size_of(unsafe { raw.cast::<u16>().read_unaligned() });
-    // SAFETY: The caller's promise; `size` is at most the length of `bytes`.
+    // SAFETY: The address has all that its family has, and `bytes` is no shorter.
     unsafe { ptr::copy_nonoverlapping(raw.cast(), bytes.as_mut_ptr(), size) };
     Address::decode(&bytes)
 }

@@ -20,7 +20,7 @@ use kernel::{
         aref::ARef,
         Arc, //
     },
-    types::Opaque,
+    types::Opaque, //
 };
 
 /// What sysfs is given pointers to.
@@ -37,7 +37,7 @@ impl Attributes {
     ///
     /// `slot` must be valid for writes.
     unsafe fn init(slot: *mut Self, abi_version: &'static CStr) {
-        // SAFETY: The caller's promise. Zeros suit every field.
+        // SAFETY: The slot is valid for writes, and zeros suit every field.
         unsafe { slot.write_bytes(0, 1) };
         // SAFETY: It is initialised now, and nobody else has it yet.
         let this = unsafe { &mut *slot };

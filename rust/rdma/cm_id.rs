@@ -16,7 +16,7 @@ use core::{
     ptr::{
         self,
         NonNull, //
-    }, //
+    },
 };
 use kernel::{
     error::from_err_ptr,
@@ -28,9 +28,9 @@ use kernel::{
             Full,
             Relaxed,
             Release, //
-        }, //
+        },
         Arc,
-        ArcBorrow,
+        ArcBorrow, //
     },
     time::delay::fsleep, //
 };

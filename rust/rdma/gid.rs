@@ -17,7 +17,7 @@ use crate::{
     proto::{
         ib::PathKind,
         wire::Gid, //
-    }, //
+    },
 };
 use core::{
     ops::Deref,
@@ -33,7 +33,7 @@ use kernel::{
     types::{
         Opaque,
         ScopeGuard, //
-    }, //
+    },
 };
 
 /// One local address of a port.
@@ -70,7 +70,7 @@ impl GidEntry {
     pub fn owner(&self) -> (DeviceKey, u32) {
         // SAFETY: The entry is valid by the invariant, and the field never changes.
         let device = unsafe { (*self.0.get()).device };
-        // SAFETY: As above.
+        // SAFETY: The entry is valid, and never moves to another port.
         (DeviceKey::of(device), unsafe { (*self.0.get()).port_num })
     }
 

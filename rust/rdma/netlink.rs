@@ -85,7 +85,7 @@ unsafe extern "C" fn receive<T: Receiver>(
 ) -> c_int {
     // SAFETY: The dump is valid for the call.
     let sender = unsafe { bindings::netlink_callback_sender(dump) };
-    // SAFETY: As above.
+    // SAFETY: A dump that is running has its request.
     let header = unsafe { bindings::netlink_callback_message(dump) };
     // SAFETY: The dump holds the buffer that the header is in.
     let length = unsafe { (*header).nlmsg_len };
@@ -125,9 +125,9 @@ pub fn send(to: Destination, messages: &[u8]) -> Result {
     to_result(match to {
         // SAFETY: The first namespace never goes away. The buffer is ours to give up.
         Destination::Group => unsafe { bindings::rdma_nl_multicast(net, skb, group, flags) },
-        // SAFETY: As above.
+        // SAFETY: The namespace lasts, and the call consumes a buffer that is ours.
         Destination::Socket(port) => unsafe { bindings::rdma_nl_unicast(net, skb, port) },
-        // SAFETY: As above.
+        // SAFETY: The namespace lasts, the buffer is ours to give up, and we may sleep.
         Destination::SlowSocket(port) => unsafe { bindings::rdma_nl_unicast_wait(net, skb, port) },
     })
 }

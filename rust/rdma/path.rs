@@ -5,8 +5,7 @@
 //! C header: `include/rdma/ib_sa.h`
 
 use crate::{
-    bindings,
-    gid,
+    bindings, gid,
     proto::{
         ib::{
             Path,
@@ -14,7 +13,7 @@ use crate::{
         },
         time::TimeCode,
         wire::ServiceId, //
-    }, //
+    },
 };
 use kernel::prelude::*;
 

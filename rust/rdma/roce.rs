@@ -11,7 +11,7 @@ use crate::{
         GidEntry, //
     },
     os::net::Net,
-    proto::ib::Path,
+    proto::ib::Path, //
 };
 use core::ptr;
 use kernel::{
@@ -22,7 +22,7 @@ use kernel::{
             Atomic,
             Relaxed, //
         },
-        Completion,
+        Completion, //
     },
 };
 
@@ -91,8 +91,8 @@ unsafe extern "C" fn done(
     context: *mut c_void,
 ) {
     let waiter = context.cast::<Waiter>();
-    // SAFETY: The caller's promise.
+    // SAFETY: The context is a `Waiter`, whose owner waits for the completion below.
     unsafe { &(*waiter).status }.store(status, Relaxed);
-    // SAFETY: As above.
+    // SAFETY: The waiter lasts until it is completed, and is not used afterwards.
     unsafe { &(*waiter).done }.complete_all();
 }

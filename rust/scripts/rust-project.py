@@ -57,7 +57,9 @@ def main() -> None:
 
     build = arguments.build.resolve()
     # The kernel would add what it takes for crates below M, and there is none below this.
-    subprocess.run(["make", "-s", "-C", arguments.kdir, f"M={TOP}/include", f"MO={build}/ra", "rust-analyzer"], check=True)
+    subprocess.run(
+        ["make", "-s", "-C", arguments.kdir, f"M={TOP}/include", f"MO={build}/ra", "rust-analyzer"], check=True
+    )
     project = json.loads((build / "ra/rust-project.json").read_text())
     crates: list[Crate] = project["crates"]
     index = {it["display_name"]: number for number, it in enumerate(crates)}

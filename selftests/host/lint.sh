@@ -84,6 +84,13 @@ test_licence_lines() {
 	[ -z "$unmarked" ]
 }
 
+# A reason that stands elsewhere is not checked when the code beside it changes.
+test_safety_comments_give_reasons() {
+	local pointers='([Aa]s (above|below|before|in|for)\b|[Ll]ikewise|[Dd]itto|[Ss]ee |caller.{1,3}promise|[Cc]ontract)'
+
+	! files -name '*.rs' | xargs grep -nE "SAFETY: (.* )?$pointers"
+}
+
 install_ruff() {
 	sandbox_online pip install --quiet --upgrade --target "/cache/$1" "ruff==$RUFF_VERSION"
 }
@@ -94,4 +101,5 @@ if [ "${1:-}" = --format ]; then
 	rustfmt && ruff format
 	exit
 fi
-run_tests rustfmt clippy_modules clippy_host checkpatch shellcheck ruff mypy documentation licence_lines
+run_tests rustfmt clippy_modules clippy_host checkpatch shellcheck ruff mypy documentation licence_lines \
+	safety_comments_give_reasons

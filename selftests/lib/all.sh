@@ -12,6 +12,7 @@ need_kselftest() {
 
 	need_root
 	need_linux
+	# shellcheck disable=SC2034 # For ktap.sh.
 	KSELFTEST=$CACHE/$LINUX/$helpers
 	mkdir -p "$PROJECT/.build"
 	ln -sfn "/cache/$LINUX/$helpers" "$PROJECT/.build/kselftest"

@@ -201,11 +201,11 @@ class IbPair(Pair[IbEnd]):
 class RdmaPair(Pair[RdmaEnd]):
     """rdma_cm manages both QPs. With `migrating`, there are two paths and both ends hear of new ones."""
 
-    def __init__(self, probe: Probe, *, migrating: bool = True) -> None:
+    def __init__(self, probe: Probe, *, migrating: bool = True, alternate: Fields = ALTERNATE) -> None:
         listener, active = RdmaEnd.listening(probe), RdmaEnd.routed(probe)
         if migrating:
             listener.call("set_alt_path")
-            active.call("set_alt_path", alternate=ALTERNATE)
+            active.call("set_alt_path", alternate=alternate)
         active.with_qp(managed=1).call("connect")
         passive = listener.next_request()
         passive.with_qp(managed=1).call("accept")

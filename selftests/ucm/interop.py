@@ -9,7 +9,6 @@ from lib.ktap import equal, includes
 from lib.pair import Guest
 from lib.system import sh
 from lib.ucm import Event, Ioctl, Write, path
-
 from parity.interop.guest import SERVICE
 
 INTERFACES = (Ioctl, Write)

@@ -11,8 +11,8 @@ use crate::{
     },
     port::Port,
     refusal::{
-        end_namesakes, //
-        Inbound,
+        end_namesakes,
+        Inbound, //
     },
     route::{
         self,
@@ -38,7 +38,7 @@ use rdma::{
     path::PathRec,
     proto::{
         ib::{
-            stray, //
+            stray,
             Arrival,
             Claims,
             Fingerprint,
@@ -51,7 +51,7 @@ use rdma::{
             RejParam,
             RequestPaths,
             Services,
-            Transport,
+            Transport, //
         },
         wire::{
             Gid,
@@ -61,8 +61,8 @@ use rdma::{
             Req,
             ServiceId,
             SidrReq, //
-        }, //
-    }, //
+        },
+    },
 };
 
 /// Why a request gets no id.

@@ -15,8 +15,8 @@ use rdma::{
             Kind,
             Mad,
             ParseError, //
-        }, //
-    }, //
+        },
+    },
 };
 
 /// In the order of [`Kind`].

@@ -34,19 +34,18 @@ mod way_back;
 
 use kernel::prelude::*;
 use manager::{
-    Manager, //
-    MANAGER,
+    Manager,
+    MANAGER, //
 };
 use rdma::{
     client,
     cm_id::Offered,
-    diagnosis,
-    ib_cm,
+    diagnosis, ib_cm,
     os::{
         notifier::Watch,
         proc,
         singleton::Published, //
-    }, //
+    },
 };
 
 module! {

@@ -14,20 +14,19 @@ use crate::{
     tables::Tables, //
 };
 use kernel::{
-    new_mutex,
-    new_spinlock_irq,
+    new_mutex, new_spinlock_irq,
     prelude::*,
     static_lock_class,
     sync::{
-        atomic::Atomic, //
+        atomic::Atomic,
         Arc,
         Mutex,
-        SpinLockIrq,
+        SpinLockIrq, //
     },
     time::{
         self,
         Monotonic, //
-    }, //
+    },
 };
 use rdma::{
     client::Client,

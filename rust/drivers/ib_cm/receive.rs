@@ -23,8 +23,8 @@ use crate::{
         TakesBacklog, //
     },
     refusal::{
-        end_namesakes, //
-        Inbound,
+        end_namesakes,
+        Inbound, //
     },
     sender::Source,
     tables::Claim,
@@ -40,12 +40,12 @@ use rdma::{
     os::workqueue::WorkQueue,
     proto::{
         ib::{
-            stray, //
+            stray,
             Addressee,
             Input,
             Purpose,
             Reaction,
-            Refusal,
+            Refusal, //
         },
         wire::{
             AprStatus,
@@ -55,8 +55,8 @@ use rdma::{
             Message,
             Packet,
             ParseError, //
-        }, //
-    }, //
+        },
+    },
 };
 
 /// What is left to do about a message that changed nothing.

@@ -12,7 +12,7 @@ use rdma::{
     proto::{
         ib::Purpose,
         time::Instant, //
-    }, //
+    },
 };
 
 /// Lets 32 bits hold an age of 13 years.

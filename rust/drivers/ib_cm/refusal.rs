@@ -46,8 +46,8 @@ use rdma::{
             Mad,
             Message,
             Packet, //
-        }, //
-    }, //
+        },
+    },
 };
 
 /// How many connections are looked into when a new one names their QP from another address.

@@ -9,7 +9,7 @@ use crate::{
         FarEnd,
         FormerEnds,
         Source, //
-    }, //
+    },
 };
 use kernel::{
     prelude::*,

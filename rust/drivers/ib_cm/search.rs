@@ -22,7 +22,7 @@ use rdma::{
             Services, //
         },
         wire::CommId, //
-    }, //
+    },
 };
 
 /// How many listeners with a mask a device may have. They are searched one by one.

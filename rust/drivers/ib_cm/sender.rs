@@ -17,7 +17,7 @@ use rdma::{
             Sender, //
         },
         wire::Gid, //
-    }, //
+    },
 };
 
 /// How many far ends a connection remembers besides those of its present paths.

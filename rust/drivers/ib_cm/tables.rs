@@ -21,8 +21,8 @@ use rdma::{
         wire::{
             CommId,
             ServiceId, //
-        }, //
-    }, //
+        },
+    },
 };
 
 /// The first service id that the manager gives out, and the value that asks for one.

@@ -13,7 +13,7 @@ use rdma::{
     proto::{
         ib::Purpose,
         wire::Mad, //
-    }, //
+    },
 };
 
 /// What the searches for one sender have found during a batch.

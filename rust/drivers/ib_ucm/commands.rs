@@ -11,14 +11,14 @@ use kernel::{
         Arc,
         Mutex,
         MutexGuard, //
-    }, //
+    },
 };
 use rdma::{
     ib_cm::{
         self,
         Handler,
-        Id, //
-        EXTENSIONS,
+        Id,
+        EXTENSIONS, //
     },
     os::net::Net,
     path::Paths,
@@ -28,17 +28,17 @@ use rdma::{
             self,
             abi::{
                 shared,
-                v5::AttrIdResp, //
-                Be,
-            }, //
-            Action,
+                v5::AttrIdResp,
+                Be, //
+            },
+            Action, //
         },
         wire::ServiceId, //
     },
     verbs::{
         EventType,
         QpState, //
-    }, //
+    },
 };
 
 /// A handle's id, from its creation until it is destroyed.
@@ -162,6 +162,8 @@ impl<H: Handler> Live<H> {
                 private_data: &param.private_data.0,
             }),
             Action::Establish => id.notify(EventType::COMM_EST),
+            // Not among the features, since the C module manages it for some paths only.
+            Action::Migrate if !EXTENSIONS.exist() => Err(EOPNOTSUPP),
             Action::Migrate => id.notify(EventType::PATH_MIG),
             Action::SendMra(param) => id.send_mra(
                 param.service_timeout,

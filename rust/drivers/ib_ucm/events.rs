@@ -11,14 +11,14 @@ use rdma::{
         ib::Info,
         ucm::{
             abi::{
-                v5, //
+                v5,
                 Be,
-                Plain,
-            }, //
+                Plain, //
+            },
             Event,
-            Request,
-        }, //
-    }, //
+            Request, //
+        },
+    },
 };
 
 /// The responses for a REQ and a REP name these fields alike.

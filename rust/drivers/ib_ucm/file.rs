@@ -3,18 +3,16 @@
 //! An open file: making and destroying its handles, and fetching their events.
 
 use crate::{
-    commands,
-    module_parameters,
+    commands, module_parameters,
     numbers::Number,
     table::{
         Removed,
         SlotReservation,
         Table, //
-    }, //
+    },
 };
 use kernel::{
-    fs,
-    new_mutex,
+    fs, new_mutex,
     prelude::*,
     static_lock_class,
     sync::{
@@ -22,10 +20,10 @@ use kernel::{
         poll::{
             PollCondVarBox,
             PollTable, //
-        }, //
+        },
         Arc,
-        Mutex,
-    }, //
+        Mutex, //
+    },
 };
 use rdma::{
     device::Device,
@@ -45,15 +43,15 @@ use rdma::{
             FEATURE_SEND_APR,
             FEATURE_SEND_LAP,
             FEATURE_SEND_MRA, //
-        }, //
+        },
         Action,
         Call,
         Event,
         Outcome,
         Refusal,
         Reply,
-        Request,
-    }, //
+        Request, //
+    },
 };
 
 type Handle = commands::Handle<Sink>;

@@ -17,7 +17,7 @@ use kernel::{
     sync::{
         Arc,
         Mutex, //
-    }, //
+    },
 };
 use rdma::{
     class::{
@@ -38,7 +38,7 @@ use rdma::{
         },
         global::GlobalMutex,
         net::Net, //
-    }, //
+    },
 };
 
 const NAME: &CStr = c"infiniband_cm";

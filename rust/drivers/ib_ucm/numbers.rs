@@ -10,7 +10,7 @@ use kernel::{
         RBTree,
         RBTreeNodeReservation, //
     },
-    static_lock_class,
+    static_lock_class, //
 };
 use rdma::os::global::GlobalMutex;
 

@@ -26,7 +26,7 @@ use rdma::{
     proto::wire::{
         RejectReason,
         SidrStatus, //
-    }, //
+    },
 };
 
 impl Sink {

@@ -11,8 +11,8 @@ use crate::{
 use kernel::{
     fs::{
         self,
-        file::flags::O_NONBLOCK, //
-        LocalFile,
+        file::flags::O_NONBLOCK,
+        LocalFile, //
     },
     ioctl::{
         _IO,
@@ -23,7 +23,7 @@ use kernel::{
     uaccess::{
         UserPtr,
         UserSlice, //
-    }, //
+    },
 };
 use rdma::{
     os::cdev::{
@@ -34,10 +34,10 @@ use rdma::{
     proto::ucm::{
         abi::ioctl::MAGIC,
         ioctl::Ioctl,
-        write::Write, //
+        write::Write,
         Memory,
-        Refusal,
-    }, //
+        Refusal, //
+    },
 };
 
 /// The memory of the calling process.

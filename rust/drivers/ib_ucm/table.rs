@@ -24,7 +24,7 @@ use rdma::{
         Delivery,
         Event,
         Request, //
-    }, //
+    },
 };
 
 /// Room for the five events of a connection, and for three that the last one still had under way.

@@ -12,11 +12,11 @@ use crate::{
     id::Id,
     manager::Lease,
     order::{
-        host, //
+        host,
         Matter,
         Ticket,
-        TurnReservation,
-    }, //
+        TurnReservation, //
+    },
 };
 use kernel::{
     alloc::flags::__GFP_NOWARN,
@@ -28,7 +28,7 @@ use rdma::{
     proto::iw::{
         Machine,
         Upcall, //
-    }, //
+    },
 };
 
 /// How many requests beyond a backlog can await their rejection, which waits for no handler.

@@ -25,17 +25,16 @@ mod sysctl;
 
 use kernel::prelude::*;
 use manager::{
-    Manager, //
-    MANAGER,
+    Manager,
+    MANAGER, //
 };
 use rdma::{
     cm_id::Offered,
-    iw_cm,
-    netlink,
+    iw_cm, netlink,
     os::{
         singleton::Published,
         sysctl::Directory, //
-    }, //
+    },
 };
 
 module! {

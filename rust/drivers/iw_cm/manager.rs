@@ -16,18 +16,18 @@ use kernel::{
             Atomic,
             Relaxed,
             Release, //
-        }, //
-        Arc,
+        },
+        Arc, //
     },
     time::delay::fsleep,
     workqueue::{
         impl_has_delayed_work,
         impl_has_work,
         new_delayed_work,
-        new_work, //
+        new_work,
         DelayedWork,
-        Work,
-    }, //
+        Work, //
+    },
 };
 use rdma::{
     netlink,
@@ -41,8 +41,8 @@ use rdma::{
             self,
             Timer,
             WorkQueue, //
-        }, //
-    }, //
+        },
+    },
 };
 
 /// The work item beside the watch.

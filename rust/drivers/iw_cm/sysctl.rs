@@ -15,7 +15,7 @@ use rdma::os::{
     sysctl::{
         Directory,
         Entry, //
-    }, //
+    },
 };
 
 /// The backlog of a listener that asks for none.

@@ -21,7 +21,7 @@ use crate::{
     registry::{
         Number,
         Registry, //
-    }, //
+    },
 };
 use kernel::{
     prelude::*,
@@ -42,7 +42,7 @@ use rdma::{
         Ends,
         Link,
         PortSpace, //
-    }, //
+    },
 };
 
 const FIRST_UNPRIVILEGED_PORT: u16 = 1024;

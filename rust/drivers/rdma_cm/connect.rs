@@ -4,8 +4,8 @@
 
 use crate::{
     abi::{
-        trace::Point, //
-        HandlerLock,
+        trace::Point,
+        HandlerLock, //
     },
     failures,
     id::Id,
@@ -47,7 +47,7 @@ use rdma::{
             Qpn,
             RejectReason,
             SidrStatus, //
-        }, //
+        },
     },
     rdma_cm::ConnParam, //
 };

@@ -7,8 +7,8 @@
 
 use crate::{
     abi::{
-        trace::Point, //
-        HandlerLock,
+        trace::Point,
+        HandlerLock, //
     },
     id::Id,
     lower::Running, //

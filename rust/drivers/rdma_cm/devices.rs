@@ -4,8 +4,8 @@
 
 use crate::{
     abi::{
-        trace, //
-        Handle,
+        trace,
+        Handle, //
     },
     destroy::destroy,
     dispatch,
@@ -15,9 +15,9 @@ use crate::{
     index::Serial,
     listen,
     manager::{
-        Manager, //
-        MANAGER,
-    }, //
+        Manager,
+        MANAGER, //
+    },
 };
 use core::iter;
 use kernel::{

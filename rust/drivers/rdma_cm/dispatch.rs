@@ -8,8 +8,8 @@
 use crate::{
     abi::HandlerLock,
     destroy::{
-        begin_destroy, //
-        DestroyToken,
+        begin_destroy,
+        DestroyToken, //
     },
     event::Event,
     failures,

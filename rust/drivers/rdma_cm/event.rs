@@ -9,7 +9,7 @@ use rdma::{
     rdma_cm::{
         ConnParam,
         EventType, //
-    }, //
+    },
 };
 
 /// Where to send datagrams.

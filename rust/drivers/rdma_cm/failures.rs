@@ -33,7 +33,7 @@ use rdma::{
             RejectReason,
             ServiceId,
             SidrStatus, //
-        }, //
+        },
     },
     rdma_cm::EventType, //
 };

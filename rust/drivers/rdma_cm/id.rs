@@ -38,7 +38,7 @@ use crate::{
     registry::{
         Number,
         Registry, //
-    }, //
+    },
 };
 use kernel::{
     impl_has_work,
@@ -61,8 +61,8 @@ use rdma::{
     addr::Resolution,
     device::DeviceKey,
     diagnosis::{
-        names, //
-        Owner,
+        names,
+        Owner, //
     },
     os::{
         lender::{
@@ -86,7 +86,7 @@ use rdma::{
     verbs::{
         EventType,
         QpType, //
-    }, //
+    },
 };
 
 /// The work that reports most events.

@@ -22,7 +22,7 @@ use crate::{
     qp_attr::{
         agree_on_qkey,
         qkey_or_default, //
-    }, //
+    },
 };
 use kernel::{
     prelude::*,
@@ -34,11 +34,11 @@ use rdma::{
     proto::{
         cma::{
             multicast,
-            roce_mtu, //
+            roce_mtu,
             Address,
             Happening,
             PortSpace,
-            State,
+            State, //
         },
         ib::PathKind, //
     },
@@ -47,7 +47,7 @@ use rdma::{
         GroupRec,
         Join,
         Member, //
-    }, //
+    },
 };
 
 const MULTICAST_QPN: u32 = 0xff_ffff;

@@ -5,9 +5,7 @@
 //! A listener that has no device gets a per-device listener on each.
 
 use crate::{
-    bind,
-    destroy,
-    failures,
+    bind, destroy, failures,
     id::Id,
     index::IndexReservation,
     lower::Lower,
@@ -15,7 +13,7 @@ use crate::{
         Addressing,
         DeviceAttachment,
         Port, //
-    }, //
+    },
 };
 use kernel::{
     prelude::*,
@@ -26,15 +24,14 @@ use rdma::{
         Cause,
         Step, //
     },
-    ib_cm,
-    iw_cm,
+    ib_cm, iw_cm,
     proto::cma::{
         Address,
         Call,
         Claim,
         Ends,
         State, //
-    }, //
+    },
 };
 
 /// Binds to any IPv4 address and port first, unless the id is bound already.

@@ -14,9 +14,9 @@ use kernel::{
 };
 use rdma::{
     diagnosis::{
-        names, //
+        names,
         Endpoint,
-        Row,
+        Row, //
     },
     os::proc,
     proto::cma::State, //

@@ -3,17 +3,16 @@
 //! The id of a lower manager, `ib_cm` or `iw_cm`.
 
 use crate::abi::{
-    trace::Point, //
-    Handle,
+    trace::Point,
+    Handle, //
 };
 use kernel::prelude::*;
 use rdma::{
     diagnosis::{
-        names, //
-        WireInfo,
+        names,
+        WireInfo, //
     },
-    ib_cm,
-    iw_cm,
+    ib_cm, iw_cm,
     proto::{
         cma::Depths,
         ib::{
@@ -23,13 +22,13 @@ use rdma::{
         wire::{
             Psn,
             Qpn, //
-        }, //
+        },
     },
     rdma_cm::ConnParam,
     verbs::{
         QpAttr,
         QpState, //
-    }, //
+    },
 };
 
 /// A QP's retry counts have three bits.

@@ -8,21 +8,19 @@ use crate::{
     registry::Registry, //
 };
 use kernel::{
-    new_condvar,
-    new_mutex,
-    new_spinlock_irq,
+    new_condvar, new_mutex, new_spinlock_irq,
     prelude::*,
     static_lock_class,
     sync::{
         atomic::{
             Atomic,
             Relaxed, //
-        }, //
+        },
         Arc,
         CondVar,
         Mutex,
-        SpinLockIrq,
-    }, //
+        SpinLockIrq, //
+    },
 };
 use rdma::{
     os::{

@@ -36,7 +36,7 @@ use rdma::{
         GroupRec,
         Member,
         Membership, //
-    }, //
+    },
 };
 
 /// Who passes the news on to the consumer.

@@ -8,7 +8,7 @@ use kernel::{
     sync::{
         Arc,
         SpinLockIrq, //
-    }, //
+    },
 };
 use rdma::{
     bindings::RDMA_DRIVER_RXE,
@@ -27,7 +27,7 @@ use rdma::{
             Link, //
         },
         ib::PathKind, //
-    }, //
+    },
 };
 
 /// Where an id and its peer are, as far as that is known.

@@ -18,7 +18,7 @@ use rdma::{
         Qp,
         QpAttr,
         QpState, //
-    }, //
+    },
 };
 
 /// What is known of an id's QP.

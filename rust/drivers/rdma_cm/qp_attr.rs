@@ -10,7 +10,7 @@ use crate::{
     qp::{
         ManagedQp,
         Start, //
-    }, //
+    },
 };
 use kernel::prelude::*;
 use rdma::{
@@ -22,7 +22,7 @@ use rdma::{
         Attr,
         QpAttr,
         QpState, //
-    }, //
+    },
 };
 
 const DEFAULT_PKEY: u16 = 0xffff;

@@ -52,17 +52,16 @@ mod route;
 
 use kernel::prelude::*;
 use manager::{
-    Manager, //
-    MANAGER,
+    Manager,
+    MANAGER, //
 };
 use rdma::{
-    client,
-    diagnosis,
+    client, diagnosis,
     os::{
         notifier::Watch,
         proc,
         singleton::Published, //
-    }, //
+    },
 };
 
 module! {

@@ -41,7 +41,7 @@ use rdma::{
     rdma_cm::{
         ConnParam,
         EventType, //
-    }, //
+    },
 };
 
 impl ib_cm::Handler for Id {

@@ -32,7 +32,7 @@ use rdma::{
     rdma_cm::{
         ConnParam,
         EventType, //
-    }, //
+    },
 };
 
 impl iw_cm::Handler for Id {

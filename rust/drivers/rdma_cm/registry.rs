@@ -30,9 +30,9 @@ use rdma::{
         random_u32, //
     },
     proto::cma::{
-        ephemeral_ports, //
-        PortSpace,
-    }, //
+        ephemeral_ports,
+        PortSpace, //
+    },
 };
 
 /// A port number, as opposed to a port of a device.

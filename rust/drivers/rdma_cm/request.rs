@@ -19,8 +19,8 @@ use crate::{
         Running, //
     },
     manager::{
-        Manager, //
-        MANAGER,
+        Manager,
+        MANAGER, //
     },
     port::{
         Addressing,
@@ -32,9 +32,9 @@ use crate::{
 use kernel::{
     prelude::*,
     sync::{
-        aref::ARef, //
-        Arc,
-    }, //
+        aref::ARef,
+        Arc, //
+    },
 };
 use rdma::{
     addr,

@@ -45,7 +45,7 @@ use rdma::{
             State, //
         },
         wire::Gid, //
-    }, //
+    },
 };
 
 /// Binds to `local` first, unless the id is bound already.

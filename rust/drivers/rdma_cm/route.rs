@@ -13,7 +13,7 @@ use crate::{
     port::{
         Addressing,
         DeviceAttachment, //
-    }, //
+    },
 };
 use kernel::{
     prelude::*,
@@ -44,7 +44,7 @@ use rdma::{
         PathQuestion,
         ServiceQuestion,
         ServiceRec, //
-    }, //
+    },
 };
 
 pub(crate) fn resolve_route(id: &Arc<Id>, timeout_ms: c_ulong) -> Result {

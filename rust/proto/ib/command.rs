@@ -28,7 +28,7 @@ use crate::{
         Millis,
         TimeCode, //
     },
-    wire::*,
+    wire::*, //
 };
 
 /// The most patience that a destroyed id has for its DREP, whatever the peer's REQ asked for.

@@ -11,7 +11,7 @@ use super::{
         IfUnsent,
         Report, //
     },
-    stray, //
+    stray,
     Connection,
     Machine,
     Notice,
@@ -20,7 +20,7 @@ use super::{
     Purpose,
     Refusal,
     State,
-    Step,
+    Step, //
 };
 use crate::{
     ib::{

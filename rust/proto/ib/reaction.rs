@@ -3,10 +3,10 @@
 //! What a host does about a message that moves no id.
 
 use super::{
-    stray, //
+    stray,
     Addressee,
     Refusal,
-    RejParam,
+    RejParam, //
 };
 use crate::wire::*;
 

@@ -4,7 +4,7 @@
 
 use super::{
     connection::Wait,
-    step::Report, //
+    step::Report,
     Connection,
     Input,
     Notice,
@@ -12,7 +12,7 @@ use super::{
     Refusal,
     State,
     Step,
-    Trigger,
+    Trigger, //
 };
 use crate::{
     pacing::{

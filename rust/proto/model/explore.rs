@@ -15,7 +15,7 @@ use std::{
         Hash,
         Hasher, //
     },
-    sync::Mutex,
+    sync::Mutex, //
 };
 
 /// What must hold in every run.

@@ -6,8 +6,8 @@ use super::{
     Errand,
     Lane,
     Turn,
-    Window, //
-    LANES,
+    Window,
+    LANES, //
 };
 
 /// Waiters, the oldest first. The host provides it, since this crate does not allocate.

@@ -10,7 +10,7 @@ use rdma_proto::{
         Mad,
         Message,
         Packet, //
-    }, //
+    },
 };
 use std::{
     fmt,

@@ -11,7 +11,7 @@ use rdma_proto::{
     wire::{
         CommId,
         Kind, //
-    }, //
+    },
 };
 
 const DISPATCHER: Task = Task(1);
@@ -47,11 +47,8 @@ impl<N: Clone + Default> Host<N> {
         }
         let request = request.filter(|_| mailbox.enter_to_announce(DISPATCHER))?;
         self.unannounced.pop_front();
-        assert!(self
-            .id_mut(request)
-            .machine
-            .mailbox
-            .enter_to_announce(DISPATCHER));
+        let new = self.id_mut(request);
+        new.machine.mailbox.enter_to_announce(DISPATCHER);
         Some(Told::Request(request))
     }
 

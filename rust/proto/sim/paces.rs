@@ -14,7 +14,7 @@ use rdma_proto::{
     time::{
         Instant,
         Millis, //
-    }, //
+    },
 };
 use std::collections::HashMap;
 

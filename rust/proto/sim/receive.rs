@@ -3,12 +3,12 @@
 //! What becomes of a datagram.
 
 use crate::{
-    id::whereabouts, //
+    id::whereabouts,
     Datagram,
     Failure,
     Host,
     Surroundings,
-    Way,
+    Way, //
 };
 use rdma_proto::{
     ib::*,

@@ -20,7 +20,7 @@ use rdma_proto::{
         Millis,
         TimeCode, //
     },
-    wire::*,
+    wire::*, //
 };
 use rng::Rng;
 use scenes::*;

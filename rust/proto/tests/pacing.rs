@@ -21,8 +21,8 @@ use rdma_proto::{
 use rdma_sim::Datagram;
 use scenes::*;
 use world::{
-    Seen::*, //
-    *,
+    Seen::*,
+    *, //
 };
 
 const PATIENCE: Millis = Millis(16 * INTERVAL.0);

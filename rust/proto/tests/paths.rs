@@ -8,7 +8,7 @@ use rdma_proto::{
         Instant,
         TimeCode, //
     },
-    wire::*,
+    wire::*, //
 };
 
 const CLIENT: Gid = Gid([0xc1; 16]);

@@ -15,7 +15,7 @@ use crate::{
         Millis,
         TimeCode, //
     },
-    wire::*,
+    wire::*, //
 };
 
 const LAST_APR_STATUS: u32 = 13;

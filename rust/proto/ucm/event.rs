@@ -8,9 +8,9 @@ use super::abi::{
         *, //
     },
     shared::PathRec,
-    v5, //
+    v5,
     Be,
-    Plain,
+    Plain, //
 };
 use crate::{
     ib::{

@@ -5,14 +5,14 @@
 use super::{
     data::PrivateData,
     endpoint::Endpoint,
-    scope::Member, //
+    scope::Member,
     ConnectionEvent,
-    Scope,
+    Scope, //
 };
 use crate::{
     cm::wire::{
-        new_id, //
-        RESOLVE_TIMEOUT_MS,
+        new_id,
+        RESOLVE_TIMEOUT_MS, //
     },
     os::net::Net,
     path::PathRec,

@@ -10,17 +10,17 @@ use super::{
     scope::{
         Home,
         Member, //
-    }, //
+    },
     ConnectionEvent,
     ConnectionHandler,
     Ending,
     Link,
-    Options,
+    Options, //
 };
 use crate::{
     cm::wire::{
-        conn_param, //
-        RESOLVE_TIMEOUT_MS,
+        conn_param,
+        RESOLVE_TIMEOUT_MS, //
     },
     lock_class::with_class,
     os::{
@@ -38,7 +38,7 @@ use crate::{
         self,
         Completion,
         Observer, //
-    }, //
+    },
 };
 use core::mem;
 use kernel::{
@@ -49,10 +49,10 @@ use kernel::{
         SpinLockIrq, //
     },
     workqueue::{
-        impl_has_work, //
+        impl_has_work,
         Work,
-        WorkItem,
-    }, //
+        WorkItem, //
+    },
 };
 
 /// How many completions one run takes, before other work gets its turn.

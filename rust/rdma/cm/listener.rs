@@ -6,11 +6,11 @@ use super::{
     scope::{
         Home,
         Member, //
-    }, //
+    },
     ConnectionHandler,
     ListenerEvent,
     Request,
-    Scope,
+    Scope, //
 };
 use crate::{
     cm::wire::new_id,
@@ -32,7 +32,7 @@ use crate::{
         Id,
         NewId,
         Running, //
-    }, //
+    },
 };
 use core::mem;
 use kernel::{
@@ -42,10 +42,10 @@ use kernel::{
         SpinLockIrq, //
     },
     workqueue::{
-        impl_has_work, //
+        impl_has_work,
         Work,
-        WorkItem,
-    }, //
+        WorkItem, //
+    },
 };
 use rdma_proto::cma::Address;
 

@@ -5,10 +5,10 @@
 use super::{
     data::PrivateData,
     endpoint::Endpoint,
-    scope::Home, //
+    scope::Home,
     Connection,
     ConnectionHandler,
-    Options,
+    Options, //
 };
 use crate::{
     cm::wire::conn_param,
@@ -16,7 +16,7 @@ use crate::{
     rdma_cm::{
         IdWithQueues,
         NewId, //
-    }, //
+    },
 };
 use kernel::{
     prelude::*,

@@ -12,8 +12,7 @@ use crate::os::{
     workqueue::WorkQueue, //
 };
 use kernel::{
-    new_condvar,
-    new_mutex,
+    new_condvar, new_mutex,
     prelude::*,
     sync::{
         Arc,
@@ -23,7 +22,7 @@ use kernel::{
     workqueue::{
         HasWork,
         WorkItem, //
-    }, //
+    },
 };
 
 /// The kernel's default.

@@ -20,15 +20,15 @@ use crate::{
         wire::{
             Gid,
             Guid, //
-        }, //
-    }, //
+        },
+    },
 };
 use core::{
     ops::RangeInclusive,
     ptr::{
         self,
         NonNull, //
-    }, //
+    },
 };
 use kernel::{
     error::from_err_ptr,
@@ -138,7 +138,7 @@ impl Device {
     pub fn read_depths(&self) -> Depths {
         // SAFETY: The device is valid, and the field is fixed at registration.
         let issued = unsafe { (*self.as_raw()).attrs.max_qp_init_rd_atom };
-        // SAFETY: As above.
+        // SAFETY: The device is valid, and its attributes do not change.
         let served = unsafe { (*self.as_raw()).attrs.max_qp_rd_atom };
         Depths {
             initiator: issued.try_into().unwrap_or(u8::MAX),

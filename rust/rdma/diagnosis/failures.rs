@@ -21,7 +21,7 @@ use kernel::{
     time::{
         BootTime,
         Instant, //
-    }, //
+    },
 };
 
 const DIRECTORY: &CStr = c"driver/rdma_cm";

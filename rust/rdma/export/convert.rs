@@ -11,7 +11,7 @@ use crate::{
     proto::{
         cma::Address,
         wire::ServiceId, //
-    }, //
+    },
 };
 use core::marker::PhantomData;
 use kernel::{
@@ -19,7 +19,7 @@ use kernel::{
     sync::{
         Arc,
         ArcBorrow, //
-    }, //
+    },
 };
 
 /// An argument from C.
@@ -158,7 +158,7 @@ impl<R, T: FromC<Raw = *mut R>> FromC for Const<T> {
     type Raw = *const R;
 
     unsafe fn from_c(raw: *const R, len: u8) -> Self {
-        // SAFETY: The pointer is as valid as before, and no conversion writes through it.
+        // SAFETY: The pointer is valid for reads, and no conversion writes through it.
         Self(unsafe { T::from_c(raw.cast_mut(), len) })
     }
 }

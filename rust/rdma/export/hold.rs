@@ -15,8 +15,8 @@ use kernel::{
             Atomic,
             Full,
             Release, //
-        }, //
-        Arc,
+        },
+        Arc, //
     },
     task::Pid,
     time::delay::fsleep, //

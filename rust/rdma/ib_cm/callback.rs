@@ -3,12 +3,12 @@
 //! Being called back.
 
 use super::{
-    event::Reported, //
+    event::Reported,
     Event,
     Id,
     Request,
     SidrRepParam,
-    EXTENSIONS,
+    EXTENSIONS, //
 };
 use crate::{
     bindings::{
@@ -23,7 +23,7 @@ use crate::{
         RejectReason,
         ServiceId,
         SidrStatus, //
-    }, //
+    },
 };
 use core::{
     marker::PhantomData,
@@ -33,9 +33,9 @@ use kernel::{
     error::to_result,
     prelude::*,
     sync::{
-        aref::ARef, //
-        Arc,
-    }, //
+        aref::ARef,
+        Arc, //
+    },
 };
 
 /// The callback of one id, while it runs.

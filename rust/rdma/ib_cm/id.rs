@@ -4,10 +4,10 @@
 
 use super::{
     callback::callback,
-    state_from_raw, //
+    state_from_raw,
     Functions,
     Handler,
-    EXTENSIONS,
+    EXTENSIONS, //
 };
 use crate::{
     bindings::{
@@ -29,13 +29,13 @@ use crate::{
         wire::{
             CommId,
             ServiceId, //
-        }, //
+        },
     },
     verbs::{
         EventType,
         QpAttr,
         QpState, //
-    }, //
+    },
 };
 use kernel::{
     error::to_result,
@@ -43,11 +43,11 @@ use kernel::{
     sync::{
         aref::ARef,
         atomic::{
-            atomic_load, //
-            Relaxed,
-        }, //
-        Arc,
-    }, //
+            atomic_load,
+            Relaxed, //
+        },
+        Arc, //
+    },
 };
 
 impl CmId for ib_cm_id {
@@ -94,9 +94,9 @@ impl<H: Handler> Id<H> {
     #[doc(alias = "ib_cm_insert_listen")]
     pub fn insert_listen(device: &Device, service_id: ServiceId) -> Result<Self> {
         let (raw, service_id) = (device.as_raw(), service_id.0.to_be());
+        let handler: bindings::ib_cm_handler = Some(callback::<H>);
         // SAFETY: The device is registered.
-        let insert =
-            |_| unsafe { bindings::ib_cm_insert_listen(raw, Some(callback::<H>), service_id) };
+        let insert = |_| unsafe { bindings::ib_cm_insert_listen(raw, handler, service_id) };
         // SAFETY: That returns an error, or a share of an id with this callback and no context.
         unsafe { Self::create(None, device.into(), insert) }
     }
@@ -169,10 +169,7 @@ impl<H: Handler> Id<H> {
 
     /// Passes on what the adapter has said of the QP. Nothing is allocated.
     pub fn notify(&self, event: EventType) -> Result {
-        // The C manager copies the alternate path without its references, and later puts them twice.
-        if event == EventType::PATH_MIG && !EXTENSIONS.exist() {
-            return Err(EOPNOTSUPP);
-        }
+        check_notify(event, || self.init_qp_attr(QpState::Rtr))?;
         // SAFETY: The id is live.
         to_result(unsafe { bindings::ib_cm_notify(self.as_raw(), event.0) })
     }
@@ -184,4 +181,16 @@ impl<H: Handler> Id<H> {
             bindings::ib_cm_init_qp_attr(self.as_raw(), attr, mask)
         })
     }
+}
+
+/// Refuses a migration that the C manager would not survive. `rtr` asks it for the id's paths.
+///
+/// It copies the alternate path, even if there is none, and later puts that path's GID entry twice.
+///
+/// Context: any.
+pub(crate) fn check_notify(event: EventType, rtr: impl FnOnce() -> Result<QpAttr>) -> Result {
+    if event == EventType::PATH_MIG && !EXTENSIONS.exist() && !rtr()?.has_local_alt_path() {
+        return Err(EOPNOTSUPP);
+    }
+    Ok(())
 }

@@ -22,6 +22,7 @@ pub use event::{
     RequestKind,
     SidrRepEvent, //
 };
+pub(crate) use id::check_notify;
 pub use id::{
     Id,
     Listing, //
@@ -41,7 +42,7 @@ use crate::{
     proto::ib::{
         Ece,
         State, //
-    }, //
+    },
 };
 use kernel::prelude::*;
 

@@ -3,9 +3,9 @@
 //! The calls that send a message. More data than a message has room for gives `EINVAL`.
 
 use super::{
-    ece_to_raw, //
+    ece_to_raw,
     Handler,
-    Id,
+    Id, //
 };
 use crate::{
     bindings,

@@ -16,15 +16,15 @@ use crate::{
     proto::cma::{
         Depths,
         Ends, //
-    }, //
+    },
 };
 use core::marker::PhantomData;
 use kernel::{
     prelude::*,
     sync::{
-        aref::ARef, //
-        Arc,
-    }, //
+        aref::ARef,
+        Arc, //
+    },
 };
 
 /// The callback of one id, while it runs.

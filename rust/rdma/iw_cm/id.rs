@@ -3,9 +3,9 @@
 //! An id, and the calls on it.
 
 use super::{
-    callback::callback, //
+    callback::callback,
     Handler,
-    EXTENSIONS,
+    EXTENSIONS, //
 };
 use crate::{
     addr::SockaddrStorage,
@@ -26,15 +26,15 @@ use crate::{
     verbs::{
         QpAttr,
         QpState, //
-    }, //
+    },
 };
 use kernel::{
     error::to_result,
     prelude::*,
     sync::{
-        aref::ARef, //
-        Arc,
-    }, //
+        aref::ARef,
+        Arc, //
+    },
 };
 
 impl CmId for iw_cm_id {

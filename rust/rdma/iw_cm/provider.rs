@@ -13,7 +13,7 @@ use crate::{
     verbs::{
         PinnedQp,
         Qp, //
-    }, //
+    },
 };
 use core::{
     ops::Deref,
@@ -24,11 +24,11 @@ use kernel::{
     prelude::*,
     sync::aref::ARef,
     time::{
-        delay::fsleep, //
+        delay::fsleep,
         Delta,
         Instant,
-        Monotonic,
-    }, //
+        Monotonic, //
+    },
 };
 
 /// How long a call waits for the number of its QP to be given up by another.
@@ -126,10 +126,8 @@ impl Provider {
         let raw = NonNull::new(unsafe { bindings::iw_get_qp(self.as_raw(), number as c_int) });
         // SAFETY: The destruction of a tracked QP waits for the pin before it reaches the provider.
         // One that took its number over too early to be tracked can only be trusted to stay.
-        Some(
-            raw.map(|raw| unsafe { ProviderQp::new(self, raw) })
-                .ok_or(EINVAL),
-        )
+        let qp = raw.map(|raw| unsafe { ProviderQp::new(self, raw) });
+        Some(qp.ok_or(EINVAL))
     }
 }
 

@@ -20,7 +20,7 @@ use crate::{
         Qp,
         QpAttr,
         QpState, //
-    }, //
+    },
 };
 use kernel::{
     error::to_result,

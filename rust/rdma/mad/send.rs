@@ -92,7 +92,7 @@ impl<R: Receiver> SendBuf<R> {
 
     /// Returns the datagram, to be filled in.
     pub fn bytes_mut(&mut self) -> &mut Mad {
-        // SAFETY: As in `bytes`, and `self` is borrowed exclusively.
+        // SAFETY: The buffer is ours alone, and has room for a whole datagram.
         unsafe { &mut *self.data() }
     }
 

@@ -11,7 +11,7 @@ use crate::{
     proto::time::{
         Instant,
         Millis, //
-    }, //
+    },
 };
 use kernel::{
     alloc::flags::__GFP_NOWARN,
@@ -19,7 +19,7 @@ use kernel::{
     rbtree::{
         RBTree,
         RBTreeNodeReservation, //
-    }, //
+    },
 };
 
 /// A map that drops each entry a fixed time after it was made, or earlier to make room.

@@ -18,7 +18,7 @@ use kernel::{
     module::this_module,
     prelude::*,
     sync::poll::PollTable,
-    uaccess::UserPtr,
+    uaccess::UserPtr, //
 };
 
 /// A major and a minor number.
@@ -145,17 +145,17 @@ impl<T: Operations> Vtable<T> {
     ///
     /// `file` must have been opened by [`Self::open`], and be held by this task for `'a`.
     unsafe fn borrow<'a>(file: *mut bindings::file) -> (&'a T, &'a LocalFile) {
-        // SAFETY: The caller's promise.
+        // SAFETY: This task holds the file, and only `open` has written the field.
         let private = unsafe { (*file).private_data };
         // SAFETY: Only `release` frees it, once nobody holds the file.
         let opened = unsafe { &*private.cast() };
-        // SAFETY: The caller's promise.
+        // SAFETY: This task holds the file for `'a`, and a `LocalFile` does not leave it.
         (opened, unsafe { LocalFile::from_raw_file(file) })
     }
 
     /// # Safety
     ///
-    /// See the type.
+    /// Only for the VFS to call, as an operation of our device.
     unsafe extern "C" fn open(inode: *mut bindings::inode, file: *mut bindings::file) -> c_int {
         from_result(|| {
             // SAFETY: Both are valid, and nobody else has the file yet.
@@ -171,7 +171,7 @@ impl<T: Operations> Vtable<T> {
 
     /// # Safety
     ///
-    /// See the type.
+    /// Only for the VFS to call, as an operation of our device.
     unsafe extern "C" fn release(_inode: *mut bindings::inode, file: *mut bindings::file) -> c_int {
         // SAFETY: The file is valid.
         let private = unsafe { (*file).private_data };
@@ -182,7 +182,7 @@ impl<T: Operations> Vtable<T> {
 
     /// # Safety
     ///
-    /// See the type.
+    /// Only for the VFS to call, as an operation of our device.
     unsafe extern "C" fn write(
         file: *mut bindings::file,
         bytes: *const c_char,
@@ -200,7 +200,7 @@ impl<T: Operations> Vtable<T> {
 
     /// # Safety
     ///
-    /// See the type.
+    /// Only for the VFS to call, as an operation of our device.
     unsafe extern "C" fn ioctl(file: *mut bindings::file, request: c_uint, at: c_ulong) -> c_long {
         // SAFETY: The VFS holds the file for the call.
         let (opened, file) = unsafe { Self::borrow(file) };
@@ -210,11 +210,11 @@ impl<T: Operations> Vtable<T> {
 
     /// # Safety
     ///
-    /// See the type.
+    /// Only for the VFS to call, as an operation of our device.
     unsafe extern "C" fn poll(file: *mut bindings::file, table: *mut bindings::poll_table) -> u32 {
         // SAFETY: The VFS holds the file for the call.
         let (opened, _) = unsafe { Self::borrow(file) };
-        // SAFETY: As above. A stream has no position, so `fdget_pos` has nothing to protect.
+        // SAFETY: The VFS holds the file. A stream has no position for `fdget_pos` to protect.
         let file = unsafe { File::from_raw_file(file) };
         // SAFETY: The table is null or valid for the call.
         match opened.poll(file, &unsafe { PollTable::from_raw(table) }) {

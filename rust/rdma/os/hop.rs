@@ -11,7 +11,7 @@ use core::{
         IpAddr,
         Ipv6Addr, //
     },
-    ptr::NonNull,
+    ptr::NonNull, //
 };
 
 /// Where a packet goes first.
@@ -59,7 +59,7 @@ impl Route {
         if unsafe { bindings::dst_is_local(route) } {
             return Hop::Direct;
         }
-        // SAFETY: As above.
+        // SAFETY: The route is valid, and holds its device.
         if !unsafe { bindings::dst_has_carrier(route) } {
             return Hop::Nowhere;
         }
@@ -76,7 +76,7 @@ impl Route {
         }
         // SAFETY: The lookup has taken a reference.
         let known = unsafe { bindings::neigh_use(neighbour) };
-        // SAFETY: As above, and the key has `len` bytes.
+        // SAFETY: We hold a reference to the neighbour, and the key has `len` bytes.
         let direct = unsafe { bindings::neigh_is_for(neighbour, key, len) };
         // SAFETY: This puts that reference.
         unsafe { bindings::neigh_release(neighbour) };

@@ -13,7 +13,7 @@ use kernel::{
     sync::{
         CondVar,
         SpinLockIrq, //
-    }, //
+    },
 };
 
 #[derive(Clone, Copy, PartialEq)]

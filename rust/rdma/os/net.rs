@@ -189,7 +189,7 @@ unsafe impl Sync for NetDevice {}
 // SAFETY: A net device is not freed until the last of these references is put.
 unsafe impl AlwaysRefCounted for NetDevice {
     fn inc_ref(&self) {
-        // SAFETY: Allowed by the invariant.
+        // SAFETY: A borrowed device has not been freed, so it may be counted.
         unsafe { bindings::dev_hold(self.as_raw()) }
     }
 
@@ -212,7 +212,7 @@ impl NetDevice {
     ///
     /// `device` must be null, or come with a reference that the caller gives up.
     pub(crate) unsafe fn adopt(device: *mut bindings::net_device) -> Option<ARef<Self>> {
-        // SAFETY: The caller's promise.
+        // SAFETY: It is not null, and comes with a reference that is now ours.
         NonNull::new(device.cast()).map(|device| unsafe { ARef::from_raw(device) })
     }
 
@@ -310,7 +310,7 @@ impl NetDevice {
             (IpAddr::V6(from), IpAddr::V6(to)) => {
                 let [from, to] = [from, to].map(|ip| ip.octets());
                 let (from, to) = (from.as_ptr(), to.as_ptr());
-                // SAFETY: As above, and both addresses are 16 bytes long.
+                // SAFETY: The namespace is valid, RCU is held, and each address has 16 bytes.
                 unsafe { bindings::fib6_output_dev_rcu(net, index, from, to, link_local) }
             }
             _ => return false,
@@ -395,7 +395,7 @@ fn change_membership(
         unsafe { change(ipv4.as_ptr(), group.to_bits().to_be()) };
         Some(())
     });
-    // SAFETY: It was taken above.
+    // SAFETY: This task holds the RTNL.
     unsafe { bindings::rtnl_unlock() };
     changed.ok_or(ENODEV)
 }

@@ -116,9 +116,9 @@ impl<T> Drop for Watch<T> {
 ///
 /// `raw` must be the block of a `Watch<T>` that lasts for `'a`.
 unsafe fn watcher<'a, T>(raw: *mut bindings::notifier_block) -> &'a T {
-    // SAFETY: The caller's promise.
+    // SAFETY: The block is the field `raw` of a `Block<T>`.
     let block = unsafe { container_of!(Opaque::cast_from(raw), Block<T>, raw) };
-    // SAFETY: The caller's promise.
+    // SAFETY: The watch keeps its `Block<T>` for `'a`, and never changes the watcher.
     unsafe { &(*block).watcher }
 }
 
@@ -138,7 +138,7 @@ unsafe extern "C" fn on_device_event<T: Watcher>(
         let device = unsafe { bindings::netdev_notifier_info_to_dev(info) };
         // SAFETY: The device is valid for the call.
         let is_bond = unsafe { bindings::netif_is_bond_master(device) };
-        // SAFETY: As above.
+        // SAFETY: The chain's caller holds the device for the call.
         if let Some(bond) = unsafe { NetDevice::from_raw(device) }.filter(|_| is_bond) {
             // SAFETY: The watch waits for this call before it goes.
             unsafe { watcher::<T>(block) }.bond_failed_over(bond);
@@ -171,20 +171,20 @@ unsafe extern "C" fn on_net_event<T: Watcher>(
 unsafe fn describe<'a>(
     neighbour: *const bindings::neighbour,
 ) -> Option<(&'a NetDevice, IpAddr, HardwareAddress)> {
-    // SAFETY: The caller's promise.
+    // SAFETY: The neighbour is valid, and its key is fixed.
     let key = unsafe { bindings::neigh_key(neighbour) };
-    // SAFETY: The caller's promise.
+    // SAFETY: The neighbour is valid, and holds its table.
     let ip = match unsafe { bindings::neigh_family(neighbour) } as u32 {
         // SAFETY: The key is an address of the table's family.
         bindings::AF_INET => unsafe { key.cast::<[u8; 4]>().read() }.into(),
-        // SAFETY: As above.
+        // SAFETY: The keys of the IPv6 table have 16 bytes.
         bindings::AF_INET6 => unsafe { key.cast::<[u8; 16]>().read() }.into(),
         _ => return None,
     };
     let mut address = HardwareAddress::default();
-    // SAFETY: The caller's promise, and there is room for the longest address.
+    // SAFETY: The neighbour is valid, and there is room for the longest address.
     address.len = unsafe { bindings::neigh_copy_addr(neighbour, address.bytes.as_mut_ptr()) };
-    // SAFETY: The caller's promise.
+    // SAFETY: The neighbour is valid, and its device is fixed.
     let device = unsafe { bindings::neigh_dev(neighbour) };
     // SAFETY: A neighbour holds its device.
     Some((unsafe { NetDevice::from_raw(device) }?, ip, address))

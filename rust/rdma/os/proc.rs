@@ -110,7 +110,7 @@ impl<T: Table> Operations<T> {
         _element: *mut c_void,
         position: *mut loff_t,
     ) -> *mut c_void {
-        // SAFETY: As in `start`.
+        // SAFETY: The position is valid, and `seq_file` holds the file's lock.
         unsafe { *position = (*position).wrapping_add(1) };
         // SAFETY: The arguments are those of `seq_file`.
         unsafe { Self::start(file, position) }

@@ -8,7 +8,7 @@ use kernel::{
     sync::{
         Arc,
         LockClassKey, //
-    }, //
+    },
 };
 
 /// What a [`Singleton`] holds.

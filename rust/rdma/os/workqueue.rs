@@ -157,7 +157,7 @@ pub fn arm<T: Timer<ID>, const ID: u64>(item: &Arc<T>, delay: Msecs) {
 ///
 /// Context: any.
 pub fn disarm<T: Timer<ID>, const ID: u64>(item: &Arc<T>) {
-    // SAFETY: As in `arm`, the work is the first field of a valid `delayed_work`.
+    // SAFETY: By `HasDelayedWork`, the work is the first field of a valid `delayed_work`.
     if unsafe { bindings::cancel_delayed_work(raw_work(item).cast()) } {
         // SAFETY: The run that would have taken over this reference will not happen.
         drop(unsafe { Arc::from_raw(Arc::as_ptr(item)) });

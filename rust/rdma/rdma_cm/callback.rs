@@ -22,9 +22,9 @@ use crate::{
 use kernel::{
     prelude::*,
     sync::{
-        atomic::AtomicFlag, //
-        Arc,
-    }, //
+        atomic::AtomicFlag,
+        Arc, //
+    },
 };
 
 /// The callback of one id, while it runs.

@@ -11,7 +11,7 @@ use crate::{
     proto::{
         cma::Depths,
         ib::Ece, //
-    }, //
+    },
 };
 use kernel::prelude::*;
 

@@ -3,9 +3,9 @@
 //! An id, and the calls on it.
 
 use super::{
-    callback::callback, //
+    callback::callback,
     ConnParam,
-    Handler,
+    Handler, //
 };
 use crate::{
     addr::Sockaddr,
@@ -30,8 +30,10 @@ use crate::{
     },
     verbs::{
         EventType,
+        QpAttr,
+        QpState,
         QpType, //
-    }, //
+    },
 };
 use core::ptr;
 use kernel::{
@@ -42,8 +44,8 @@ use kernel::{
             Acquire,
             AtomicFlag,
             Release, //
-        }, //
-        Arc,
+        },
+        Arc, //
     },
     types::NotThreadSafe, //
 };
@@ -161,10 +163,9 @@ impl<H: Handler> Id<H> {
     /// Context: any. Nothing is allocated.
     pub fn notify(&self, event: EventType) -> Result {
         let raw = self.connected()?;
-        // The C `ib_cm` does not survive that.
-        if event == EventType::PATH_MIG && !crate::ib_cm::EXTENSIONS.exist() {
-            return Err(EOPNOTSUPP);
-        }
+        // SAFETY: The id is live, and both outputs are writable.
+        let fill = |attr, mask| unsafe { bindings::rdma_init_qp_attr(raw, attr, mask) };
+        crate::ib_cm::check_notify(event, || QpAttr::filled(QpState::Rtr, fill))?;
         // SAFETY: The id is live.
         to_result(unsafe { bindings::rdma_notify(raw, event.0) })
     }

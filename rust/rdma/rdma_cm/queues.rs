@@ -14,7 +14,7 @@ use crate::{
     verbs::{
         Observer,
         Queues, //
-    }, //
+    },
 };
 use core::ops::Deref;
 use kernel::{

@@ -4,9 +4,9 @@
 
 use super::{
     reach,
-    unanswered::answer, //
+    unanswered::answer,
     Client,
-    Query,
+    Query, //
 };
 use crate::{
     bindings,
@@ -21,7 +21,7 @@ use crate::{
         wire::{
             Gid,
             ServiceId, //
-        }, //
+        },
     },
     sa::Arc, //
 };
@@ -154,7 +154,8 @@ impl Client {
             given |= bindings::SA_SERVICE_NAME;
         }
         let _reached = reach(port)?;
-        // SAFETY: As in `find_path`.
+        // SAFETY: `reach` has shown that the core has state for the port, which outlasts its
+        // queries. The record is copied.
         let send = |context, raw: &mut _| unsafe {
             bindings::ib_sa_service_rec_get(
                 self.0.get(),
@@ -182,7 +183,7 @@ unsafe fn records<'a, R>(status: c_int, first: *const R, count: c_uint) -> Resul
     if first.is_null() {
         return Ok(&[]);
     }
-    // SAFETY: The caller's promise.
+    // SAFETY: The status is zero and the pointer not null, so there are `count` records.
     Ok(unsafe { slice::from_raw_parts(first, count as usize) })
 }
 

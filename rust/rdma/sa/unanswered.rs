@@ -13,7 +13,7 @@ use crate::{
     sa::{
         Arc,
         Asker, //
-    }, //
+    },
 };
 use core::ptr;
 use kernel::{

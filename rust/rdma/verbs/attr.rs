@@ -14,9 +14,9 @@ use crate::{
         GidEntry, //
     },
     proto::ucm::abi::{
-        shared, //
-        Plain,
-    }, //
+        shared,
+        Plain, //
+    },
 };
 use core::ptr;
 use kernel::{
@@ -238,6 +238,12 @@ impl QpAttr {
     /// Returns whether they arm the QP to migrate.
     pub fn rearms(&self) -> bool {
         self.has(bindings::IB_QP_PATH_MIG_STATE)
+    }
+
+    /// Returns whether they have an alternate path, and it needs no GID entry.
+    pub(crate) fn has_local_alt_path(&self) -> bool {
+        let is_global = u32::from(self.raw.alt_ah_attr.ah_flags) & bindings::IB_AH_GRH != 0;
+        self.has(bindings::IB_QP_ALT_PATH) && !is_global
     }
 
     fn lending(&self, lent: Option<&GidEntry>) -> ib_qp_attr {

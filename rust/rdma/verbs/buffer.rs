@@ -75,7 +75,7 @@ impl Buffer {
     /// Nobody may write to the buffer while the result is in use, the adapter included.
     pub(super) unsafe fn read(&self, length: usize) -> &[u8] {
         self.sync(bindings::ib_dma_sync_for_cpu);
-        // SAFETY: The bytes are initialised, and by the caller's promise do not change.
+        // SAFETY: The bytes are initialised, and nobody writes them while they are borrowed.
         unsafe { slice::from_raw_parts(self.bytes.as_ptr(), length.min(self.size())) }
     }
 

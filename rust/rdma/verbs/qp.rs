@@ -16,9 +16,9 @@ use crate::{
         Port, //
     },
     proto::ib::{
-        Transport, //
-        MAX_MTU,
-    }, //
+        Transport,
+        MAX_MTU, //
+    },
 };
 use core::{
     ops::Deref,
@@ -211,10 +211,9 @@ impl OwnedQp {
         }
         attr.port_num = port.number();
         // SAFETY: The domain and the attributes are valid, and the name lasts.
-        let raw =
-            from_err_ptr(unsafe { bindings::ib_create_qp_kernel(pd, attr, owner.as_char_ptr()) })?;
+        let raw = unsafe { bindings::ib_create_qp_kernel(pd, attr, owner.as_char_ptr()) };
         Ok(Self {
-            raw,
+            raw: from_err_ptr(raw)?,
             _device: port.device().into(),
         })
     }

@@ -9,8 +9,8 @@ use super::{
         Message,
         Outbox, //
     },
-    pd::ProtectionDomain, //
-    Observer,
+    pd::ProtectionDomain,
+    Observer, //
 };
 use crate::{
     bindings,
@@ -27,11 +27,11 @@ use kernel::{
             Acquire,
             Atomic,
             Release, //
-        }, //
+        },
         Arc,
         ArcBorrow,
-        SpinLockIrq,
-    }, //
+        SpinLockIrq, //
+    },
 };
 
 const NO_BUFFER: usize = usize::MAX;

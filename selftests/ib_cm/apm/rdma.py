@@ -157,3 +157,7 @@ def over_the_stock_ib_cm(probe, switch):
     equal(pair.active.errno("set_alt_path", alternate=PRIMARY), EOPNOTSUPP)
     pair.stop()
     pair.disconnect()
+    # The C module would lose the only path, or put the alternate's GID entry twice.
+    for pair in (RdmaPair(probe, migrating=False), RdmaPair(probe, alternate=ALTERNATE | {"hop_limit": 2})):
+        equal([end.errno("notify") for end in pair.ends], [EOPNOTSUPP] * 2)
+        pair.disconnect()

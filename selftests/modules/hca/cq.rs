@@ -7,7 +7,7 @@ use crate::{
         CqHandle,
         QpHandle, //
     },
-    packet::Datagram,
+    packet::Datagram, //
 };
 use kernel::prelude::*;
 

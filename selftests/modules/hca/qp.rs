@@ -16,7 +16,7 @@ use crate::{
     fabric::Links,
     rc::Connection,
     topology::Port,
-    ud::Destination,
+    ud::Destination, //
 };
 use kernel::prelude::*;
 

@@ -7,7 +7,7 @@ use crate::{
         attribute,
         Mad, //
     },
-    topology::Port,
+    topology::Port, //
 };
 
 const CLASS: u8 = 0x03;

@@ -26,7 +26,7 @@ use kernel::{
         Dir,
         File, //
     },
-    prelude::*,
+    prelude::*, //
 };
 
 module! {

@@ -29,7 +29,7 @@ use kernel::{
         },
         Delta,
         Monotonic, //
-    }, //
+    },
 };
 use rdma::cm::{
     Connection,

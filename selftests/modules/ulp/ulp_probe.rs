@@ -18,7 +18,7 @@ use kernel::{
     sync::{
         Arc,
         Mutex, //
-    }, //
+    },
 };
 use rdma::{
     cm::{

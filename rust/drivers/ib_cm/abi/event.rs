@@ -5,9 +5,9 @@
 //! An event points into the parsed message on the dispatcher's stack, so it lasts for the call.
 
 use super::{
-    trace, //
+    trace,
     Handle,
-    Verdict,
+    Verdict, //
 };
 use crate::{
     id::{

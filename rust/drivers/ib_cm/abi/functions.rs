@@ -8,8 +8,8 @@ use super::{
         self,
         padded, //
     },
-    trace, //
-    Handle,
+    trace,
+    Handle, //
 };
 use crate::{
     id::Id,
@@ -32,8 +32,8 @@ use rdma::{
         Out, //
     },
     ib_cm::{
-        Functions, //
-        EXTENSIONS,
+        Functions,
+        EXTENSIONS, //
     },
     path::PathRec,
     proto::{
@@ -50,7 +50,7 @@ use rdma::{
             AprStatus,
             RejectReason,
             ServiceId, //
-        }, //
+        },
     },
     verbs::QpState, //
 };

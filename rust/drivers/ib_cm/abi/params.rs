@@ -20,7 +20,7 @@ use rdma::{
             TimeCode, //
         },
         wire::*, //
-    }, //
+    },
 };
 
 pub(super) fn padded<const N: usize>(data: &[u8]) -> Result<Bytes<N>> {

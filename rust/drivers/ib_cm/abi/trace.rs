@@ -22,7 +22,7 @@ use rdma::{
             Message,
             Packet,
             Subject, //
-        }, //
+        },
     },
     verbs::QpState, //
 };

@@ -4,15 +4,15 @@
 
 use crate::{
     id::{
-        step::errno, //
+        step::errno,
         Id,
-        InputContext,
+        InputContext, //
     },
     route::{
         self,
         Route,
         Routes, //
-    }, //
+    },
 };
 use kernel::{
     prelude::*,
@@ -25,7 +25,7 @@ use rdma::{
         Adapter,
         Command,
         Input, //
-    }, //
+    },
 };
 
 /// The paths of a REQ or SIDR_REQ.

@@ -9,11 +9,11 @@ use crate::{
     },
     counters::Dropped,
     id::{
-        destroy::this_task, //
+        destroy::this_task,
         Id,
         Request,
-        DISPATCH,
-    }, //
+        DISPATCH, //
+    },
 };
 use kernel::{
     prelude::*,

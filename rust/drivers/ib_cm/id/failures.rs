@@ -20,8 +20,8 @@ use rdma::{
             Kind,
             Message,
             Packet, //
-        }, //
-    }, //
+        },
+    },
 };
 
 impl Id {

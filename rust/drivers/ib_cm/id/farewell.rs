@@ -23,8 +23,8 @@ use rdma::{
         time::{
             Instant,
             Millis, //
-        }, //
-    }, //
+        },
+    },
 };
 
 /// How long a destroy waits for its DREQ's turn: a few times what a slot lasts.

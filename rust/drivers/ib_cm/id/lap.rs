@@ -4,11 +4,11 @@
 
 use crate::{
     id::{
-        step::errno, //
+        step::errno,
         Failure,
         Id,
         Inner,
-        InputContext,
+        InputContext, //
     },
     port::Port,
     route::{
@@ -37,8 +37,8 @@ use rdma::{
             Bytes,
             Lap,
             Packet, //
-        }, //
-    }, //
+        },
+    },
 };
 
 impl Id {

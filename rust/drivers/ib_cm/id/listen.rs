@@ -6,21 +6,21 @@ use crate::{
     abi::parameters,
     counters::Dropped,
     id::{
-        step::errno, //
-        Id,
+        step::errno,
+        Id, //
     },
     tables::{
         Claim,
-        Conflict, //
-        ASSIGN_SERVICE_ID,
-    }, //
+        Conflict,
+        ASSIGN_SERVICE_ID, //
+    },
 };
 use kernel::{
     prelude::*,
     sync::{
-        atomic::Relaxed, //
-        Arc,
-    }, //
+        atomic::Relaxed,
+        Arc, //
+    },
 };
 use rdma::{
     os::fifo::FifoReservation,
@@ -35,8 +35,8 @@ use rdma::{
         wire::{
             Packet,
             ServiceId, //
-        }, //
-    }, //
+        },
+    },
 };
 
 /// How often a listen searches anew because a rival has come meanwhile, before it gives `EBUSY`.

@@ -8,8 +8,8 @@ use crate::{
         Inner, //
     },
     manager::{
-        Manager, //
-        MANAGER,
+        Manager,
+        MANAGER, //
     },
     record::Listing,
     route::Route, //
@@ -36,7 +36,7 @@ use rdma::{
             State, //
         },
         wire::CommId, //
-    }, //
+    },
 };
 
 /// Context: any.

@@ -34,8 +34,8 @@ use crate::{
     abi::Handle,
     listener::Listener,
     manager::{
-        Manager, //
-        MANAGER,
+        Manager,
+        MANAGER, //
     },
     order::Busy,
     port::{
@@ -50,27 +50,26 @@ use crate::{
     tables::{
         HeldClaims,
         IdReservation, //
-    }, //
+    },
 };
 use core::num::NonZeroU32;
 use kernel::{
-    new_condvar,
-    new_spinlock_irq,
+    new_condvar, new_spinlock_irq,
     prelude::*,
     sync::{
-        atomic::Atomic, //
+        atomic::Atomic,
         Arc,
         CondVar,
-        SpinLockIrq,
+        SpinLockIrq, //
     },
     workqueue::{
         impl_has_delayed_work,
         impl_has_work,
         new_delayed_work,
-        new_work, //
+        new_work,
         DelayedWork,
-        Work,
-    }, //
+        Work, //
+    },
 };
 use rdma::{
     device::Device,
@@ -88,8 +87,8 @@ use rdma::{
         wire::{
             CommId,
             Guid, //
-        }, //
-    }, //
+        },
+    },
 };
 
 /// The work that delivers events.

@@ -3,8 +3,8 @@
 //! Choosing the attributes of an id's QP. Context: any.
 
 use super::{
-    step::errno, //
-    Id,
+    step::errno,
+    Id, //
 };
 use crate::route::{
     Route,
@@ -30,7 +30,7 @@ use rdma::{
         Attr,
         QpAttr,
         QpState, //
-    }, //
+    },
 };
 
 impl Id {

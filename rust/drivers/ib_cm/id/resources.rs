@@ -20,7 +20,7 @@ use rdma::{
     proto::{
         ib::Step,
         time::Instant, //
-    }, //
+    },
 };
 
 /// An attempt to get ready for a send along a route.

@@ -31,7 +31,7 @@ use rdma::{
             Whereabouts, //
         },
         time::Instant, //
-    }, //
+    },
 };
 
 /// Context: any.

@@ -36,8 +36,8 @@ use rdma::{
         wire::{
             Mad,
             Packet, //
-        }, //
-    }, //
+        },
+    },
 };
 
 /// Why an input did not simply take effect.

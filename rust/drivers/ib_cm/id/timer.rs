@@ -22,7 +22,7 @@ use rdma::{
             Input, //
         },
         pacing::ORPHAN_SLOT, //
-    }, //
+    },
 };
 
 impl Id {

@@ -13,9 +13,9 @@ use kernel::{
     prelude::*,
     revocable::Revocable,
     sync::{
-        atomic::Relaxed, //
-        Arc,
-    }, //
+        atomic::Relaxed,
+        Arc, //
+    },
 };
 use rdma::{
     device,

@@ -18,10 +18,10 @@ use kernel::{
     sync::Arc,
     workqueue::{
         impl_has_work,
-        new_work, //
+        new_work,
         Work,
-        WorkItem,
-    }, //
+        WorkItem, //
+    },
 };
 use rdma::{
     mad::{
@@ -38,7 +38,7 @@ use rdma::{
     proto::wire::{
         Packet,
         ParseError, //
-    }, //
+    },
 };
 
 /// How many datagrams may wait, and how many of one sender. Further ones are dropped, to be resent.

@@ -9,7 +9,7 @@ use crate::{
     port::{
         Port,
         SWEEP, //
-    }, //
+    },
 };
 use kernel::{
     alloc::flags::__GFP_NOWARN,
@@ -25,15 +25,15 @@ use rdma::{
             self,
             Timer,
             WorkQueue, //
-        }, //
+        },
     },
     proto::{
         ib::{
             Fingerprint,
             PeerAddress,
-            Step, //
+            Step,
             REMEMBERED_FOR,
-            REPLAYED_FOR,
+            REPLAYED_FOR, //
         },
         pacing::{
             Eagerness,
@@ -46,7 +46,7 @@ use rdma::{
             Millis, //
         },
         wire::Mad, //
-    }, //
+    },
 };
 
 const MAX_PEERS: usize = 16384;

@@ -8,9 +8,9 @@ use crate::{
         InputContext, //
     },
     port::{
-        Port, //
-        INQUIRE,
-    }, //
+        Port,
+        INQUIRE, //
+    },
 };
 use kernel::{
     prelude::*,
@@ -29,7 +29,7 @@ use rdma::{
             self,
             Timer,
             WorkQueue, //
-        }, //
+        },
     },
     proto::{
         ib::{
@@ -51,8 +51,8 @@ use rdma::{
             CommId,
             Drep,
             Packet, //
-        }, //
-    }, //
+        },
+    },
 };
 
 const ROUND: Millis = Millis(1000);

@@ -36,25 +36,24 @@ use backlog::Backlog;
 use history::History;
 use inquiry::Inquiries;
 use kernel::{
-    new_spinlock,
-    new_spinlock_irq,
+    new_spinlock, new_spinlock_irq,
     prelude::*,
     revocable::Revocable,
     sync::{
         atomic::{
             AtomicFlag,
             Relaxed, //
-        }, //
+        },
         Arc,
         SetOnce,
         SpinLock,
-        SpinLockIrq,
+        SpinLockIrq, //
     },
     workqueue::{
         impl_has_delayed_work,
-        new_delayed_work, //
-        DelayedWork,
-    }, //
+        new_delayed_work,
+        DelayedWork, //
+    },
 };
 use outbox::Outboxes;
 use rdma::{

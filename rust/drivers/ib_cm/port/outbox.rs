@@ -12,7 +12,7 @@ use crate::{
         Port,
         CM_QPN,
         SEND, //
-    }, //
+    },
 };
 use kernel::{
     alloc::flags::__GFP_NOWARN,
@@ -39,7 +39,7 @@ use rdma::{
             self,
             Timer,
             WorkQueue, //
-        }, //
+        },
     },
     proto::{
         ib::{
@@ -54,7 +54,7 @@ use rdma::{
         wire::{
             Gid,
             Mad, //
-        }, //
+        },
     },
     trace, //
 };

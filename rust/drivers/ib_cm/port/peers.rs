@@ -4,8 +4,8 @@
 
 use crate::{
     manager::{
-        Manager, //
-        MANAGER,
+        Manager,
+        MANAGER, //
     },
     port::Port, //
 };
@@ -20,7 +20,7 @@ use rdma::{
     proto::{
         ib::PeerAddress,
         pacing::WINDOW_SIZE, //
-    }, //
+    },
 };
 
 /// A key is a port's serial, and below it the number of a peer of that port.

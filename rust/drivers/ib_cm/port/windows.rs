@@ -5,8 +5,8 @@
 use crate::route::Route;
 use kernel::{
     alloc::{
-        flags::__GFP_NOWARN, //
-        Flags,
+        flags::__GFP_NOWARN,
+        Flags, //
     },
     prelude::*,
     rbtree::RBTree,
@@ -28,7 +28,7 @@ use rdma::{
             Window, //
         },
         time::Instant, //
-    }, //
+    },
 };
 
 fn flags() -> Flags {

@@ -3,9 +3,9 @@
 //! The exported functions. `include/rdma/iw_cm.h` and `iw_cm_ext.h` say what each does.
 
 use super::{
-    consumer::Consumer, //
+    consumer::Consumer,
     Handle,
-    Params,
+    Params, //
 };
 use crate::id::Id;
 use kernel::{
@@ -22,8 +22,8 @@ use rdma::{
     diagnosis::names,
     export::Out,
     iw_cm::{
-        Functions, //
-        EXTENSIONS,
+        Functions,
+        EXTENSIONS, //
     },
     verbs::QpState, //
 };

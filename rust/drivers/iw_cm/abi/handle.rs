@@ -3,9 +3,9 @@
 //! The `struct iw_cm_id` that a consumer and a provider share. Context: any.
 
 use super::{
-    fields::shared_fields, //
+    fields::shared_fields,
     Claim,
-    Raised,
+    Raised, //
 };
 use crate::id::Id;
 use core::mem::offset_of;
@@ -17,8 +17,8 @@ use kernel::{
             Atomic,
             Relaxed,
             Release, //
-        }, //
-        Arc,
+        },
+        Arc, //
     },
     types::Opaque, //
 };

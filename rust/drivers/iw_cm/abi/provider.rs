@@ -18,8 +18,8 @@ use kernel::{
 use rdma::{
     bindings,
     export::{
-        raw_bytes, //
-        FromC,
+        raw_bytes,
+        FromC, //
     },
     iw_cm::Provider, //
 };

@@ -19,18 +19,18 @@ use crate::{
     manager::Lease,
     mapper::Mapping,
     order::{
-        host, //
-        TurnReservation,
+        host,
+        TurnReservation, //
     },
     sysctl::DEFAULT_BACKLOG, //
 };
 use kernel::{
     prelude::*,
     sync::{
-        atomic::Relaxed, //
+        atomic::Relaxed,
         Arc,
-        SpinLockIrqGuard,
-    }, //
+        SpinLockIrqGuard, //
+    },
 };
 use rdma::{
     addr::SockaddrStorage,
@@ -51,7 +51,7 @@ use rdma::{
         Attr,
         QpAttr,
         QpState, //
-    }, //
+    },
 };
 
 impl Id {

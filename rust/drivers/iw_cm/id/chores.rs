@@ -3,8 +3,8 @@
 //! What an upcall cannot do because it may sleep, and what must not wait for a handler.
 
 use crate::id::{
-    Id, //
-    CHORES,
+    Id,
+    CHORES, //
 };
 use kernel::{
     sync::Arc,

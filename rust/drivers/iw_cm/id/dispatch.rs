@@ -12,20 +12,20 @@ use crate::{
     },
     backlog::Backlog,
     id::{
-        this_task, //
+        this_task,
         Id,
         Inner,
-        CHORES,
+        CHORES, //
     },
     order::{
         Matter,
-        TurnReservation, //
-        NAP,
+        TurnReservation,
+        NAP, //
     },
     sysctl::{
         BACKLOG_FULL,
         UNEXPECTED_EVENT, //
-    }, //
+    },
 };
 use kernel::{
     prelude::*,
@@ -38,11 +38,11 @@ use kernel::{
 };
 use rdma::{
     diagnosis::{
-        names, //
+        names,
         Cause,
         Endpoint,
         Failure,
-        Owner,
+        Owner, //
     },
     os::{
         self,

@@ -8,9 +8,9 @@ use crate::{
         Event, //
     },
     id::{
-        this_task, //
+        this_task,
         Id,
-        Inner,
+        Inner, //
     },
     order::Ticket,
     sysctl::NO_MEMORY, //
@@ -22,12 +22,12 @@ use kernel::{
 };
 use rdma::{
     diagnosis::{
-        names, //
-        Endpoint,
+        names,
+        Endpoint, //
     },
     proto::iw::{
-        address::narrow, //
-        Machine,
+        address::narrow,
+        Machine, //
     },
     trace, //
 };

@@ -21,24 +21,23 @@ use crate::{
     manager::Lease,
     mapper::Mapping,
     order::{
-        host, //
+        host,
         Matter,
-        TurnReservation,
-    }, //
+        TurnReservation, //
+    },
 };
 use kernel::{
-    new_condvar,
-    new_spinlock_irq,
+    new_condvar, new_spinlock_irq,
     prelude::*,
     sync::{
         atomic::{
             Atomic,
             Relaxed, //
-        }, //
+        },
         Arc,
         CondVar,
         SpinLockIrq,
-        SpinLockIrqGuard,
+        SpinLockIrqGuard, //
     },
     time::{
         Delta,
@@ -47,9 +46,9 @@ use kernel::{
     },
     workqueue::{
         impl_has_work,
-        new_work, //
-        Work,
-    }, //
+        new_work,
+        Work, //
+    },
 };
 use rdma::{
     diagnosis::names,
@@ -66,13 +65,13 @@ use rdma::{
             Patience,
             State,
             Upcall, //
-        }, //
+        },
     },
     trace,
     verbs::{
         QpAttr,
         QpState, //
-    }, //
+    },
 };
 
 /// How long an accepted connection that is to be ended may take to be established first.

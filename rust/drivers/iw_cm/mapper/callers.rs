@@ -8,14 +8,14 @@ use rdma::{
     os::aging::Aging,
     proto::{
         iw::address::{
-            endpoint, //
-            Endpoint,
+            endpoint,
+            Endpoint, //
         },
         time::{
             Instant,
             Millis, //
-        }, //
-    }, //
+        },
+    },
 };
 
 /// Any host can make the daemon report a caller, and need never connect. So the oldest give way.

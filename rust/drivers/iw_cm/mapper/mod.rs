@@ -7,14 +7,15 @@
 
 mod callers;
 mod handover;
+mod state;
 
+use self::state::Inner;
 use crate::manager::{
-    Lease, //
-    HANDOVER,
+    Lease,
+    HANDOVER, //
 };
 use callers::Callers;
 use core::net::SocketAddr;
-use handover::Handover;
 use kernel::{
     new_condvar,
     new_mutex,
@@ -50,49 +51,14 @@ use rdma::{
         Presence,
         Question,
         Record,
-        Reply,
         Request,
         Stamp,
         Version, //
-    }, //
+    },
 };
 
 /// How long the daemon has to answer. For a connection it must hear from the peer's daemon first.
 const PATIENCE: Delta = Delta::from_secs(10);
-
-struct Inner {
-    presence: Presence,
-    stamp: Stamp,
-    /// By sequence number. Each entry is removed by the task that waits for it.
-    asked: RBTree<u32, (Question, Option<Answer>)>,
-    /// By the key of their [`Mapping`].
-    records: RBTree<u64, Record>,
-    next_key: u64,
-    callers: Callers,
-    handover: Option<Handover>,
-}
-
-impl Inner {
-    fn next_stamp(&mut self) -> Stamp {
-        // Zero is what the daemon's complaints about a batch refer to.
-        self.stamp.sequence = self.stamp.sequence.checked_add(1).unwrap_or(1);
-        self.stamp
-    }
-
-    fn take_reply(&mut self, sender: u32, sequence: u32, reply: Reply) -> Result {
-        let Some((question, outcome @ None)) = self.asked.get_mut(&sequence) else {
-            // Requests that await no reply can fail too.
-            return (reply == Reply::Failed).then_some(()).ok_or(EINVAL);
-        };
-        let answer = question.judge(reply).ok_or(EINVAL)?;
-        *outcome = Some(answer);
-        if let Answer::Registered(version) = answer {
-            let port = sender;
-            self.presence = Presence::Serving(Daemon { port, version });
-        }
-        Ok(())
-    }
-}
 
 #[pin_data]
 pub(crate) struct Mapper {

@@ -145,7 +145,7 @@ impl Configfs {
         let raw = subsystem.get();
         // SAFETY: It is zeroed, stays in its box, and starts with its group. The name fits within.
         unsafe { init_group(raw.cast(), c"rdma_cm", &ROOT) }?;
-        // SAFETY: As above.
+        // SAFETY: The mutex is writable, is not shared yet, and stays in its box.
         unsafe { bindings::configfs_init_subsystem_mutex(raw) };
         // SAFETY: It is initialised now.
         to_result(unsafe { bindings::configfs_register_subsystem(raw) })?;
@@ -168,9 +168,9 @@ unsafe fn init_group(
     name: &CStr,
     kind: &'static Table<config_item_type>,
 ) -> Result {
-    // SAFETY: The caller's promise.
+    // SAFETY: The group is zeroed, and nobody else has it yet.
     unsafe { (*group).cg_item.ci_type = &kind.0 };
-    // SAFETY: The caller's promise.
+    // SAFETY: The group is not shared, and its list heads will never move.
     unsafe { bindings::config_group_init(group) };
     let format = c"%s".as_char_ptr();
     // SAFETY: A group starts with its item, and the format takes one string.
@@ -272,7 +272,7 @@ unsafe extern "C" fn release(item: *mut config_item) {
 ///
 /// `item` must be that of a [`Directory`] that lasts for the call.
 unsafe fn port_of(item: *mut config_item) -> Result<Arc<Port>> {
-    // SAFETY: The caller's promise.
+    // SAFETY: A `Directory` starts with its item, and this one lasts for the call.
     let directory = unsafe { &*item.cast::<Directory>() };
     find_port(&directory.device, directory.port)
 }

@@ -3,8 +3,8 @@
 //! A consumer's hold on an id, its handler, and the mutex that this is called under.
 
 use super::{
-    event::c_event, //
-    Handle,
+    event::c_event,
+    Handle, //
 };
 use crate::{
     event::{
@@ -20,8 +20,8 @@ use core::{
 use kernel::{
     prelude::*,
     sync::{
-        atomic::Relaxed, //
-        Arc,
+        atomic::Relaxed,
+        Arc, //
     },
     types::NotThreadSafe, //
 };

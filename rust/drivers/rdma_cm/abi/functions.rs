@@ -4,10 +4,10 @@
 
 use super::{
     consumer::Consumer,
-    trace::Point, //
+    trace::Point,
     Cookie,
     IdParams,
-    NewQp,
+    NewQp, //
 };
 use crate::{
     bind,
@@ -61,7 +61,7 @@ use rdma::{
         wire::{
             RejectReason,
             ServiceId, //
-        }, //
+        },
     },
     rdma_cm::ConnParam,
     sa::ServiceQuestion,
@@ -70,7 +70,7 @@ use rdma::{
         OwnedQp,
         QpState,
         QpType, //
-    }, //
+    },
 };
 
 /// A module's name, or null for the calling process. It lasts until the module's ids are destroyed.

@@ -19,12 +19,12 @@ use kernel::{
     sync::{
         aref::ARef,
         atomic::{
-            atomic_store, //
+            atomic_store,
             AtomicFlag,
-            Relaxed,
-        }, //
+            Relaxed, //
+        },
         Mutex,
-        SpinLockIrqGuard,
+        SpinLockIrqGuard, //
     },
     types::Opaque, //
 };
@@ -123,7 +123,7 @@ impl Handle {
             hold: Hold::default(),
             is_listener: AtomicFlag::new(false),
             route: Route::default(),
-            tracking <- new_mutex!(Tracking::Nameless, "rdma_cm::tracking"),
+            tracking <- new_mutex!(Tracking::default(), "rdma_cm::tracking"),
             qp <- new_mutex!(Slot::default(), "rdma_cm::qp"),
         })
     }

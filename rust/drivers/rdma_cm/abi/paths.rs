@@ -5,8 +5,8 @@
 //! Readers go by a count, so that is stored last.
 
 use super::{
-    fields::shared_fields, //
-    Handle,
+    fields::shared_fields,
+    Handle, //
 };
 use core::ptr;
 use kernel::{
@@ -16,9 +16,9 @@ use kernel::{
             Acquire,
             Relaxed,
             Release, //
-        }, //
+        },
         SetOnce,
-        SpinLockIrqGuard,
+        SpinLockIrqGuard, //
     },
     types::Opaque, //
 };

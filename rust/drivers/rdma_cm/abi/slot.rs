@@ -10,8 +10,8 @@
 //! Context: may sleep.
 
 use super::{
-    fields::shared_fields, //
-    Handle,
+    fields::shared_fields,
+    Handle, //
 };
 use crate::qp::Progress;
 use core::ptr;
@@ -24,9 +24,9 @@ use kernel::{
     static_lock_class,
     sync::{
         aref::ARef,
-        atomic::Relaxed, //
-        MutexGuard,
-    }, //
+        atomic::Relaxed,
+        MutexGuard, //
+    },
 };
 use rdma::{
     bindings::ib_qp,
@@ -36,7 +36,7 @@ use rdma::{
         OwnedQp,
         PinnedQp,
         Qp, //
-    }, //
+    },
 };
 
 /// By the address of a QP, that of the handle that has last made one there.

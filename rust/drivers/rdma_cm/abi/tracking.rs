@@ -3,8 +3,8 @@
 //! An id's device as C sees it, and its entry in `rdma resource show cm_id`. Context: may sleep.
 
 use super::{
-    fields::shared_fields, //
-    Handle,
+    fields::shared_fields,
+    Handle, //
 };
 use crate::{
     id::Id,
@@ -17,16 +17,22 @@ use kernel::{
         atomic::{
             Relaxed,
             Release, //
-        }, //
-        Arc,
-    }, //
+        },
+        Arc, //
+    },
 };
 use rdma::{
     bindings,
     gid::GidEntry, //
 };
 
-pub(super) enum Tracking {
+/// How far an id's entry has come.
+#[derive(Default)]
+pub(super) struct Tracking(Stage);
+
+#[derive(Default)]
+enum Stage {
+    #[default]
     Nameless,
     /// The entry holds a task or a module's name.
     Named,
@@ -38,7 +44,7 @@ pub(super) enum Tracking {
     Over,
 }
 
-impl Tracking {
+impl Stage {
     fn has_name(&self) -> bool {
         matches!(self, Self::Named | Self::Listed { .. })
     }
@@ -67,28 +73,28 @@ impl Handle {
         let mut tracking = self.tracking.lock();
         // SAFETY: The entry is ours under the lock; the name is null or lasts as long as it does.
         unsafe { bindings::rdma_restrack_set_name(self.entry(), module) };
-        *tracking = Tracking::Named;
+        tracking.0 = Stage::Named;
     }
 
     /// Gives a new id the name of its listener, unless that is being destroyed.
     pub(crate) fn name_after(&self, listener: &Self) -> Result {
         {
             let mut tracking = self.tracking.lock();
-            if !matches!(*tracking, Tracking::Nameless) {
+            if !matches!(tracking.0, Stage::Nameless) {
                 return Err(EINVAL);
             }
             // Keeps others off the entry, since two of these locks cannot be held at once.
-            *tracking = Tracking::Over;
+            tracking.0 = Stage::Over;
         }
         {
             let listener_tracking = listener.tracking.lock();
-            if !listener_tracking.has_name() {
+            if !listener_tracking.0.has_name() {
                 return Err(ECONNABORTED);
             }
             // SAFETY: The listener keeps its name under its lock, and our entry is left alone.
             unsafe { bindings::rdma_restrack_parent_name(self.entry(), listener.entry()) };
         }
-        *self.tracking.lock() = Tracking::Named;
+        self.tracking.lock().0 = Stage::Named;
         Ok(())
     }
 
@@ -98,7 +104,7 @@ impl Handle {
     /// loads the pointer again, without the lock that it makes its calls under.
     pub(crate) fn list(id: &Arc<Id>, attachment: DeviceAttachment) {
         let mut tracking = id.handle.tracking.lock();
-        if matches!(*tracking, Tracking::Named) {
+        if matches!(tracking.0, Stage::Named) {
             // INVARIANT: The attachment is kept below, until `unlist`.
             let (handle, port) = (&id.handle, attachment.hardware());
             handle.transport().store(port.device().transport(), Relaxed);
@@ -113,7 +119,7 @@ impl Handle {
             handle.port_num().store(number, Relaxed);
             // Last, since readers go by it.
             handle.device().store(port.device().as_raw(), Release);
-            *tracking = Tracking::Listed {
+            tracking.0 = Stage::Listed {
                 _id: id.clone(),
                 _attachment: attachment.clone(),
             };
@@ -126,13 +132,13 @@ impl Handle {
     /// Ends the entry for good, waits for its readers, and hides the device.
     pub(crate) fn unlist(&self) {
         let mut tracking = self.tracking.lock();
-        if tracking.has_name() {
+        if tracking.0.has_name() {
             // SAFETY: The entry is ours under the lock, and if it is listed it has its device.
             unsafe { bindings::rdma_restrack_del(self.entry()) };
         }
         self.device().store(ptr::null_mut(), Relaxed);
         self.port_num().store(0, Relaxed);
         self.sgid_attr().store(ptr::null(), Relaxed);
-        *tracking = Tracking::Over;
+        tracking.0 = Stage::Over;
     }
 }

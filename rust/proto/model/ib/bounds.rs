@@ -9,16 +9,16 @@ use super::{
     },
     witness::{
         has_settled_paths,
-        queued, //
+        queued,
         Establishment,
-        Id,
-    }, //
+        Id, //
+    },
     Deed,
     Side::{
         self,
         *, //
     },
-    World,
+    World, //
 };
 use crate::explore::Goal;
 use rdma_proto::{

@@ -8,8 +8,8 @@ use super::{
         Pacing, //
     },
     host::Host,
-    witness::Id, //
-    Side,
+    witness::Id,
+    Side, //
 };
 use rdma_proto::{
     ib::*,

@@ -11,11 +11,11 @@ use super::{
     witness::{
         Id,
         Witness, //
-    }, //
+    },
     Cause,
     Fate,
     Side,
-    Sight,
+    Sight, //
 };
 use crate::explore::{
     Log,

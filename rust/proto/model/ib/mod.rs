@@ -31,7 +31,7 @@ use rdma_proto::{
     wire::{
         CommId,
         Kind, //
-    }, //
+    },
 };
 use rdma_sim::{
     Datagram,
@@ -39,8 +39,8 @@ use rdma_sim::{
 };
 use std::sync::Arc;
 use witness::{
-    has_settled_paths, //
-    Id,
+    has_settled_paths,
+    Id, //
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]

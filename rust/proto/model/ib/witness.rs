@@ -3,9 +3,9 @@
 //! The promises, as seen from outside the machines.
 
 use super::{
-    consumer::Call, //
+    consumer::Call,
     Cause,
-    Sight,
+    Sight, //
 };
 use crate::explore::{
     Log,

@@ -9,7 +9,7 @@ use rdma_proto::{
         Millis,
         TimeCode, //
     },
-    wire::*,
+    wire::*, //
 };
 
 pub(crate) const MOMENT: Millis = Millis(10);

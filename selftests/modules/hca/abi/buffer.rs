@@ -45,7 +45,7 @@ impl Buffer {
     pub(crate) fn read(&self) -> Result<KVec<u8>> {
         let mut bytes = KVec::with_capacity(self.len(), GFP_ATOMIC)?;
         for (start, len) in self.segments() {
-            // SAFETY: By the invariant.
+            // SAFETY: By the invariant the segment is valid memory, which nobody else changes.
             bytes.extend_from_slice(unsafe { slice::from_raw_parts(start, len) }, GFP_ATOMIC)?;
         }
         Ok(bytes)

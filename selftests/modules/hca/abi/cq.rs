@@ -75,7 +75,7 @@ pub(super) unsafe extern "C" fn create(
     attr: *const ib_cq_init_attr,
     _: *mut uverbs_attr_bundle,
 ) -> c_int {
-    // SAFETY: The caller promises it.
+    // SAFETY: The core lends the attributes for the call.
     let new = depth(unsafe { (*attr).cqe }).and_then(|size| Cq::new(CqHandle(cq), size));
     let object = Object::Cq(CqHandle(cq));
     errno(new.and_then(|new| admit(object, |fabric| fabric.links.add_cq(new))))

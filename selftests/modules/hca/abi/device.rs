@@ -138,7 +138,7 @@ fn operations(module: &'static ThisModule) -> ib_device_ops {
 ///
 /// `device` is valid.
 pub(super) unsafe fn port_of(device: *mut ib_device, number: u32) -> Result<Port> {
-    // SAFETY: The caller promises it.
+    // SAFETY: The device is valid, and its GUID is fixed.
     let guid = u64::from_be(unsafe { (*device).node_guid });
     let index = (0..DEVICES).find(|index| node_guid(*index) == guid);
     Port::new(index.ok_or(ENODEV)?, number)
@@ -155,9 +155,9 @@ unsafe fn report<T>(
     to: *mut T,
     describe: impl FnOnce(Port) -> Result<T>,
 ) -> c_int {
-    // SAFETY: The caller promises it.
+    // SAFETY: The device is valid for the call.
     let description = unsafe { port_of(device, number) }.and_then(describe);
-    // SAFETY: Likewise.
+    // SAFETY: `to` is valid for writes.
     errno(description.map(|it| unsafe { to.write(it) }))
 }
 
@@ -186,7 +186,7 @@ unsafe extern "C" fn query_device(
             ..ib_device_attr::default()
         })
     };
-    // SAFETY: The caller promises it.
+    // SAFETY: The core passes a valid device, and room for its attributes.
     unsafe { report(device, 1, attr, describe) }
 }
 
@@ -219,7 +219,7 @@ unsafe extern "C" fn query_port(
             ..ib_port_attr::default()
         })
     };
-    // SAFETY: The caller promises it.
+    // SAFETY: The core passes a valid device, and room for the port's attributes.
     unsafe { report(device, port, attr, describe) }
 }
 
@@ -239,7 +239,7 @@ unsafe extern "C" fn get_port_immutable(
         core_cap_flags: (RDMA_CORE_PORT_IBA_IB & !RDMA_CORE_CAP_IB_SMI) | wide_lids,
         max_mad_size: MAD_SIZE as u32,
     };
-    // SAFETY: The caller promises it.
+    // SAFETY: The core passes a valid device, and room for the description.
     unsafe { report(device, port, immutable, |_| Ok(description)) }
 }
 
@@ -257,7 +257,7 @@ unsafe extern "C" fn query_gid(
             .then(|| ib_gid { raw: port.gid() })
             .ok_or(EINVAL)
     };
-    // SAFETY: The caller promises it.
+    // SAFETY: The core passes a valid device, and room for a GID.
     unsafe { report(device, port, gid, describe) }
 }
 
@@ -270,7 +270,7 @@ unsafe extern "C" fn query_pkey(
     index: u16,
     pkey: *mut u16,
 ) -> c_int {
-    // SAFETY: The caller promises it.
+    // SAFETY: The core passes a valid device, and room for a key.
     unsafe { report(device, port, pkey, |port| port.pkey(index)) }
 }
 

@@ -22,7 +22,7 @@ use kernel::{
             Relaxed,
             Release, //
         },
-        global_lock,
+        global_lock, //
     },
 };
 
@@ -55,7 +55,7 @@ global_lock! {
 
 global_lock! {
     /// Held from taking a notice until its handler has returned. Handlers may call verbs.
-    // SAFETY: As above; only the timer and the destruction of an object take it.
+    // SAFETY: Only the timer and the destruction of an object lock it, once `IS_RUNNING` is set.
     unsafe(uninit) static HANDLING: SpinLockIrq<()> = ();
 }
 
@@ -122,7 +122,7 @@ extern "C" fn tick(_: *mut bindings::hrtimer) -> bindings::hrtimer_restart {
         match notice {
             // SAFETY: The QP exists, and cannot be retired under `HANDLING`.
             Notice::Qp(qp, event) if exists(Object::Qp(qp)) => unsafe { qp.raise(event) },
-            // SAFETY: Likewise.
+            // SAFETY: The CQ exists, and cannot be retired under `HANDLING`.
             Notice::Cq(cq) if exists(Object::Cq(cq)) => unsafe { cq.interrupt() },
             Notice::Qp(..) | Notice::Cq(_) => pr_err!("a notice has outlasted its object\n"),
         }

@@ -17,7 +17,7 @@ use crate::{
         ReceiveRequest,
         SendRequest, //
     },
-    ud::Destination,
+    ud::Destination, //
 };
 use kernel::prelude::*;
 
@@ -36,9 +36,9 @@ pub(super) unsafe extern "C" fn create_ah(
     init: *mut rdma_ah_init_attr,
     _: *mut ib_udata,
 ) -> c_int {
-    // SAFETY: The caller promises it.
+    // SAFETY: The core allocates our handles as `Ah`s, and passes valid attributes.
     unsafe { (*ah.cast::<Ah>()).address = *(*init).ah_attr };
-    // SAFETY: Likewise.
+    // SAFETY: `init` is valid for the call.
     handles::CREATED.count(unsafe { (*init).flags } & RDMA_CREATE_AH_SLEEPABLE != 0);
     0
 }
@@ -47,7 +47,8 @@ pub(super) unsafe extern "C" fn create_ah(
 ///
 /// `ah` is an [`Ah`], and `address` is valid.
 pub(super) unsafe extern "C" fn query_ah(ah: *mut ib_ah, address: *mut rdma_ah_attr) -> c_int {
-    // SAFETY: The caller promises it. The reference to the source GID is not ours to hand out.
+    // SAFETY: The handle is an `Ah`, and `address` is writable. The reference to the source GID
+    // is not ours to hand out.
     unsafe {
         *address = (*ah.cast::<Ah>()).address;
         (*address).grh.sgid_attr = core::ptr::null();
@@ -64,7 +65,7 @@ pub(super) extern "C" fn destroy_ah(_: *mut ib_ah, flags: u32) -> c_int {
 ///
 /// `wr` is a valid request for a datagram.
 unsafe fn destination(qp: &Qp, wr: *const ib_ud_wr) -> Result<Destination> {
-    // SAFETY: The caller promises it, and our address handles are `Ah`s.
+    // SAFETY: The request is valid, and our address handles are `Ah`s.
     let (wr, address) = unsafe { (&*wr, &(*(*wr).ah.cast::<Ah>()).address) };
     // SAFETY: Every member of the union is plain integers.
     let dgid = unsafe { address.grh.dgid.raw };
@@ -84,7 +85,7 @@ unsafe fn destination(qp: &Qp, wr: *const ib_ud_wr) -> Result<Destination> {
 ///
 /// `raw` is a valid request for `qp`.
 unsafe fn queue_send(qp: &mut Qp, raw: *const ib_send_wr) -> Result<*const ib_send_wr> {
-    // SAFETY: The caller promises it.
+    // SAFETY: The request is valid while it is being posted.
     let wr = unsafe { &*raw };
     // SAFETY: The memory is the adapter's until the request is retired, which drops the buffer.
     let buffer = unsafe { Buffer::new(wr.sg_list, wr.num_sge) }?;
@@ -111,7 +112,7 @@ unsafe fn queue_send(qp: &mut Qp, raw: *const ib_send_wr) -> Result<*const ib_se
 ///
 /// `raw` is a valid request.
 unsafe fn queue_receive(qp: &mut Qp, raw: *const ib_recv_wr) -> Result<*const ib_recv_wr> {
-    // SAFETY: The caller promises it.
+    // SAFETY: The request is valid while it is being posted.
     let wr = unsafe { &*raw };
     qp.post_receive(ReceiveRequest {
         // SAFETY: The other member of the union is a pointer, which is only handed back.
@@ -132,11 +133,11 @@ unsafe fn post_chain<W>(
     queue: unsafe fn(&mut Qp, *const W) -> Result<*const W>,
 ) -> c_int {
     while !wr.is_null() {
-        // SAFETY: The caller promises it.
+        // SAFETY: `wr` is a link of a valid chain, and is not null.
         match with_fabric(|fabric| unsafe { queue(fabric.qp(QpHandle(qp))?.0, wr) }) {
             Ok(next) => wr = next,
             Err(error) => {
-                // SAFETY: The caller promises it.
+                // SAFETY: `bad` is valid for writes.
                 unsafe { bad.write(wr) };
                 return error.to_errno();
             }
@@ -153,7 +154,7 @@ pub(super) unsafe extern "C" fn send(
     wr: *const ib_send_wr,
     bad: *mut *const ib_send_wr,
 ) -> c_int {
-    // SAFETY: The caller promises it.
+    // SAFETY: The core passes a valid chain of send requests, and a writable `bad`.
     unsafe { post_chain(qp, wr, bad, queue_send) }
 }
 
@@ -165,6 +166,6 @@ pub(super) unsafe extern "C" fn receive(
     wr: *const ib_recv_wr,
     bad: *mut *const ib_recv_wr,
 ) -> c_int {
-    // SAFETY: The caller promises it.
+    // SAFETY: The core passes a valid chain of receive requests, and a writable `bad`.
     unsafe { post_chain(qp, wr, bad, queue_receive) }
 }

@@ -27,7 +27,7 @@ use crate::{
         Shape,
         State, //
     },
-    topology::Port,
+    topology::Port, //
 };
 use kernel::{
     error::from_result,
@@ -94,7 +94,7 @@ pub(super) fn dlid(address: &rdma_ah_attr, port: Port) -> Result<u16> {
     let dlid = match address.type_ {
         // SAFETY: Every member of the union is plain integers.
         RDMA_AH_ATTR_TYPE_IB => unsafe { address.__bindgen_anon_1.ib.dlid },
-        // SAFETY: Likewise. The switch goes by the low half.
+        // SAFETY: This member is plain integers. The switch goes by the low half.
         RDMA_AH_ATTR_TYPE_OPA => unsafe { address.__bindgen_anon_1.opa.dlid as u16 },
         _ => 0,
     };
@@ -150,7 +150,7 @@ pub(super) unsafe extern "C" fn create(
     attr: *mut ib_qp_init_attr,
     _: *mut ib_udata,
 ) -> c_int {
-    // SAFETY: The caller promises it.
+    // SAFETY: The core has set the QP's device, and lends the attributes for the call.
     let (device, attr) = unsafe { ((*qp).device, &*attr) };
     from_result(|| {
         let sges = attr.cap.max_send_sge.max(attr.cap.max_recv_sge);
@@ -184,7 +184,7 @@ pub(super) unsafe extern "C" fn modify(
     mask: c_int,
     _: *mut ib_udata,
 ) -> c_int {
-    // SAFETY: The caller promises it.
+    // SAFETY: The core lends the attributes for the call.
     let (attr, mask) = (unsafe { &*attr }, mask as ib_qp_attr_mask);
     errno(with_fabric(|fabric| {
         let (qp, links) = fabric.qp(QpHandle(qp))?;
@@ -233,7 +233,7 @@ pub(super) unsafe extern "C" fn query(
             report.alt_timeout = alternate.timeout;
             report.alt_ah_attr.__bindgen_anon_1.ib.dlid = alternate.dlid;
         }
-        // SAFETY: The caller promises it.
+        // SAFETY: The core passes attributes that are valid for writes.
         unsafe { attr.write(report) };
         Ok(0)
     })

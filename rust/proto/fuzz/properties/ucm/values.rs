@@ -16,10 +16,10 @@ use rdma_proto::{
         Transport, //
     },
     ucm::{
-        abi::v5::*, //
+        abi::v5::*,
         Action,
-        QpState,
-    }, //
+        QpState, //
+    },
 };
 
 /// Returns the values that a field of a command, or of its path, may take.

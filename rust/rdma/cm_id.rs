@@ -19,12 +19,16 @@ use core::{
     },
 };
 use kernel::{
-    error::from_err_ptr,
+    error::{
+        from_err_ptr,
+        to_result, //
+    },
     prelude::*,
     sync::{
         atomic::{
             Acquire,
             Atomic,
+            AtomicFlag,
             Full,
             Relaxed,
             Release, //
@@ -71,11 +75,12 @@ pub struct Id<C: CmId, H> {
     raw: Owned<C>,
     handler: Option<Arc<H>>,
     pub(crate) extra: C::Extra,
+    is_opening: AtomicFlag,
 }
 
 // SAFETY: Any thread may use and destroy an id.
 unsafe impl<C: CmId, H: Send + Sync> Send for Id<C, H> {}
-// SAFETY: The managers lock an id themselves.
+// SAFETY: The managers lock an id themselves, except in the calls that go through `opening`.
 unsafe impl<C: CmId, H: Send + Sync> Sync for Id<C, H> {}
 
 /// Context: any.
@@ -97,7 +102,20 @@ impl<C: CmId, H> Id<C, H> {
             raw: Owned(raw),
             handler,
             extra,
+            is_opening: AtomicFlag::new(false),
         })
+    }
+
+    /// Makes a call that starts to use the id, or gives `EBUSY` while another such is under way.
+    ///
+    /// The C managers leave it to their callers to keep these apart.
+    pub(crate) fn opening(&self, call: impl FnOnce(*mut C) -> c_int) -> Result {
+        if self.is_opening.xchg(true, Acquire) {
+            return Err(EBUSY);
+        }
+        let errno = call(self.as_raw());
+        self.is_opening.store(false, Release);
+        to_result(errno)
     }
 
     /// Returns the C id.
@@ -237,6 +255,8 @@ pub fn wait_for_callbacks() {
 }
 
 /// Returns the handler that a callback is for. It is counted, since the callback may let go of it.
+///
+/// Its drop may sleep, so it must be gone before [`Running`] has finished.
 ///
 /// # Safety
 ///

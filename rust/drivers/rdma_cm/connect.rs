@@ -146,7 +146,7 @@ fn connect_iw(
     param: &ConnParam<'_>,
 ) -> Result<Lower<Id>> {
     let (device, ends) = (attachment.hardware().device(), id.addressing().ends);
-    let lower = Lower::Iw(iw_cm::Id::new(
+    let mut lower = Lower::Iw(iw_cm::Id::new(
         device,
         id.clone(),
         &ends,
@@ -154,7 +154,7 @@ fn connect_iw(
         false,
     )?);
     make_qp_ready(id, &lower, param.depths)?;
-    if let Lower::Iw(iw) = &lower {
+    if let Lower::Iw(iw) = &mut lower {
         iw.connect(&lower::iw_param(param))?;
     }
     Ok(lower)

@@ -4,6 +4,7 @@
 
 use crate::abi::{
     Handle,
+    LockedQp,
     NewQp,
     QpLock, //
 };
@@ -15,7 +16,6 @@ use rdma::{
     proto::cma::Depths,
     verbs::{
         Attr,
-        Qp,
         QpAttr,
         QpState, //
     },
@@ -48,7 +48,7 @@ pub(crate) enum Start {
 /// The QP that an id moves for its consumer, if it has one. No other task moves it meanwhile.
 pub(crate) struct ManagedQp<'a>(QpLock<'a>);
 
-fn modify(qp: &Qp, attr: &QpAttr) -> Result {
+fn modify(qp: &LockedQp<'_>, attr: &QpAttr) -> Result {
     match qp.modify(attr) {
         // The address has been removed, for which the core has this errno otherwise.
         Err(ENODATA) => Err(ENODEV),
@@ -56,7 +56,7 @@ fn modify(qp: &Qp, attr: &QpAttr) -> Result {
     }
 }
 
-fn initialise(qp: &Qp, choose: Choose<'_>) -> Result<Progress> {
+fn initialise(qp: &LockedQp<'_>, choose: Choose<'_>) -> Result<Progress> {
     let attr = choose(QpState::Init)?;
     modify(qp, &attr).map(|()| Progress::Init(attr.port_num().unwrap_or(0)))
 }
@@ -67,8 +67,13 @@ impl<'a> ManagedQp<'a> {
     }
 
     /// Takes a new QP to its `start`, and gives it to the id.
-    pub(crate) fn install(handle: &Handle, new: NewQp, start: Start, choose: Choose<'_>) -> Result {
-        let qp = new.qp();
+    pub(crate) fn install(
+        handle: &Handle,
+        mut new: NewQp,
+        start: Start,
+        choose: Choose<'_>,
+    ) -> Result {
+        let qp = &new.qp();
         let progress = match start {
             Start::Reset => Progress::Reset,
             Start::Init => initialise(qp, choose)?,
@@ -101,7 +106,10 @@ impl<'a> ManagedQp<'a> {
     /// Runs `change` on the QP, if there is one, and notes where that leaves it.
     ///
     /// Returns `None` if the consumer has freed it.
-    fn change(&mut self, change: impl FnOnce(&Qp, Progress) -> Result<Progress>) -> Option<Result> {
+    fn change(
+        &mut self,
+        change: impl FnOnce(&LockedQp<'_>, Progress) -> Result<Progress>,
+    ) -> Option<Result> {
         if !self.exists() {
             return Some(Ok(()));
         }
@@ -113,7 +121,7 @@ impl<'a> ManagedQp<'a> {
     }
 
     pub(crate) fn initialise_if_deferred(&mut self, choose: Choose<'_>) -> Result {
-        let change = |qp: &Qp, progress| match progress {
+        let change = |qp: &LockedQp<'_>, progress| match progress {
             Progress::Reset => initialise(qp, choose),
             _ => Ok(progress),
         };
@@ -127,7 +135,7 @@ impl<'a> ManagedQp<'a> {
         depths: Depths,
         to_rts: bool,
     ) -> Result {
-        let change = |qp: &Qp, progress| {
+        let change = |qp: &LockedQp<'_>, progress| {
             // What a second INIT would set can go with RTR instead, except for the port.
             let (port, extra) = choose(QpState::Init).map(|init| {
                 let access = init.qp_access_flags().map(Attr::AccessFlags);
@@ -164,7 +172,8 @@ impl<'a> ManagedQp<'a> {
 
     /// Gives it the alternate path that the lower manager has now.
     pub(crate) fn rearm(&mut self, choose: Choose<'_>) -> Result {
-        let change = |qp: &Qp, _| modify(qp, &choose(QpState::Rts)?).map(|()| Progress::Armed);
+        let change =
+            |qp: &LockedQp<'_>, _| modify(qp, &choose(QpState::Rts)?).map(|()| Progress::Armed);
         self.change(change).ok_or(EINVAL)?
     }
 
@@ -186,7 +195,7 @@ impl<'a> ManagedQp<'a> {
 
     /// Moves it to the error state. One that is in RESET or freed has nothing to flush.
     pub(crate) fn flush(&mut self) -> Result {
-        let change = |qp: &Qp, progress| match progress {
+        let change = |qp: &LockedQp<'_>, progress| match progress {
             Progress::Reset => Ok(progress),
             _ => modify(qp, &QpAttr::to(QpState::Err)).map(|()| Progress::Other),
         };

@@ -184,7 +184,8 @@ fn take_sidr_rep<'a>(id: &Id, rep: &SidrRepEvent<'_>, data: &'a [u8]) -> (Happen
 fn way_to_service(id: &Id, rep: &SidrRepEvent<'_>) -> Result<Destination> {
     let qkey = qp_attr::agree_on_qkey(id, rep.qkey)?;
     let (attachment, mut paths) = id.attachment().zip(id.handle.paths()).ok_or(EINVAL)?;
-    let way = AhAttr::from_path(attachment.hardware(), &mut paths.primary, rep.source)?;
+    let source = attachment.source.as_deref();
+    let way = AhAttr::from_path(attachment.hardware(), &mut paths.primary, source)?;
     Ok(Destination {
         way,
         qpn: rep.qpn,

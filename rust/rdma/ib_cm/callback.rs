@@ -67,7 +67,8 @@ pub struct NewId<'a, H> {
     running: &'a Running<'a>,
     /// Counted, since the handler may destroy the listener.
     device: ARef<Device>,
-    _handler: PhantomData<H>,
+    /// Invariant, since the id keeps the callback for its listener's very type.
+    _handler: PhantomData<fn(H) -> H>,
 }
 
 /// Context: atomic.
@@ -140,10 +141,10 @@ pub(super) unsafe extern "C" fn callback<H: Handler>(
     let handler = unsafe { cm_id::handler::<H>(context) };
     if event.is_request() {
         // SAFETY: This is the callback that announces the id.
-        return unsafe { announce(handler.as_ref(), raw, event) };
+        return unsafe { announce(handler, raw, event) };
     }
     let handle = |running: &Running<'_>| {
-        if let (Some(handler), Some(event)) = (&handler, &event.event()) {
+        if let (Some(handler), Some(event)) = (handler, &event.event()) {
             handler.event(running, event);
         }
     };
@@ -156,7 +157,7 @@ pub(super) unsafe extern "C" fn callback<H: Handler>(
 /// The caller must be the callback that announces `raw`, and return the result.
 #[inline(never)]
 unsafe fn announce<H: Handler>(
-    listener: Option<&Arc<H>>,
+    listener: Option<Arc<H>>,
     raw: *mut ib_cm_id,
     event: Reported<'_>,
 ) -> c_int {

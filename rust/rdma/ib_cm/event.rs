@@ -70,8 +70,6 @@ pub struct SidrRepEvent<'a> {
     pub qkey: u32,
     /// Detail that depends on the status.
     pub info: &'a [u8],
-    /// The local address, if the packet had a global header.
-    pub source: Option<&'a GidEntry>,
 }
 
 /// What a REQ says. Depths and timeouts are given from our side.
@@ -173,12 +171,12 @@ impl<'a> Reported<'a> {
         )
     }
 
-    /// Returns the local address. Only the id holds it, and a call on the id can end that.
+    /// Returns a request's local address. Only the id holds it, and a call on the id can end that.
     pub(super) fn source(self) -> Option<&'a GidEntry> {
         let entry = match self.0.event {
             bindings::IB_CM_REQ_RECEIVED => param!(self, req_rcvd).ppath_sgid_attr,
             bindings::IB_CM_SIDR_REQ_RECEIVED => param!(self, sidr_req_rcvd).sgid_attr,
-            bindings::IB_CM_SIDR_REP_RECEIVED => param!(self, sidr_rep_rcvd).sgid_attr,
+
             _ => return None,
         };
         // SAFETY: By the invariant it is null or held.
@@ -246,7 +244,6 @@ impl<'a> Reported<'a> {
                     qpn: rep.qpn,
                     qkey: rep.qkey,
                     info: self.info(rep.info, rep.info_len),
-                    source: self.source(),
                 };
                 Event::SidrRep(event, data!(self, IB_CM_SIDR_REP_PRIVATE_DATA_SIZE))
             }

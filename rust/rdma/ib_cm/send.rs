@@ -137,7 +137,7 @@ impl<H: Handler> Id<H> {
             private_data_len,
         };
         // SAFETY: The id is live, and each pointer in `raw` is null or borrowed from `param`.
-        to_result(unsafe { bindings::ib_send_cm_req(self.as_raw(), &mut raw) })
+        self.opening(|id| unsafe { bindings::ib_send_cm_req(id, &mut raw) })
     }
 
     /// Asks for a service's QP.
@@ -154,7 +154,7 @@ impl<H: Handler> Id<H> {
             private_data_len,
         };
         // SAFETY: The id is live, and each pointer in `raw` is null or borrowed from `param`.
-        to_result(unsafe { bindings::ib_send_cm_sidr_req(self.as_raw(), &mut raw) })
+        self.opening(|id| unsafe { bindings::ib_send_cm_sidr_req(id, &mut raw) })
     }
 
     /// Proposes an alternate path.

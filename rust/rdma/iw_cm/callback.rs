@@ -71,7 +71,8 @@ pub struct NewId<'a, H> {
     running: &'a Running<'a>,
     /// Counted, since the handler may destroy the listener.
     device: ARef<Device>,
-    _handler: PhantomData<H>,
+    /// Invariant, since the id keeps the callback for its listener's very type.
+    _handler: PhantomData<fn(H) -> H>,
 }
 
 /// Context: any.

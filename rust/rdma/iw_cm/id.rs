@@ -106,8 +106,8 @@ impl<H: Handler> Id<H> {
         to_result(unsafe { bindings::iw_cm_listen(self.as_raw(), backlog) })
     }
 
-    /// Asks for a connection.
-    pub fn connect(&self, param: &ConnParam<'_>) -> Result {
+    /// Asks for a connection. The C manager would not survive a disconnect that raced with this.
+    pub fn connect(&mut self, param: &ConnParam<'_>) -> Result {
         let mut param = param.to_raw()?;
         // SAFETY: The id is live, and the private data is borrowed.
         to_result(unsafe { bindings::iw_cm_connect(self.as_raw(), &mut param) })

@@ -41,6 +41,7 @@ use kernel::{
     prelude::*,
     sync::{
         atomic::{
+            atomic_load,
             Acquire,
             AtomicFlag,
             Release, //
@@ -90,13 +91,13 @@ impl<H: Handler> Id<H> {
     /// Takes a local address and port.
     pub fn bind_addr(&self, local: &Address) -> Result {
         // SAFETY: The id is live, and the address is whole.
-        to_result(unsafe { bindings::rdma_bind_addr(self.as_raw(), Sockaddr::new(local).as_raw()) })
+        self.opening(|id| unsafe { bindings::rdma_bind_addr(id, Sockaddr::new(local).as_raw()) })
     }
 
     /// Listens.
     pub fn listen(&self, backlog: u16) -> Result {
         // SAFETY: The id is live.
-        to_result(unsafe { bindings::rdma_listen(self.as_raw(), backlog.into()) })
+        self.opening(|id| unsafe { bindings::rdma_listen(id, backlog.into()) })
     }
 
     /// Starts to look for the peer's link address, and the device that reaches it.
@@ -109,15 +110,22 @@ impl<H: Handler> Id<H> {
         let (mut local, mut remote) = (local.map(Sockaddr::new), Sockaddr::new(remote));
         let local = local.as_mut().map_or(ptr::null_mut(), Sockaddr::as_raw);
         // SAFETY: The id is live, and the addresses are whole, of which the first may be null.
-        to_result(unsafe {
-            bindings::rdma_resolve_addr(self.as_raw(), local, remote.as_raw(), timeout_ms)
+        self.opening(|id| unsafe {
+            bindings::rdma_resolve_addr(id, local, remote.as_raw(), timeout_ms)
         })
     }
 
     /// Starts to look for a path.
     pub fn resolve_route(&self, timeout_ms: c_ulong) -> Result {
-        // SAFETY: The id is live.
-        to_result(unsafe { bindings::rdma_resolve_route(self.as_raw(), timeout_ms) })
+        let raw = self.as_raw();
+        // SAFETY: The id is live, and the managers store the field whole.
+        let device = unsafe { atomic_load(&raw mut (*raw).device, Acquire) };
+        // The C manager takes the address for resolved a moment before it has a device.
+        if device.is_null() {
+            return Err(EINVAL);
+        }
+        // SAFETY: The id is live, and has a device.
+        to_result(unsafe { bindings::rdma_resolve_route(raw, timeout_ms) })
     }
 
     /// Takes the handler mutex, which keeps the id's events out.

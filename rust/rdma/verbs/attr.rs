@@ -240,6 +240,10 @@ impl QpAttr {
         self.has(bindings::IB_QP_PATH_MIG_STATE)
     }
 
+    pub(super) fn has_address(&self) -> bool {
+        self.has(bindings::IB_QP_AV | bindings::IB_QP_ALT_PATH)
+    }
+
     /// Returns whether they have an alternate path, and it needs no GID entry.
     pub(crate) fn has_local_alt_path(&self) -> bool {
         let is_global = u32::from(self.raw.alt_ah_attr.ah_flags) & bindings::IB_AH_GRH != 0;

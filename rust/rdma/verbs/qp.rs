@@ -95,7 +95,7 @@ impl EventType {
 #[doc(alias = "ib_qp")]
 pub struct Qp(Opaque<ib_qp>);
 
-// SAFETY: The verbs are thread-safe, and the fields that are read are fixed at creation.
+// SAFETY: The verbs of its safe methods are thread-safe, and the fields that they read are fixed.
 unsafe impl Sync for Qp {}
 
 /// Context: any, unless stated.
@@ -135,11 +135,26 @@ impl Qp {
         unsafe { Device::from_raw(device) }
     }
 
-    /// Sets attributes, and moves it if they name a state.
+    /// Sets attributes, and moves it if they name a state. An address among them gives `EINVAL`.
     ///
     /// Context: may sleep.
     #[doc(alias = "ib_modify_qp")]
     pub fn modify(&self, attr: &QpAttr) -> Result {
+        if attr.has_address() {
+            return Err(EINVAL);
+        }
+        // SAFETY: There is no address.
+        unsafe { self.modify_with_addresses(attr) }
+    }
+
+    /// Sets any attributes, and moves it if they name a state.
+    ///
+    /// Context: may sleep.
+    ///
+    /// # Safety
+    ///
+    /// No two tasks may give one QP an address at once: the core swaps its GID entries unlocked.
+    pub unsafe fn modify_with_addresses(&self, attr: &QpAttr) -> Result {
         let ports = self.device().port_numbers();
         let mtu_is_known = attr
             .path_mtu()

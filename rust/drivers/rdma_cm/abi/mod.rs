@@ -26,6 +26,7 @@ pub(crate) use handle::{
     IdParams, //
 };
 pub(crate) use slot::{
+    LockedQp,
     NewQp,
     QpLock, //
 };

@@ -14,7 +14,10 @@ use super::{
     Handle, //
 };
 use crate::qp::Progress;
-use core::ptr;
+use core::{
+    ops::Deref,
+    ptr, //
+};
 use kernel::{
     prelude::*,
     rbtree::{
@@ -27,6 +30,7 @@ use kernel::{
         atomic::Relaxed,
         MutexGuard, //
     },
+    types::NotThreadSafe, //
 };
 use rdma::{
     bindings::ib_qp,
@@ -35,7 +39,8 @@ use rdma::{
     verbs::{
         OwnedQp,
         PinnedQp,
-        Qp, //
+        Qp,
+        QpAttr, //
     },
 };
 
@@ -51,6 +56,25 @@ static NAMES: [[u8; 8]; 2] = [*b"rdma_cm\0"; 2];
 
 fn name(entered: bool) -> &'static CStr {
     CStr::from_bytes_with_nul(&NAMES[usize::from(entered)]).unwrap_or_default()
+}
+
+/// A QP that is lent to one task: a new one, or an id's under its QP mutex.
+pub(crate) struct LockedQp<'a>(&'a Qp, NotThreadSafe);
+
+impl Deref for LockedQp<'_> {
+    type Target = Qp;
+
+    fn deref(&self) -> &Qp {
+        self.0
+    }
+}
+
+impl LockedQp<'_> {
+    pub(crate) fn modify(&self, attr: &QpAttr) -> Result {
+        // SAFETY: No other task of ours has the QP, and a consumer leaves its addresses to us for
+        // as long as we move it.
+        unsafe { self.0.modify_with_addresses(attr) }
+    }
 }
 
 /// A QP that no consumer has yet. Dropping it destroys the QP.
@@ -70,8 +94,8 @@ impl NewQp {
     }
 
     /// Context: any.
-    pub(crate) fn qp(&self) -> &Qp {
-        &self.qp
+    pub(crate) fn qp(&mut self) -> LockedQp<'_> {
+        LockedQp(&self.qp, NotThreadSafe)
     }
 }
 
@@ -153,7 +177,10 @@ impl QpLock<'_> {
     }
 
     /// Runs `work` on the QP, if there is one and it is alive. Its destruction waits for `work`.
-    pub(crate) fn visit<R>(&mut self, work: impl FnOnce(&Qp, &mut Progress) -> R) -> Option<R> {
+    pub(crate) fn visit<R>(
+        &mut self,
+        work: impl FnOnce(&LockedQp<'_>, &mut Progress) -> R,
+    ) -> Option<R> {
         let pointer = self.pointer();
         if self.slot.seen.as_ref().map(|it| it.address) != pointer.map(|qp| qp.addr()) {
             self.forget();
@@ -165,12 +192,12 @@ impl QpLock<'_> {
         let Slot { seen, progress } = &mut *self.slot;
         let seen = seen.get_or_insert_with(|| Sighting::new(trusted(), false));
         if !seen.tracked {
-            return Some(work(trusted(), progress));
+            return Some(work(&LockedQp(trusted(), NotThreadSafe), progress));
         }
         let pinned = seen
             .pin()
             .filter(|qp| !seen.made_here || was_made_by(qp, maker))?;
-        Some(work(&pinned, progress))
+        Some(work(&LockedQp(&pinned, NotThreadSafe), progress))
     }
 
     pub(crate) fn put(&mut self, mut new: NewQp, progress: Progress) {

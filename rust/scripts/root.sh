@@ -56,3 +56,13 @@ need_root() {
 	[ -e "$CACHE/$ROOT/.complete" ] || check_prerequisites
 	cached "$ROOT" "Debian 13 root with the toolchain and QEMU (about 4 min)" make_root
 }
+
+# lend_to_host PROGRAM FILE: makes FILE run the root's PROGRAM outside the sandbox, on the root's libraries.
+lend_to_host() {
+	local fs=$CACHE/$ROOT/fs libraries=$CACHE/$ROOT/fs/usr/lib/x86_64-linux-gnu
+
+	mkdir -p "${2%/*}"
+	printf '#!/bin/bash\nexec %q --library-path %q %q "$@"\n' \
+		"$libraries/ld-linux-x86-64.so.2" "$libraries:$fs/usr/lib" "$fs$1" >"$2"
+	chmod +x "$2"
+}

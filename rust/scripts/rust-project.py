@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 TOP = Path(__file__).resolve().parents[2]
-# What Kbuild gives every crate.
-KERNEL_CRATES = ["core", "kernel", "pin_init", "zerocopy", "zerocopy_derive"]
+# What Kbuild gives every crate, beside core.
+KERNEL_CRATES = ["kernel", "pin_init", "zerocopy", "zerocopy_derive"]
 
 type Crate = dict[str, Any]
 
@@ -53,6 +53,7 @@ def main() -> None:
     parser.add_argument("kdir", help="a built kernel")
     parser.add_argument("build", type=Path, help="where our modules have been built for it")
     parser.add_argument("--map", nargs=2, action="append", default=[], help="a directory, and the editor's name for it")
+    parser.add_argument("--sysroot", help="where the editor finds rustc and the server for macros")
     arguments = parser.parse_args()
 
     build = arguments.build.resolve()
@@ -61,10 +62,16 @@ def main() -> None:
         ["make", "-s", "-C", arguments.kdir, f"M={TOP}/include", f"MO={build}/ra", "rust-analyzer"], check=True
     )
     project = json.loads((build / "ra/rust-project.json").read_text())
+    project["sysroot"] = arguments.sysroot or project["sysroot"]
     crates: list[Crate] = project["crates"]
     index = {it["display_name"]: number for number, it in enumerate(crates)}
+    # rust-analyzer finds the methods of bool and the like only in a standard library that it has loaded itself.
+    library = Path(crates[index["core"]]["root_module"]).parents[2]
+    project["sysroot_src"] = str(library)
+    project["sysroot_project"] = {"crates": [it.copy() for it in crates if (library / it["display_name"]).exists()]}
     for crate in crates:
         crate["is_workspace_member"] = False
+        crate["deps"] = [it for it in crate["deps"] if not (library / it["name"]).exists()]
     for crate in ours(build, crates[index["kernel"]]["cfg"]):
         crate["deps"] = [{"crate": index[name], "name": name} for name in crate["deps"]]
         index[crate["display_name"]] = len(crates)

@@ -89,6 +89,7 @@ test_rust_project() {
 	done
 	sed -nE 's/.*"(root_module|proc_macro_dylib_path|sysroot|(RDMA|HCA)_BINDINGS)": "(.*)".*/\3/p' rust-project.json |
 		xargs -d '\n' ls -d
+	expect 0 '^rustc 1' .build/sysroot/bin/rustc --version
 }
 
 # Stands for a set-up step that hangs the first time.

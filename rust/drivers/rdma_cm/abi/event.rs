@@ -35,8 +35,9 @@ pub(super) fn c_event(event: &Event<'_>) -> bindings::rdma_cm_event {
             &None
         }
         Detail::Datagram(data, to) => {
-            if let Ok(data) = raw_bytes(data) {
-                (raw.param.ud.private_data, raw.param.ud.private_data_len) = data;
+            if let Ok((data, len)) = raw_bytes(data) {
+                raw.param.ud.private_data = data;
+                raw.param.ud.private_data_len = len;
             }
             to
         }

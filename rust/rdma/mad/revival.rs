@@ -84,6 +84,15 @@ impl<R: Receiver> Qp1<R> {
             // SAFETY: The QP is valid, its CQ is polled by a work queue, and there is room in both.
             unsafe { bindings::ib_drain_rq(qp) };
         }
+        match self.restart() {
+            // rxe's send task, still busy with what it has flushed, can fail the QP anew.
+            Err(EINVAL) if self.failed()?.is_some() => Err(EAGAIN),
+            result => result.map(|()| true),
+        }
+    }
+
+    /// Takes the QP from the error state to RTS, once all that was posted has completed.
+    fn restart(&self) -> Result {
         self.qp().modify(&QpAttr::to(QpState::Reset))?;
         // A send names its own partition, and any PSN will do.
         let init = QpAttr::to(QpState::Init).with(Attr::PkeyIndex(0));
@@ -91,10 +100,9 @@ impl<R: Receiver> Qp1<R> {
             .modify(&init.with(Attr::Qkey(bindings::IB_QP1_QKEY)))?;
         // SAFETY: No receive is posted or has a completion pending. One that completes meanwhile
         // waits for the list's lock before it adds a successor, so no buffer is posted twice.
-        to_result(unsafe { bindings::ib_mad_repost_receives(qp) })?;
+        to_result(unsafe { bindings::ib_mad_repost_receives(self.raw.as_ptr()) })?;
         self.qp().modify(&QpAttr::to(QpState::Rtr))?;
         self.qp()
-            .modify(&QpAttr::to(QpState::Rts).with(Attr::SqPsn(0)))?;
-        Ok(true)
+            .modify(&QpAttr::to(QpState::Rts).with(Attr::SqPsn(0)))
     }
 }

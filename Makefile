@@ -52,7 +52,7 @@ format:
 	@selftests/host/lint.sh --format
 
 clean:
-	rm -rf .build
+	rm -rf .build rust-project.json
 
 help:
 	@echo "make              build the modules for Debian's Linux 7.3, in .build/release"

@@ -79,7 +79,7 @@ test_documentation() {
 test_licence_lines() {
 	local unmarked
 
-	unmarked=$(files ! -name COPYING ! -name Cargo.lock ! -name '*.txt' | xargs grep -L 'SPDX-License-Identifier: GPL-2.0') || true
+	unmarked=$(files ! -name COPYING ! -name Cargo.lock ! -name rust-project.json ! -name '*.txt' | xargs grep -L 'SPDX-License-Identifier: GPL-2.0') || true
 	echo "$unmarked"
 	[ -z "$unmarked" ]
 }

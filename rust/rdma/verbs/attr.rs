@@ -246,8 +246,7 @@ impl QpAttr {
 
     /// Returns whether they have an alternate path, and it needs no GID entry.
     pub(crate) fn has_local_alt_path(&self) -> bool {
-        let is_global = u32::from(self.raw.alt_ah_attr.ah_flags) & bindings::IB_AH_GRH != 0;
-        self.has(bindings::IB_QP_ALT_PATH) && !is_global
+        self.has(bindings::IB_QP_ALT_PATH) && !has_grh(&self.raw.alt_ah_attr)
     }
 
     fn lending(&self, lent: Option<&GidEntry>) -> ib_qp_attr {
@@ -308,9 +307,13 @@ impl QpAttr {
     }
 }
 
+fn has_grh(address: &bindings::rdma_ah_attr) -> bool {
+    u32::from(address.ah_flags) & bindings::IB_AH_GRH != 0
+}
+
 /// The GID entry that `from` points to is not held, and is not looked at.
 fn address(from: &bindings::rdma_ah_attr) -> shared::AhAttr {
-    let is_global = u32::from(from.ah_flags) & bindings::IB_AH_GRH != 0;
+    let is_global = has_grh(from);
     let grh = shared::GlobalRoute {
         dgid: gid::from_raw(from.grh.dgid).0,
         flow_label: from.grh.flow_label,

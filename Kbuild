@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 
-drivers := ib_cm ib_ucm iw_cm rdma_cm
+drivers := ib_cm ib_ucm iw_cm rdma_cm rdma_ucm
 
 obj-m := rust_rdma.o $(addsuffix .o,$(drivers))
 obj-$(RDMA_CM_SELFTESTS) += samples/ $(patsubst $(src)/%Kbuild,%,$(wildcard $(src)/selftests/modules/*/Kbuild))

@@ -29,6 +29,7 @@ int ib_cm_listen_mask(struct ib_cm_id *cm_id, __be64 service_id, __be64 service_
  *
  * The handler must then return an error. The peer gets no answer, and sends the
  * request again. Returning -ENOMEM does as much for a REQ, but rejects a SIDR_REQ.
+ * After this call, -ENOMEM is counted as a full backlog and -ENOBUFS as a lack of memory.
  *
  * Context: The handler.
  */

@@ -4,6 +4,7 @@
 #define RDMA_CM_EXT_H
 
 #include <rdma/rdma_cm.h>
+#include <uapi/rdma/rdma_user_cm_ext.h>
 
 /**
  * rdma_establish() - Establish an accepted connection whose RTU has not come.
@@ -70,10 +71,6 @@ int rdma_set_qp_init_time(struct rdma_cm_id *id, enum rdma_qp_init_time time);
  * Return: 0 or -EINVAL.
  */
 int rdma_set_cm_timeout(struct rdma_cm_id *id, u8 response_timeout, u8 retries);
-
-/* Further values of enum rdma_cm_event_type, for ids that use rdma_set_alt_path(). */
-#define RDMA_CM_EVENT_ALT_PATH_LOADED	0x100
-#define RDMA_CM_EVENT_ALT_PATH_ERROR	0x101
 
 /**
  * rdma_set_alt_path() - Give a connection a path to migrate to.

@@ -7,6 +7,7 @@
 #include <rdma/ib_cm.h>
 #include <rdma/ib_cm_ext.h>
 #include <rdma/ib_mad.h>
+#include <rdma/ib_marshall.h>
 #include <rdma/ib_sa.h>
 #include <rdma/ib_sysfs.h>
 #include <rdma/ib_verbs.h>

@@ -9,6 +9,7 @@
 #include "ib_addr.c"
 #include "ib_cm.c"
 #include "ib_mad.c"
+#include "ib_sa.c"
 #include "ib_verbs.c"
 #include "iw_cm.c"
 #include "memcg.c"

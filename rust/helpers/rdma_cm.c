@@ -46,3 +46,12 @@ void rust_rdma_helper_configfs_add_default_group(struct config_group *child,
 {
 	configfs_add_default_group(child, parent);
 }
+
+static DEVICE_STRING_ATTR_RO(abi_version, 0444, __stringify(RDMA_USER_CM_ABI_VERSION));
+static struct attribute *rdma_cm_node_attrs[] = { &dev_attr_abi_version.attr.attr, NULL };
+ATTRIBUTE_GROUPS(rdma_cm_node);
+
+const void *rust_rdma_helper_rdma_cm_node_groups(void)
+{
+	return rdma_cm_node_groups;
+}

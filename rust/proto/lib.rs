@@ -16,5 +16,7 @@ pub mod ib;
 pub mod iw;
 pub mod pacing;
 pub mod time;
+pub mod uapi;
 pub mod ucm;
+pub mod ucma;
 pub mod wire;

@@ -9,9 +9,12 @@ use crate::{
         self,
         __kernel_sockaddr_storage as sockaddr_storage, //
     },
-    os::net::{
-        Net,
-        NetDevice, //
+    os::{
+        memcg,
+        net::{
+            Net,
+            NetDevice, //
+        },
     },
     proto::{
         cma::{
@@ -185,7 +188,7 @@ impl<T: Resolver> Resolution<T> {
             resolver,
             _net: net.into(),
         };
-        Ok(Arc::new(resolution, GFP_KERNEL)?)
+        Ok(Arc::new(resolution, memcg::flags())?)
     }
 
     /// Starts the search. The resolver may hear of its end before this returns.

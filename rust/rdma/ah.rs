@@ -6,7 +6,10 @@
 
 use crate::{
     bindings,
-    device::Port,
+    device::{
+        Device,
+        Port, //
+    },
     gid::{
         self,
         GidEntry, //
@@ -15,11 +18,17 @@ use crate::{
     management::Management,
     os::net::NetDevice,
     path::PathRec,
-    proto::ib::{
-        PathKind,
-        PeerAddress, //
+    proto::{
+        ib::{
+            PathKind,
+            PeerAddress, //
+        },
+        uapi::{
+            shared,
+            Plain, //
+        },
     },
-    sa::GroupRec,
+    sa::GroupRec, //
 };
 use core::ptr;
 use kernel::{
@@ -218,5 +227,50 @@ impl Drop for AhAttr {
     fn drop(&mut self) {
         // SAFETY: This puts the reference of the invariant; `port` is dropped afterwards.
         unsafe { bindings::rdma_destroy_ah_attr(&mut self.raw) }
+    }
+}
+
+pub(crate) fn has_grh(address: &bindings::rdma_ah_attr) -> bool {
+    u32::from(address.ah_flags) & bindings::IB_AH_GRH != 0
+}
+
+/// Returns an address of `device` as user space takes it. Its GID entry is not looked at.
+///
+/// An Omni-Path LID that does not fit is carried by the GID instead.
+///
+/// Context: any.
+#[doc(alias = "ib_copy_ah_attr_to_user")]
+pub(crate) fn to_user(device: &Device, from: &bindings::rdma_ah_attr) -> shared::AhAttr {
+    // SAFETY: `from` is a reference.
+    let dlid = unsafe { bindings::rdma_ah_get_dlid(from) };
+    let grh = if dlid > u16::MAX.into() {
+        let own = device
+            .port(from.port_num)
+            .and_then(|port| port.default_gid().ok());
+        own.map(|it| shared::GlobalRoute {
+            dgid: it.carrying(dlid).0,
+            hop_limit: 1,
+            ..Plain::ZERO
+        })
+    } else {
+        has_grh(from).then_some(shared::GlobalRoute {
+            dgid: gid::from_raw(from.grh.dgid).0,
+            flow_label: from.grh.flow_label,
+            sgid_index: from.grh.sgid_index,
+            hop_limit: from.grh.hop_limit,
+            traffic_class: from.grh.traffic_class,
+            reserved: Plain::ZERO,
+        })
+    };
+    shared::AhAttr {
+        grh: grh.unwrap_or(Plain::ZERO),
+        dlid: dlid.try_into().unwrap_or(0),
+        sl: from.sl,
+        // SAFETY: `from` is a reference.
+        src_path_bits: unsafe { bindings::rdma_ah_get_path_bits(from) },
+        static_rate: from.static_rate,
+        is_global: grh.is_some().into(),
+        port_num: from.port_num as u8,
+        reserved: Plain::ZERO,
     }
 }

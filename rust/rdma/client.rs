@@ -8,7 +8,11 @@ use crate::{
     bindings,
     device::Device, //
 };
-use kernel::{error::to_result, prelude::*, types::Opaque};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    types::Opaque, //
+};
 
 /// A user of RDMA devices.
 pub trait Client {
@@ -49,14 +53,23 @@ impl Registration {
     ///
     /// Context: may sleep.
     pub fn new<T: Client>() -> impl PinInit<Self, Error> {
+        let client = bindings::ib_client {
+            name: T::NAME.as_char_ptr(),
+            add: Some(add::<T>),
+            remove: Some(remove::<T>),
+            ..Default::default()
+        };
+        // SAFETY: The name is static, and the two functions are for the core to call.
+        unsafe { Self::from_raw(client) }
+    }
+
+    /// # Safety
+    ///
+    /// The name must be a string, and the core must be able to call the functions, until the result
+    /// is dropped.
+    pub(crate) unsafe fn from_raw(client: bindings::ib_client) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
             client <- Opaque::try_ffi_init(|slot: *mut bindings::ib_client| {
-                let client = bindings::ib_client {
-                    name: T::NAME.as_char_ptr(),
-                    add: Some(add::<T>),
-                    remove: Some(remove::<T>),
-                    ..Default::default()
-                };
                 // SAFETY: `slot` is valid for writes.
                 unsafe { slot.write(client) };
                 // SAFETY: `slot` is initialised, and pinned until `drop` has unregistered it.

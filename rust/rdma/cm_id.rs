@@ -200,6 +200,13 @@ impl<C: CmId> Running<'_, C> {
             .ok_or(EINVAL)
     }
 
+    /// Returns the id of a request that is going to be destroyed when the callback returns.
+    pub(crate) fn doomed(&self) -> Result<*mut C> {
+        (self.fate.get() != Fate::Owned)
+            .then_some(self.raw)
+            .ok_or(EINVAL)
+    }
+
     /// Takes the id of a request over.
     ///
     /// # Safety

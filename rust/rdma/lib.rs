@@ -41,6 +41,7 @@ pub mod rdma_cm;
 pub mod roce;
 pub mod sa;
 pub mod trace;
+pub mod user;
 pub mod verbs;
 
 pub use rdma_bindings as bindings;
@@ -60,13 +61,15 @@ struct Library {
     #[pin]
     client: client::Registration,
     files: diagnosis::Files,
+    reclaim: os::memcg::Background,
 }
 
 impl kernel::InPlaceModule for Library {
     fn init(_module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
-            files: diagnosis::Files::new()?,
-            client <- client::Registration::new::<management::Management>(),
-        })
+                    reclaim: os::memcg::Background::new()?,
+        files: diagnosis::Files::new()?,
+                    client <- client::Registration::new::<management::Management>(),
+                })
     }
 }

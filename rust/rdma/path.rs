@@ -5,13 +5,19 @@
 //! C header: `include/rdma/ib_sa.h`
 
 use crate::{
-    bindings, gid,
+    bindings,
+    device::Port,
+    gid,
     proto::{
         ib::{
             Path,
             PathKind, //
         },
         time::TimeCode,
+        uapi::{
+            shared,
+            Plain, //
+        },
         wire::ServiceId, //
     },
 };
@@ -172,6 +178,62 @@ impl PathRec {
         }
     }
 }
+
+/// To and from user space, which knows only InfiniBand's form of a record. Context: any.
+impl PathRec {
+    /// Reads a record as the subnet administrator has it, for a path from `port`.
+    #[doc(alias = "ib_sa_unpack_path")]
+    pub fn unpack(packed: [u8; 64], port: &Port) -> Self {
+        let mut packed = Packed(packed);
+        let mut rec = bindings::sa_path_rec {
+            rec_type: bindings::SA_PATH_REC_TYPE_IB,
+            ..Default::default()
+        };
+        // SAFETY: The packed record is whole and aligned, and `rec` is writable.
+        unsafe { bindings::ib_sa_unpack_path(packed.0.as_mut_ptr().cast(), &mut rec) };
+        let mut converted = rec;
+        if port.is_opa() {
+            // SAFETY: Both are initialised.
+            unsafe { bindings::sa_convert_path_ib_to_opa(&mut converted, &mut rec) };
+        }
+        // INVARIANT: The union started as zeros, which suit every member.
+        Self(converted)
+    }
+
+    fn without_opa(mut self) -> Self {
+        let mut converted = self;
+        // SAFETY: Both are initialised. This leaves any other kind of record alone.
+        unsafe { bindings::sa_convert_path_opa_to_ib(converted.as_raw(), self.as_raw()) };
+        converted
+    }
+
+    /// Undoes [`PathRec::unpack`].
+    #[doc(alias = "ib_sa_pack_path")]
+    pub fn pack(self) -> [u8; 64] {
+        let mut packed = Packed([0; 64]);
+        // SAFETY: The record is valid, and there is aligned room for it packed.
+        unsafe {
+            bindings::ib_sa_pack_path(self.without_opa().as_raw(), packed.0.as_mut_ptr().cast())
+        };
+        packed.0
+    }
+
+    /// Returns every field that user space has. A module that calls this loads `ib_uverbs`.
+    // Inline, so that it is the user's module that imports the function.
+    #[inline]
+    #[doc(alias = "ib_copy_path_rec_to_user")]
+    pub fn to_user(mut self) -> shared::PathRec {
+        const { assert!(size_of::<bindings::ib_user_path_rec>() == size_of::<Packed>()) };
+        let mut bytes = Packed([0; 64]);
+        // SAFETY: The record is valid, and there is aligned room for user space's.
+        unsafe { bindings::ib_copy_path_rec_to_user(bytes.0.as_mut_ptr().cast(), self.as_raw()) };
+        Plain::get(&bytes.0)
+    }
+}
+
+/// The core reads and writes these forms of a record by words.
+#[repr(C, align(8))]
+struct Packed([u8; 64]);
 
 fn rec_type(kind: PathKind) -> bindings::sa_path_rec_type {
     match kind {

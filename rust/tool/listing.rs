@@ -44,13 +44,13 @@ impl Section {
     }
 }
 
-/// Each manager, and whether it is `rust`, `c` or `not loaded`.
-pub(crate) struct Stack(pub(crate) [(&'static str, &'static str); 3]);
+/// Each module that has a C twin, and whether it is `rust`, `c` or `not loaded`.
+pub(crate) struct Stack(pub(crate) [(&'static str, &'static str); 4]);
 
 impl Stack {
     pub(crate) fn loaded() -> Self {
         let has = |path: &str, module| Path::new(path).join(module).exists();
-        Self(["ib_cm", "iw_cm", "rdma_cm"].map(|module| {
+        Self(["ib_cm", "iw_cm", "rdma_cm", "rdma_ucm"].map(|module| {
             if has("/sys/module/rust_rdma/holders", module) {
                 (module, "rust")
             } else if has("/sys/module", module) {

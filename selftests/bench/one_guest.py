@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lib import network
 from lib.network import A, B, W
-from lib.system import MANAGERS, finish, loaded_managers, running, sh, stock
+from lib.system import TWINS, finish, loaded_managers, running, sh, stock
 
 from .workload import Client, record, server
 
@@ -115,7 +115,7 @@ def main(rounds: int, names: list[str]) -> None:
         print(f"[bench] one guest: {name}", file=sys.stderr)
         for _ in range(max(1, round(rounds * weight))):
             for stack in ("c", "rust"):
-                with stock(*MANAGERS, users="rdma_ucm") if stack == "c" else nullcontext():
+                with stock(*TWINS, users="rdma_ucm") if stack == "c" else nullcontext():
                     assert set(loaded_managers().values()) == {stack}
                     # The emulator translates a module's code when it first runs.
                     connect(100)

@@ -9,7 +9,7 @@ from contextlib import ExitStack, nullcontext
 from itertools import product
 
 from lib.pair import Guest
-from lib.system import MANAGERS, stock
+from lib.system import TWINS, stock
 
 from .workload import Client, record, server
 
@@ -39,7 +39,7 @@ def lose(guest: Guest, kind: str, serving: bool) -> float | None:
 def main(cm: str, rounds: int) -> None:
     guest = Guest(cm)
     for _, stack in product(range(rounds), ("c", "rust")):
-        with stock(*MANAGERS, users="rdma_ucm") if (cm, stack) == ("rust", "c") else nullcontext():
+        with stock(*TWINS, users="rdma_ucm") if (cm, stack) == ("rust", "c") else nullcontext():
             for role, kind in product(("client", "server"), LOSSES):
                 value = lose(guest, kind, serving=(role == "server") == (cm == "rust"))
                 if value is not None:

@@ -109,7 +109,7 @@ static void serve(int line, const char *ip, int count)
 	while (ended < count) {
 		enum rdma_cm_event_type type;
 
-		/* Events first: rdma_ucm walks the unread ones for each id that it destroys. */
+		/* Events first: the C rdma_ucm walks the unread ones for each id that it destroys. */
 		if (ended < disconnected && !poll(&events, 1, 0)) {
 			MUST(rdma_destroy_id(gone[ended++]));
 			continue;

@@ -55,7 +55,8 @@ test_mad() { fuzz mad; }
 test_cma() { fuzz cma; }
 test_mapper() { fuzz mapper; }
 test_ucm() { fuzz ucm; }
+test_ucma() { fuzz ucma; }
 
 need_crates "$FUZZ"
 [ -z "${SOAK:-}" ] || cached "cargo-fuzz-$CARGO_FUZZ_VERSION" "cargo-fuzz, which Debian does not package" install_cargo_fuzz
-run_tests mad cma mapper ucm
+run_tests mad cma mapper ucm ucma

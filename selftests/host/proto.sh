@@ -5,7 +5,10 @@
 # shellcheck source=selftests/lib/ktap.sh
 . "$(dirname "$0")/../lib/ktap.sh"
 
-sandbox cargo test --offline --locked --no-fail-fast --manifest-path rust/proto/Cargo.toml \
+need_root
+need_linux
+sandbox --setenv LINUX_SOURCE "/cache/$LINUX/source" \
+	cargo test --offline --locked --no-fail-fast --manifest-path rust/proto/Cargo.toml \
 	--target-dir .build/cargo -- --exact "$@" >"$SCRATCH/log" 2>&1
 status=$?
 [ "$status" = 0 ] || sed 's/^/# /' "$SCRATCH/log"

@@ -23,9 +23,14 @@ need_kselftest() {
 compile() {
 	local program=.build/programs/${1##*/}
 
-	[ "$program" -nt "$1.c" ] && [ -z "$(find include/uapi -newer "$program")" ] && return
+	[ "$program" -nt "$1.c" ] && [ -z "$(find include/uapi "${1%/*}" -name '*.h' -newer "$program")" ] && return
 	mkdir -p .build/programs
 	# Another suite may be running it.
 	sandbox cc -O1 -Wall -Wextra -Werror -Iinclude/uapi -o "$program.$$" "$1.c" "${@:2}"
 	mv "$program.$$" "$program"
+}
+
+# For Caller32 of caller.py.
+compile_relay32() {
+	compile selftests/lib/relay32 -m32 -nostdlib -static -fno-pie -I/usr/include/x86_64-linux-gnu
 }

@@ -63,7 +63,7 @@ class Caller:
 
 
 class Caller32(Caller):
-    """Makes each call in selftests/ucm/programs/relay32.c. Only one thread may use it."""
+    """Makes each call in relay32.c. Only one thread may use it."""
 
     numbers = {"write": 4, "open": 5, "close": 6, "poll": 168, "ioctl": 54}
 

@@ -18,7 +18,7 @@ type Step = tuple[str, Fields]
 @cache
 def documented() -> dict[str, bool]:
     """Returns each label of the page, and whether it is marked as showing in the comparison."""
-    entries = re.findall(r"^\S.* : ((?:ib|rdma|iw|ucm)-\S+)( : parity)?$", PAGE.read_text(), re.MULTILINE)
+    entries = re.findall(r"^\S.* : ((?:ib|rdma|iw|ucma?)-\S+)( : parity)?$", PAGE.read_text(), re.MULTILINE)
     labels = {label: bool(mark) for label, mark in entries}
     assert len(labels) == len(entries), "a label is used twice"
     return labels
@@ -94,10 +94,9 @@ class Judge:
                 shown = [it and {key: it[key] for key in it if key in keys} for it in (mine, stock)]
                 yield f"{step}\n    ours: {shown[0]}\n    C:    {shown[1]}"
 
-    def require_all_shown(self, module: str) -> None:
+    def require_all_shown(self, prefix: str) -> None:
         stale = [it for it in self.allowances if it not in self.used]
         assert not stale, "no longer needed:\n" + "\n".join(map(str, stale))
-        prefix = module.removesuffix("cm").replace("_", "-")
         promised = {label for label, shows in documented().items() if shows and label.startswith(prefix)}
         unseen = promised - {it.label for it in self.used}
         assert not unseen, f"marked parity, but not seen: {sorted(unseen)}"

@@ -37,7 +37,7 @@ def stock_exports(module: str) -> set[str]:
     return {name.decode() for name in re.findall(rb"\0__ksymtab_(\w+)(?=\0)", image)} - {"strings", "gpl"}
 
 
-def require_covered(module: str, transports: Sequence[str], made: Iterable[Case], excuses: Sequence[Excuse]) -> None:
+def require_covered(module: str, transports: Sequence[str], excuses: Sequence[Excuse], made: Iterable[Case]) -> None:
     exports = stock_exports(module)
     assert exports, f"found no exports in {module}"
     wanted = set(product(exports, transports, (SUCCESS, FAILURE)))

@@ -2,6 +2,7 @@
 """The software InfiniBand adapters of soft_hca: their ports, cables and MADs."""
 
 import os
+import socket
 import struct
 from collections import Counter
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Any, Self
 from . import mad
 from .channel import Fields
 from .counters import CountingPort
+from .rdma import ib_address
 from .system import wait_until
 
 DEBUGFS = "/sys/kernel/debug/soft_hca"
@@ -55,6 +57,10 @@ class Port(CountingPort):
     @property
     def gid(self) -> bytes:
         return bytes.fromhex("fe80 0000 0000 0000 0200 0000 0000") + self.lid.to_bytes(2)
+
+    def address(self, service: int, **fields: int) -> bytes:
+        """Returns a struct sockaddr_ib."""
+        return ib_address(socket.inet_ntop(socket.AF_INET6, self.gid), service, **fields)
 
     @property
     def pkey_index(self) -> int:
@@ -106,6 +112,13 @@ class Sighting:
     @property
     def fields(self) -> Fields:
         return mad.decode(self.raw)
+
+
+def table_of(query: Sighting, records: bytes) -> Sighting:
+    """Returns the subnet administrator's GetTableResp, which must fit one RMPP segment."""
+    rmpp = struct.pack("!BBBBII", 1, 1, 0b111, 0, 1, 20 + len(records))
+    raw = query.raw[:3] + b"\x92" + query.raw[4:24] + rmpp + query.raw[36:56] + records
+    return Sighting(SM_LID, query.slid, False, raw.ljust(len(query.raw), b"\0"))
 
 
 class Switch:

@@ -5,7 +5,7 @@ import socket
 
 from .ktap import equal
 from .network import Host
-from .system import MANAGERS, PATIENCE, loaded_managers, sh, wait_until
+from .system import PATIENCE, TWINS, loaded_managers, sh, wait_until
 
 HOSTS = {"rust": Host("rxe0", "eth0", "10.0.0.1", "fd00::1"), "c": Host("rxe0", "eth0", "10.0.0.2", "fd00::2")}
 PORT = 9000
@@ -16,7 +16,7 @@ class Guest:
         self.me = HOSTS[cm]
         self.other = HOSTS["c" if cm == "rust" else "rust"]
         sh(f"modprobe -a rdma_rxe rdma_ucm {modules}")
-        equal(loaded_managers(), dict.fromkeys(MANAGERS, cm))
+        equal(loaded_managers(), dict.fromkeys(TWINS, cm))
         self.me.bring_up()
         self.me.add_device()
         self.line = self._answer() if cm == "rust" else wait_until(self._dial, "the peer")

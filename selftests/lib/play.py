@@ -67,14 +67,17 @@ def over_our(module: str, label: str) -> Callable[[Test], Test]:
 class Comparison:
     """What one suite compares."""
 
-    module: str
+    # What the labels of its differences start with.
+    prefix: str
     # The modules on top of the managers, in the order of unloading.
     users: str
     # Is given the keywords that `stage` is.
     recorder: Callable[..., AbstractContextManager[Recorder]]
-    transports: Sequence[str]
     allowances: Sequence[Allowance]
-    excuses: Sequence[exports.Excuse]
+    # Checks that the scenes have made all the calls that there are.
+    require_covered: Callable[[set[exports.Case]], None]
+    # The modules that stay ours in the reference.
+    kept: Sequence[str] = ()
     cases: set[exports.Case] = field(default_factory=set)
 
     def record(self, test: Test) -> dict[str, list[Step]]:
@@ -102,7 +105,7 @@ class Comparison:
             groups[vars(test).get("kept")].append(name)
         reference: dict[str, dict[str, list[Step]]] = {}
         for kept, names in groups.items():
-            with stock(*loaded_managers().keys() - {kept}, users=self.users):
+            with stock(*loaded_managers().keys() - {kept, *self.kept}, users=self.users):
                 reference |= {name: self.record(tests[name]) for name in names}
         return reference
 
@@ -126,18 +129,22 @@ class Comparison:
         assert not complaints, f"{len(complaints)} differences"
         print(f"# {len(ours)} scenes, {sum(map(len, ours.values()))} steps")
 
-    def main(self, suite: Mapping[str, Any]) -> None:
-        """Runs the tests; if all of them, then also checks what they have covered."""
+    def main(self, suite: Mapping[str, Any], further: Mapping[str, Callable[[], None]] | None = None) -> None:
+        """Runs the tests; if all of them, then also checks what they have covered.
+
+        The `further` tests compare nothing.
+        """
         # With one CPU it can be told when all is done. With this priority no handler runs in the
         # middle of a call, which the C rdma_resolve_route does not survive if that destroys the id.
         Path("/sys/devices/system/cpu/cpu1/online").write_text("0")
         os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(1))
-        tests = {name: suite[f"test_{name}"] for name in ktap.selected(suite)}
+        names = ktap.selected({**suite, **(further or {})})
+        tests = {name: suite[f"test_{name}"] for name in names if f"test_{name}" in suite}
         started = time.monotonic()
         reference = self.record_reference(tests)
         print(f"# the C modules took {time.monotonic() - started:.0f}s")
         judge = Judge(self.allowances)
         checks = {name: partial(self.compare, judge, name, test, reference[name]) for name, test in tests.items()}
-        checks["documented_differences_show"] = partial(judge.require_all_shown, self.module)
-        covered = partial(exports.require_covered, self.module, self.transports, self.cases, self.excuses)
-        ktap.main({f"test_{name}": check for name, check in (checks | {"exports_are_covered": covered}).items()})
+        checks["documented_differences_show"] = partial(judge.require_all_shown, self.prefix)
+        checks["exports_are_covered"] = partial(self.require_covered, self.cases)
+        ktap.main({f"test_{name}": check for name, check in checks.items()} | dict(further or {}))

@@ -15,8 +15,8 @@ PATIENCE = 60.0
 # Set by "make soak", for the long counts.
 SOAK = os.environ.get("SOAK") == "1"
 NETLINK_RDMA = 20
-# Users first, which is the order of unloading.
-MANAGERS = ("rdma_cm", "iw_cm", "ib_cm")
+# The modules that exist in C too. Users first, which is the order of unloading.
+TWINS = ("rdma_ucm", "rdma_cm", "iw_cm", "ib_cm")
 
 
 def sh(command: str, timeout: float = 5 * PATIENCE) -> str:
@@ -69,7 +69,7 @@ def loaded_cm(module: str = "ib_cm") -> str:
 
 
 def loaded_managers() -> dict[str, str]:
-    return {module: loaded_cm(module) for module in MANAGERS if os.path.exists(f"/sys/module/{module}/initstate")}
+    return {module: loaded_cm(module) for module in TWINS if os.path.exists(f"/sys/module/{module}/initstate")}
 
 
 @contextmanager
@@ -78,8 +78,8 @@ def stock(*managers: str, users: str) -> Iterator[None]:
 
     `users` are the modules on top of them, other managers included, in the order of unloading.
     """
-    order = [user for user in users.split() if user not in MANAGERS]
-    order += [module for module in MANAGERS if module in (*managers, *users.split())]
+    order = [user for user in users.split() if user not in TWINS]
+    order += [module for module in TWINS if module in (*managers, *users.split())]
     core = f"/lib/modules/{os.uname().release}/kernel/drivers/infiniband/core"
     unload = f"rmmod {' '.join(order)}"
     loads = [f"insmod {core}/{it}.ko*" if it in managers else f"insmod $(modinfo -n {it})" for it in reversed(order)]

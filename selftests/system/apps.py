@@ -6,7 +6,7 @@ import re
 from lib import ktap, network, storage
 from lib.ktap import equal
 from lib.network import A, B, W
-from lib.system import MANAGERS, PATIENCE, SOAK, finish, loaded_managers, running, sh, stock, wait_until
+from lib.system import PATIENCE, SOAK, TWINS, finish, loaded_managers, running, sh, stock, wait_until
 
 CONNECTIONS = 1000 if SOAK else 200
 
@@ -116,6 +116,65 @@ def test_rdma_core_suite():
     assert "Ran 10 tests" in output and output.rstrip().endswith("\nOK"), output
 
 
+def wait_for_tcp_listener(host, port):
+    wait_until(lambda: f":{port} " in host.sh("ss -Hltn"), "the server")
+
+
+def fi_pingpong(host, device):
+    program = "fi_pingpong -p verbs -e msg -I 20 -S 1024 -c -d"
+    with running(host.command(f"{program} {host.device}")) as server:
+        wait_for_tcp_listener(host, 47592)
+        for output in sh(f"{program} {device} {host.ip}"), finish(server):
+            assert re.search(r"^1k +20 +=20 ", output, re.M), output
+
+
+def qperf(host, **tests):
+    """Is given the unit that each of its tests reports."""
+    client = f"qperf {host.ip} -cm1 -t 1 -to 60"
+    with running(host.command("qperf")):
+        wait_for_tcp_listener(host, 19765)
+        for test, unit in tests.items():
+            assert re.search(rf"{unit} += +\d", output := sh(f"{client} {test}")), output
+
+
+def fio(host):
+    job = "fio --name=job --ioengine=rdma --port=7600 --bs=4k --size=256k --iodepth=4 --thread"
+    client = f"{job} --hostname={host.ip} --rw=write --verb=write"
+    output = serve_and_call(f"{job} --rw=read", client, host)
+    assert "err= 0" in output and "io=256KiB" in output, output
+
+
+@ktap.soak_only
+def test_fi_pingpong():
+    fi_pingpong(B, A.device)
+
+
+@ktap.soak_only
+def test_qperf():
+    qperf(B, rc_lat="latency", rc_rdma_write_bw="bw")
+
+
+@ktap.soak_only
+def test_fio():
+    fio(B)
+
+
+@ktap.soak_only
+def test_fi_pingpong_on_siw():
+    fi_pingpong(W, W.device)
+
+
+def test_qperf_on_siw():
+    """Its server tells the port before it listens. Its tests of bandwidth ask more of a QP than siw has."""
+    for _ in range(20 if SOAK else 3):
+        qperf(W, rc_lat="latency")
+
+
+@ktap.soak_only
+def test_fio_on_siw():
+    fio(W)
+
+
 def test_iser():
     with A.counting("rx_msgs/rtu"), A.counting("rx_msgs/dreq"), storage.iser_disk() as disk:
         storage.write_and_read_back(disk, 2 << 20)
@@ -141,11 +200,11 @@ def test_300_nvme_logins_on_siw():
 
 def test_each_of_ours_among_the_c_twins():
     sh("modprobe -ra nvme_rdma nvmet_rdma ib_iser ib_isert")
-    for ours, hosts in (("ib_cm", [B]), ("iw_cm", [W]), ("rdma_cm", [B, W])):
-        twins = [module for module in MANAGERS if module != ours]
-        if W in hosts and "iw_cm" in twins:
+    for ours, hosts in (("ib_cm", [B]), ("iw_cm", [W]), ("rdma_cm", [B, W]), ("rdma_ucm", [B, W])):
+        twins = [module for module in TWINS if module != ours]
+        if ours == "rdma_cm":
             W.delay_mpa_replies()
-        with stock(*twins, users=f"rdma_ucm {ours}"):
+        with stock(*twins, users=" ".join({"rdma_ucm", ours})):
             equal(loaded_managers(), dict.fromkeys(twins, "c") | {ours: "rust"})
             for host in hosts:
                 rping(host.ip, host)

@@ -10,7 +10,7 @@ exported() {
 }
 
 test_default_target() {
-	expect 0 'ib_cm.ko .*ib_ucm.ko .*iw_cm.ko .*rdma_cm.ko .*rust_rdma.ko' make --no-print-directory
+	expect 0 'ib_cm.ko .*ib_ucm.ko .*iw_cm.ko .*rdma_cm.ko .*rdma_ucm.ko .*rust_rdma.ko' make --no-print-directory
 }
 
 # Our additions are the GPL-only ones, and each is in a header of ours.
@@ -37,7 +37,7 @@ test_install_and_uninstall() {
 
 	expect 2 'KDIR must name a built kernel' make install
 	"${make[@]}" install
-	[ "$(find "$root"/lib/modules/*/updates -name '*.ko' | wc -l)" = 5 ]
+	[ "$(find "$root"/lib/modules/*/updates -name '*.ko' | wc -l)" = 6 ]
 	cp -r "$root/lib" "$SCRATCH/before"
 	expect 2 nowhere "${make[@]}" install SIGN_KEY=nowhere
 	diff -r "$root/lib" "$SCRATCH/before"

@@ -13,10 +13,10 @@ from lib.rdma import PORT, UD, RdmaProbe, address, mask
 from lib.rdma import Event as RdmaEvent
 from lib.rdma_scenes import LIFE, connection, querying
 from lib.scenes import A_TO_B, SERVICE, WINDOW
-from lib.system import MANAGERS, SOAK, leaks, loaded_managers, running, sh, wait_until
+from lib.system import SOAK, TWINS, leaks, loaded_managers, running, sh, wait_until
 
 SILENT = path(A.ip, "10.0.0.99")
-UNLOAD = f"rmmod cm_probe rdma_probe rdma_ucm {' '.join(MANAGERS)} rust_rdma"
+UNLOAD = f"rmmod cm_probe rdma_probe {' '.join(TWINS)} rust_rdma"
 
 
 def populate(probe, stages, silent):
@@ -90,7 +90,7 @@ def test_loads_and_unloads():
         sh(UNLOAD)
         equal(A.counters(), {})
         sh("modprobe -a cm_probe rdma_probe rdma_ucm")
-        equal(loaded_managers(), dict.fromkeys(MANAGERS, "rust"))
+        equal(loaded_managers(), dict.fromkeys(TWINS, "rust"))
 
 
 def test_nothing_leaked():

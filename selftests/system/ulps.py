@@ -7,7 +7,7 @@ from pathlib import Path
 from lib import ktap, network, storage
 from lib.ktap import equal
 from lib.network import A
-from lib.system import MANAGERS, loaded_managers, sh
+from lib.system import TWINS, loaded_managers, sh
 
 
 def test_nfs():
@@ -32,15 +32,15 @@ def test_every_importer_loads():
     users = {
         name_of(module)
         for module, *needed in map(str.split, lines)
-        if module.startswith("kernel/") and set(map(name_of, needed)) & set(MANAGERS)
+        if module.startswith("kernel/") and set(map(name_of, needed)) & set(TWINS)
     }
-    assert users >= {"ib_ipoib", "ib_iser", "ib_isert", "ib_srp", "ib_srpt", "nvme_rdma", "rdma_ucm", "rpcrdma"}, users
+    assert users >= {"ib_ipoib", "ib_iser", "ib_isert", "ib_srp", "ib_srpt", "nvme_rdma", "rpcrdma"}, users
     sh(f"modprobe -a {' '.join(users)}")
     equal(users - set(os.listdir("/sys/module")), set())
-    equal(loaded_managers(), dict.fromkeys(MANAGERS, "rust"))
+    equal(loaded_managers(), dict.fromkeys(TWINS, "rust"))
     print("#", *sorted(users))
 
 
 if __name__ == "__main__":
-    network.set_up(modules="rdma_cm", devices=(A,))
+    network.set_up(modules="rdma_ucm", devices=(A,))
     ktap.main(globals())

@@ -8,7 +8,7 @@
 . selftests/lib/pair.sh
 set -e
 
-need_kernel release
+need_kernel "$PAIR_KERNEL"
 need_modules
 compile selftests/system/weather/actor -lrdmacm -libverbs
 
@@ -20,6 +20,6 @@ PAIR_SETTINGS=("SOAK=${SOAK:-}" "SCENES=$names" "OURS_ONLY=${OURS_ONLY:-}" "TRAC
 if [ "$guests" = 2 ]; then
 	run_pair system.weather
 else
-	selftests/vm/run --timeout "$PAIR_TIMEOUT" -- \
+	VM_APPEND="kmemleak=off ${VM_APPEND:-}" selftests/vm/run --kernel "$PAIR_KERNEL" --timeout "$PAIR_TIMEOUT" -- \
 		env -C /src/selftests "${PAIR_SETTINGS[@]}" python3 -m system.weather alone
 fi

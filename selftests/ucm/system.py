@@ -7,17 +7,17 @@ import os
 import select
 import signal
 import stat
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from errno import EAGAIN, EBUSY, EHOSTUNREACH, EINTR, EINVAL, EMFILE, ENODEV, ENOMEM, ENOSPC, EOPNOTSUPP, EPERM
 from pathlib import Path
 
 from lib.caller import PROGRAMS, libc
+from lib.cgroup import Cgroup
 from lib.ktap import equal, includes
 from lib.network import A, B, Host
 from lib.peer import Peer
 from lib.probe import Probe
+from lib.sleepers import asleep_in
 from lib.system import loaded_cm, sh, wait_until
 from lib.ucm import CLASS, COMMANDS, Event, Ioctl, Write, errno_of, node, path
 from lib.ucm_scenes import (
@@ -62,23 +62,8 @@ def test_udev_rule(caller, peer):
     assert f"rdma (gid={grp.getgrnam('rdma').gr_gid})" in said and "0660" in said, said
 
 
-@contextmanager
 def sleeping_in_event(file, count=1):
-    """Yields the futures of threads that wait in EVENT, once they are all asleep."""
-    tasks = []
-
-    def fetch():
-        tasks.append(threading.get_native_id())
-        return file.call("EVENT")
-
-    def asleep(task):
-        return "[ib_ucm]" in Path(f"/proc/self/task/{task}/stack").read_text()
-
-    threads = ThreadPoolExecutor(count)
-    futures = [threads.submit(fetch) for _ in range(count)]
-    wait_until(lambda: len(tasks) == count and all(map(asleep, tasks)), "the threads to sleep")
-    yield futures, tasks
-    threads.shutdown()
+    return asleep_in("ib_ucm", lambda: file.call("EVENT"), count)
 
 
 def test_each_event_wakes_one_of_many_sleepers(caller, peer):
@@ -210,25 +195,17 @@ if SOAK:
 
 
 def test_memory_is_charged_to_the_opener(caller, peer):
-    sh("mkdir /run/cg; mount -t cgroup2 none /run/cg; echo +memory >/run/cg/cgroup.subtree_control; mkdir /run/cg/o")
-    group = Path("/run/cg/o")
-    (group / "cgroup.procs").write_text("0")
-    with Ioctl(caller) as file:
-        Path("/run/cg/cgroup.procs").write_text("0")
-
-        def charged():
-            return int((group / "memory.current").read_text())
-
+    with (group := Cgroup()).entered():
+        file = Ioctl(caller)
+    with file:
         file.listen(SERVICE)
-        before = charged()
+        before = group.usage()
         for _ in range(320):
             file.create()
-        # Charges are taken from the cgroup in batches of 256 KiB, one for each CPU.
-        assert charged() - before >= 256 << 10
+        # An id of ib_cm alone has 1 KiB, and the rest of a handle twice that.
+        assert group.usage() - before >= 320 * 3 << 10
 
-        # Without O_NONBLOCK, this write would itself call the OOM killer.
-        with open(os.open(group / "memory.max", os.O_WRONLY | os.O_NONBLOCK), "w") as limit:
-            limit.write("0")
+        group.limit(0)
         cpus = os.sched_getaffinity(0)
         for cpu in cpus:
             os.sched_setaffinity(0, [cpu])
@@ -237,8 +214,8 @@ def test_memory_is_charged_to_the_opener(caller, peer):
         req = peer.request(SERVICE)
         peer.expect_nothing()
         equal(file.poll(0.5), 0)
-        assert "oom 0\n" in (group / "memory.events").read_text()
-        (group / "memory.max").write_text("max")
+        assert not group.has_met_the_oom_killer()
+        group.limit("max")
         peer.resend(req)
         file.expect(Event.REQ)
 

@@ -12,6 +12,6 @@ compile samples/ucm_echo -libverbs
 compile selftests/ucm/programs/fill
 compile selftests/ucm/programs/fuzz -pthread
 compile selftests/ucm/programs/rdmacm_path -lrdmacm -libverbs
-compile selftests/ucm/programs/relay32 -m32 -nostdlib -static -fno-pie -I/usr/include/x86_64-linux-gnu
+compile_relay32
 selftests/vm/run --kernel "${UCM_KERNEL:-debug}" --timeout 3000 -- \
 	env -C /src/selftests "SOAK=${SOAK:-}" "SEED=${SEED:-1}" python3 -m ucm "$@"

@@ -9,6 +9,7 @@ use crate::{
         Pending,
         Request, //
     },
+    listener::RequestReservation,
     port::Port,
     refusal::{
         end_namesakes,
@@ -23,7 +24,6 @@ use crate::{
         Claim,
         Conflict, //
     },
-    way_back::WayBack, //
 };
 use kernel::{
     prelude::*,
@@ -34,7 +34,7 @@ use rdma::{
     device::DeviceKey,
     gid::GidEntry,
     mad::RecvMad,
-    os::fifo::FifoReservation,
+    os::memcg,
     path::PathRec,
     proto::{
         ib::{
@@ -56,7 +56,6 @@ use rdma::{
         wire::{
             Gid,
             Message,
-            Packet,
             RejectReason,
             Req,
             ServiceId,
@@ -114,14 +113,12 @@ pub(crate) fn admit(inbound: &mut Inbound<'_>) {
         port, packet, mad, ..
     } = *inbound;
     let fingerprint = port.fingerprint(mad);
-    let candidate = match &packet.message {
-        Message::Req(req) => examine_req(port, packet, req, mad, fingerprint, inbound.back),
-        Message::SidrReq(req) => {
-            examine_sidr_req(port, packet, req, mad, fingerprint, inbound.back)
-        }
+    let admitted = match &packet.message {
+        Message::Req(req) => admit_req(inbound, req, fingerprint),
+        Message::SidrReq(req) => admit_sidr_req(inbound, req, fingerprint),
         _ => return,
     };
-    match candidate.and_then(|it| queue(inbound, it, fingerprint)) {
+    match admitted {
         Ok(()) => (),
         Err(Denial::Ignore(reason)) => inbound.refuse(reason, None),
         Err(Denial::Reject(counted_as, reason, gid)) => {
@@ -137,6 +134,55 @@ pub(crate) fn admit(inbound: &mut Inbound<'_>) {
         Err(Denial::Conflict(_)) => inbound.echo(None),
         Err(Denial::Remembered) => inbound.echo(port.recall(fingerprint).flatten().as_ref()),
     }
+}
+
+/// The cheap checks come first, so that a flood costs little.
+fn admit_req(inbound: &mut Inbound<'_>, req: &Req, fingerprint: Fingerprint) -> Result<(), Denial> {
+    let Inbound {
+        port, packet, mad, ..
+    } = *inbound;
+    let from = port.whereabouts(PeerAddress {
+        lid: mad.slid(),
+        gid: req.primary.local_gid,
+    });
+    check_new(port, &Claim::to_admit(&packet.message, from), fingerprint)?;
+    let pending = find_listener(port, req.service_id)?;
+    pending.payer().charge(|| {
+        let candidate = examine_req(inbound, req, pending)?;
+        queue(inbound, candidate, fingerprint)
+    })
+}
+
+fn admit_sidr_req(
+    inbound: &mut Inbound<'_>,
+    req: &SidrReq,
+    fingerprint: Fingerprint,
+) -> Result<(), Denial> {
+    let Inbound {
+        port, packet, mad, ..
+    } = *inbound;
+    let to = inbound.back.find(port, mad).map_err(no_way_back)?;
+    let from = port.whereabouts(to.peer());
+    check_new(port, &Claim::to_admit(&packet.message, from), fingerprint)?;
+    let pending = find_listener(port, req.service_id)?;
+    pending.payer().charge(|| {
+        let route = Route::new(port.clone(), to, mad.pkey_index());
+        let routes = route::routes(route, None).map_err(no_memory)?;
+        let machine = |local_id| Machine::for_sidr_req(local_id, packet.tid, req);
+        let id = Id::publish(
+            port.manager(),
+            port.hardware().device(),
+            Some(routes),
+            machine,
+        );
+        let candidate = Candidate {
+            pending,
+            id: id.map_err(no_memory)?,
+            primary: None,
+            alternate: None,
+        };
+        queue(inbound, candidate, fingerprint)
+    })
 }
 
 fn queue(
@@ -172,7 +218,7 @@ fn queue(
         primary,
         alternate,
     };
-    let memory = FifoReservation::new(GFP_KERNEL).map_err(|_| Dropped::NoMemory);
+    let memory = RequestReservation::new(memcg::flags()).map_err(|_| Dropped::NoMemory);
     // If the listener's destroy has come in between, the request counts as lost.
     if let Err(reason) = memory.and_then(|it| listener.queue_request(it, request)) {
         id.discard();
@@ -181,25 +227,18 @@ fn queue(
     Ok(())
 }
 
-/// The cheap checks come first, so that a flood costs little.
 fn examine_req(
-    port: &Arc<Port>,
-    packet: &Packet,
+    inbound: &mut Inbound<'_>,
     req: &Req,
-    mad: &RecvMad,
-    fingerprint: Fingerprint,
-    back: &mut WayBack,
+    pending: Pending,
 ) -> Result<Candidate, Denial> {
-    let from = port.whereabouts(PeerAddress {
-        lid: mad.slid(),
-        gid: req.primary.local_gid,
-    });
-    check_new(port, &Claim::to_admit(&packet.message, from), fingerprint)?;
-    let pending = find_listener(port, req.service_id)?;
+    let Inbound {
+        port, packet, mad, ..
+    } = *inbound;
     let transport = Transport::requested_by(req)
         .map_err(|reason| Denial::Reject(Dropped::Malformed, reason, None))?;
 
-    let back = back.roughly(port, mad).map_err(no_way_back)?;
+    let back = inbound.back.roughly(port, mad).map_err(no_way_back)?;
     let paths = RequestPaths::new(req, &arrival(port, mad, back));
     let follow = |path: &Path, source, data_lid, reason| {
         let mut rec = PathRec::new(path, req.service_id, back.dmac().unwrap_or_default());
@@ -226,36 +265,6 @@ fn examine_req(
         id: Id::publish(port.manager(), device, Some(routes), machine).map_err(no_memory)?,
         primary: Some(primary_rec),
         alternate: alternate_rec,
-    })
-}
-
-fn examine_sidr_req(
-    port: &Arc<Port>,
-    packet: &Packet,
-    req: &SidrReq,
-    mad: &RecvMad,
-    fingerprint: Fingerprint,
-    back: &mut WayBack,
-) -> Result<Candidate, Denial> {
-    let to = back.find(port, mad).map_err(no_way_back)?;
-    let from = port.whereabouts(to.peer());
-    check_new(port, &Claim::to_admit(&packet.message, from), fingerprint)?;
-    let pending = find_listener(port, req.service_id)?;
-
-    let route = Route::new(port.clone(), to, mad.pkey_index());
-    let routes = route::routes(route, None).map_err(no_memory)?;
-    let machine = |local_id| Machine::for_sidr_req(local_id, packet.tid, req);
-    let id = Id::publish(
-        port.manager(),
-        port.hardware().device(),
-        Some(routes),
-        machine,
-    );
-    Ok(Candidate {
-        pending,
-        id: id.map_err(no_memory)?,
-        primary: None,
-        alternate: None,
     })
 }
 

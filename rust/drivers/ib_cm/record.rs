@@ -8,7 +8,10 @@ use kernel::{
 };
 use rdma::{
     diagnosis::Owner,
-    os::net::Net,
+    os::{
+        memcg,
+        net::Net, //
+    },
     proto::{
         ib::Purpose,
         time::Instant, //
@@ -30,7 +33,7 @@ impl Listing {
     /// Context: may sleep.
     pub(crate) fn as_caller() -> Result<Self> {
         let owner = Owner::process(&*Net::current()?);
-        Ok(Self::AsProcess(Arc::new(owner, GFP_KERNEL)?))
+        Ok(Self::AsProcess(Arc::new(owner, memcg::flags())?))
     }
 }
 

@@ -21,7 +21,10 @@ use rdma::{
         GidEntry,
         GidRef, //
     },
-    os::net::NetKey,
+    os::{
+        memcg,
+        net::NetKey, //
+    },
     path::PathRec,
     proto::ib, //
 };
@@ -112,7 +115,7 @@ impl Route {
         if source.is_some_and(|it| !it.is(self.far_end())) {
             let mut ends = FormerEnds::default();
             ends.add(FarEnd::new(back.port(), back.peer()));
-            self.former_ends = Some(KBox::new(ends, GFP_KERNEL)?);
+            self.former_ends = Some(KBox::new(ends, memcg::flags())?);
         }
         Ok(())
     }
@@ -121,14 +124,14 @@ impl Route {
     ///
     /// Context: may sleep.
     pub(crate) fn succeeding(mut self, ends: FormerEnds) -> Result<Arc<Self>> {
-        self.former_ends = Some(KBox::new(ends, GFP_KERNEL)?);
-        Ok(Arc::new(self, GFP_KERNEL)?)
+        self.former_ends = Some(KBox::new(ends, memcg::flags())?);
+        Ok(Arc::new(self, memcg::flags())?)
     }
 }
 
 /// Context: may sleep.
 pub(crate) fn routes(primary: Route, alternate: Option<Route>) -> Result<Routes> {
-    let mut routes = Routes::new(Arc::new(primary, GFP_KERNEL)?, None);
+    let mut routes = Routes::new(Arc::new(primary, memcg::flags())?, None);
     if let Some(route) = alternate {
         routes.alternate = Some(route.succeeding(former_ends(&routes))?);
     }

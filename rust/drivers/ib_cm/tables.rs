@@ -12,7 +12,10 @@ use kernel::{
 };
 use rdma::{
     device::DeviceKey,
-    os::random_u32,
+    os::{
+        memcg,
+        random_u32, //
+    },
     proto::{
         ib::{
             self,
@@ -47,7 +50,7 @@ pub(crate) struct HeldClaims<T>([Option<Node<T>>; 2]);
 impl<T> HeldClaims<T> {
     /// Context: may sleep.
     pub(crate) fn new() -> Result<Self> {
-        let spare = || RBTreeNodeReservation::new(GFP_KERNEL).map(Node::Spare);
+        let spare = || RBTreeNodeReservation::new(memcg::flags()).map(Node::Spare);
         Ok(Self([Some(spare()?), Some(spare()?)]))
     }
 

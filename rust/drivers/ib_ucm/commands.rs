@@ -4,7 +4,6 @@
 
 use crate::reach::Reach;
 use kernel::{
-    alloc::Flags,
     new_mutex,
     prelude::*,
     sync::{
@@ -20,17 +19,20 @@ use rdma::{
         Id,
         EXTENSIONS, //
     },
-    os::net::Net,
+    os::{
+        memcg,
+        net::Net, //
+    },
     path::Paths,
     proto::{
         ib::*,
+        uapi::{
+            shared,
+            Be, //
+        },
         ucm::{
             self,
-            abi::{
-                shared,
-                v5::AttrIdResp,
-                Be, //
-            },
+            abi::v5::AttrIdResp,
             Action, //
         },
         wire::ServiceId, //
@@ -61,11 +63,11 @@ pub(crate) struct Live<H> {
 }
 
 impl<H> Handle<H> {
-    pub(crate) fn new(flags: Flags) -> Result<Arc<Self>> {
+    pub(crate) fn new() -> Result<Arc<Self>> {
         let handle = pin_init!(Self {
             live <- new_mutex!(None, "ib_ucm::handle"),
         });
-        Arc::pin_init(handle, flags)
+        Arc::pin_init(handle, memcg::flags())
     }
 
     pub(crate) fn lock(&self) -> Locked<'_, H> {
@@ -112,7 +114,7 @@ impl<H: Handler> Live<H> {
             ucm::QpState::Rtr => QpState::Rtr,
             ucm::QpState::Rts => QpState::Rts,
         };
-        Ok(self.id.init_qp_attr(state)?.to_user())
+        Ok(self.id.init_qp_attr(state)?.to_user(self.id.device()))
     }
 
     /// Comes before a command that starts something. Only those end that state, so it lasts.

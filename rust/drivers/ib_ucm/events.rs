@@ -9,12 +9,12 @@ use rdma::{
     },
     proto::{
         ib::Info,
+        uapi::{
+            Be,
+            Plain, //
+        },
         ucm::{
-            abi::{
-                v5,
-                Be,
-                Plain, //
-            },
+            abi::v5,
             Event,
             Request, //
         },

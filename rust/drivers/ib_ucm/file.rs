@@ -4,8 +4,8 @@
 
 use crate::{
     commands, module_parameters,
-    numbers::Number,
     table::{
+        Handles,
         Removed,
         SlotReservation,
         Table, //
@@ -33,7 +33,10 @@ use rdma::{
     },
     os::{
         cdev::Readiness,
-        memcg::MemCgroup,
+        memcg::{
+            self,
+            MemCgroup, //
+        },
         net::Net, //
     },
     proto::ucm::{
@@ -48,9 +51,12 @@ use rdma::{
         Call,
         Event,
         Outcome,
-        Refusal,
         Reply,
         Request, //
+    },
+    user::{
+        errno,
+        Number, //
     },
 };
 
@@ -144,7 +150,7 @@ impl File {
             }
             _ => (),
         }
-        live.perform(action, &self.net)
+        self.memcg.charge(|| live.perform(action, &self.net))
     }
 
     /// Returns the opener's namespace.
@@ -169,7 +175,7 @@ impl File {
 
     /// Queues an event for the handle `number`.
     pub(crate) fn post(&self, number: u32, event: &Event) {
-        let push = |flags| self.table.lock().push(number, event, flags);
+        let push = || self.table.lock().push(number, event);
         if self.memcg.charge(push).is_err() {
             pr_warn!("no memory for an event of a handle that was reused too soon\n");
         }
@@ -186,7 +192,7 @@ impl File {
         // Look before allocating, so that a flood costs little.
         self.table.lock().check_room_for_request(listener)?;
         let parts = self.allocate()?;
-        let request = self.memcg.charge(|flags| KBox::new(request(), flags))?;
+        let request = self.memcg.charge(|| KBox::new(request(), memcg::flags()))?;
         let mut locked = parts.handle.lock();
         let mut table = self.table.lock();
         table.check_room_for_request(listener)?;
@@ -205,8 +211,8 @@ impl File {
 
     /// Allocates what a new handle needs, at the opener's expense.
     fn allocate(self: &Arc<Self>) -> Result<Parts> {
-        self.memcg.charge(|flags| {
-            let (number, handle) = (Number::take(flags)?, Handle::new(flags)?);
+        self.memcg.charge(|| {
+            let (number, handle) = (Number::take(())?, Handle::new()?);
             Ok(Parts {
                 number: number.get(),
                 sink: Arc::new(
@@ -214,9 +220,9 @@ impl File {
                         file: self.clone(),
                         number,
                     },
-                    flags,
+                    memcg::flags(),
                 )?,
-                room: SlotReservation::new(handle.clone(), flags)?,
+                room: SlotReservation::new(handle.clone())?,
                 handle,
             })
         })
@@ -260,8 +266,10 @@ impl File {
             table.check_room().and_then(|()| table.device())?
         };
         let parts = self.allocate()?;
-        let id = ib_cm::Id::new(&device, parts.sink)?;
-        id.set_listing(Listing::AsProcess)?;
+        let id = self.memcg.charge(|| {
+            let id = ib_cm::Id::new(&device, parts.sink)?;
+            id.set_listing(Listing::AsProcess).map(|()| id)
+        })?;
         // Declared after the id, so that a failure unlocks them before it destroys that.
         let mut locked = parts.handle.lock();
         let mut table = self.table.lock();
@@ -309,16 +317,5 @@ fn destroy_ids(removed: Removed<Arc<Handle>>) {
 /// Where an id's events go. It lasts as long as the id.
 pub(crate) struct Sink {
     pub(crate) file: Arc<File>,
-    pub(crate) number: Number,
-}
-
-pub(crate) fn errno(refusal: Refusal) -> Error {
-    match refusal {
-        Refusal::Fault => EFAULT,
-        Refusal::Invalid => EINVAL,
-        Refusal::TooBig => E2BIG,
-        Refusal::UnknownIoctl => ENOTTY,
-        Refusal::NoRoomForResponse => ENOSPC,
-        Refusal::NoRoomForData => ENOMEM,
-    }
+    pub(crate) number: Number<Handles>,
 }

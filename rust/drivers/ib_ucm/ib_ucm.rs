@@ -15,7 +15,7 @@ mod commands;
 mod events;
 mod file;
 mod node;
-mod numbers;
+
 mod reach;
 mod requests;
 mod syscalls;

@@ -4,7 +4,7 @@
 
 use crate::{
     file::File,
-    numbers::Numbers, //
+    table::Handles, //
 };
 use kernel::{
     new_mutex,
@@ -39,6 +39,7 @@ use rdma::{
         global::GlobalMutex,
         net::Net, //
     },
+    user::Space, //
 };
 
 const NAME: &CStr = c"infiniband_cm";
@@ -173,6 +174,6 @@ impl Instance {
 impl Drop for Instance {
     fn drop(&mut self) {
         *NODES.lock() = None;
-        Numbers::check_all_free();
+        Handles::numbers().check_all_free();
     }
 }

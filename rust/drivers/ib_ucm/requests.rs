@@ -70,10 +70,10 @@ impl Handler for Sink {
         ) {
             Ok(()) => Ok(()),
             // The peer is told nothing, and so asks again.
-            Err(EMFILE | ENOMEM) => {
-                let _only_ours_can = new.drop_request();
-                Err(ENOMEM)
-            }
+            Err(error @ (EMFILE | ENOMEM)) => match new.drop_request() {
+                Ok(()) if error == ENOMEM => Err(ENOBUFS),
+                _ => Err(ENOMEM),
+            },
             Err(_listener_is_gone) => Err(ECONNREFUSED),
         }
     }

@@ -4,71 +4,36 @@
 //!
 //! [`File`]: crate::file::File
 
-use crate::{
-    file::errno,
-    node::Opened, //
-};
+use crate::node::Opened;
 use kernel::{
-    fs::{
-        self,
-        file::flags::O_NONBLOCK,
-        LocalFile, //
-    },
+    fs,
     ioctl::{
         _IO,
         _IOC_NR, //
     },
     prelude::*,
     sync::poll::PollTable,
-    uaccess::{
-        UserPtr,
-        UserSlice, //
-    },
+    uaccess::UserPtr, //
 };
 use rdma::{
     os::cdev::{
         self,
         DeviceNumber,
+        OpenFile,
         Readiness, //
     },
     proto::ucm::{
         abi::ioctl::MAGIC,
         ioctl::Ioctl,
-        write::Write,
-        Memory,
-        Refusal, //
+        write::Write, //
+    },
+    user::{
+        address,
+        errno,
+        may_wait,
+        Caller, //
     },
 };
-
-/// The memory of the calling process.
-struct Caller;
-
-impl Caller {
-    fn slice(address: u64, len: usize) -> Result<UserSlice, Refusal> {
-        let address = address.try_into().map_err(|_| Refusal::Fault)?;
-        Ok(UserSlice::new(UserPtr::from_addr(address), len))
-    }
-}
-
-impl Memory for Caller {
-    fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Refusal> {
-        let mut reader = Self::slice(address, bytes.len())?.reader();
-        reader.read_slice(bytes).map_err(|_| Refusal::Fault)
-    }
-
-    fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Refusal> {
-        let mut writer = Self::slice(address, bytes.len())?.writer();
-        writer.write_slice(bytes).map_err(|_| Refusal::Fault)
-    }
-}
-
-fn address(pointer: UserPtr) -> u64 {
-    pointer.as_const_ptr().addr() as u64
-}
-
-fn may_wait(file: &LocalFile) -> bool {
-    file.flags() & O_NONBLOCK == 0
-}
 
 #[vtable]
 impl cdev::Operations for Opened {
@@ -76,17 +41,14 @@ impl cdev::Operations for Opened {
         Self::new(device)
     }
 
-    fn write(&self, file: &LocalFile, bytes: UserPtr, count: usize) -> Result {
-        // A privileged program could be handed the file as its output, and be made to write to it.
-        if !cdev::is_opener(file) {
-            return Err(EACCES);
-        }
+    fn write(&self, file: &OpenFile<Self>, bytes: UserPtr, count: usize) -> Result {
+        file.check_opener()?;
         let mut write = Write::new(&Caller, address(bytes), count).map_err(errno)?;
         let call = write.decode().map_err(errno)?;
         self.file().execute(&call, &write, may_wait(file))
     }
 
-    fn ioctl(&self, file: &LocalFile, request: u32, argument: UserPtr) -> Result {
+    fn ioctl(&self, file: &OpenFile<Self>, request: u32, argument: UserPtr) -> Result {
         let number = _IOC_NR(request);
         if request != _IO(MAGIC, number) {
             return Err(ENOTTY);

@@ -1,29 +1,32 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A file's handles, and the order of their events.
-//!
-//! Each handle keeps its own events, in room that it has from the start. Every event draws a
-//! ticket, and the file's queue holds each handle under the ticket of the event that it has next.
+//! A file's handles. Each keeps its own events, in room that it has from the start.
 
-use crate::{
-    module_parameters,
-    numbers::Number, //
-};
+use crate::module_parameters;
+use core::iter;
 use kernel::{
-    alloc::Flags,
     prelude::*,
     rbtree::{
         RBTree,
         RBTreeNodeReservation, //
     },
+    static_lock_class,
     sync::aref::ARef, //
 };
 use rdma::{
     device::Device,
+    os::memcg,
     proto::ucm::{
         Delivery,
         Event,
         Request, //
+    },
+    user::{
+        Numbers,
+        Queue,
+        Space,
+        Ticket,
+        Turn, //
     },
 };
 
@@ -35,9 +38,17 @@ const EVENTS_FROM_A_LAP_ON: usize = 6;
 
 const _: () = assert!(size_of::<[Queued; EVENTS_PER_HANDLE]>() <= 2048);
 
-/// An event's place in the file's order.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Ticket(u64);
+/// The numbers of the handles.
+pub(crate) struct Handles;
+
+impl Space for Handles {
+    type Value = ();
+
+    fn numbers() -> &'static Numbers<()> {
+        static NUMBERS: Numbers<()> = Numbers::new(c"ib_ucm::numbers", || static_lock_class!());
+        &NUMBERS
+    }
+}
 
 struct Queued {
     ticket: Ticket,
@@ -66,8 +77,7 @@ pub(crate) struct Slot<H> {
     /// libibcm takes the cookie for a pointer, so events wait until there is one.
     cookie: Option<u64>,
     events: KVec<Queued>,
-    /// The handle's entry in the file's queue: the memory for it, or else where it is.
-    entry: Result<RBTreeNodeReservation<Ticket, u32>, Ticket>,
+    turn: Turn,
     /// How many events have been fetched. Requests count for their listener.
     reported: u32,
     unfetched_requests: u32,
@@ -100,13 +110,14 @@ pub(crate) struct SlotReservation<H> {
 }
 
 impl<H> SlotReservation<H> {
-    pub(crate) fn new(handle: H, flags: Flags) -> Result<Self> {
+    pub(crate) fn new(handle: H) -> Result<Self> {
+        let flags = memcg::flags();
         let slot = Slot {
             handle,
             stage: Stage::Unannounced,
             cookie: None,
             events: KVec::with_capacity(EVENTS_PER_HANDLE, flags)?,
-            entry: Ok(RBTreeNodeReservation::new(flags)?),
+            turn: Turn::new()?,
             reported: 0,
             unfetched_requests: 0,
         };
@@ -122,8 +133,7 @@ pub(crate) struct Table<H> {
     device: Option<ARef<Device>>,
     slots: RBTree<u32, Slot<H>>,
     count: u32,
-    queue: RBTree<Ticket, u32>,
-    last_ticket: Ticket,
+    queue: Queue,
 }
 
 impl<H> Default for Table<H> {
@@ -132,8 +142,7 @@ impl<H> Default for Table<H> {
             device: None,
             slots: RBTree::new(),
             count: 0,
-            queue: RBTree::new(),
-            last_ticket: Ticket::default(),
+            queue: Queue::default(),
         }
     }
 }
@@ -156,7 +165,7 @@ impl<H: Clone> Table<H> {
         self.check_device()?;
         match self.slots.get_mut(&id) {
             Some(slot) if matches!(slot.stage, Stage::Open) => Ok(slot),
-            None if Number::is_taken(id) => Err(EINVAL),
+            None if Handles::numbers().get(id).is_some() => Err(EINVAL),
             _ => Err(ENOENT),
         }
     }
@@ -214,7 +223,7 @@ impl<H: Clone> Table<H> {
             slot.cookie
         });
         room.slot.stage = Stage::Requested {
-            ticket: self.draw_ticket(),
+            ticket: self.queue.draw(),
             listener,
             listener_cookie: listener_cookie.unwrap_or(0),
             request,
@@ -247,15 +256,15 @@ impl<H: Clone> Table<H> {
     /// Queues an event, unless its handle is gone.
     ///
     /// It allocates only if the handle was reused while more than three events were under way.
-    pub(crate) fn push(&mut self, id: u32, event: &Event, flags: Flags) -> Result {
-        let ticket = self.draw_ticket();
+    pub(crate) fn push(&mut self, id: u32, event: &Event) -> Result {
+        let ticket = self.queue.draw();
         if let Some(slot) = self.slots.get_mut(&id) {
             let queued = Queued {
                 ticket,
                 cookie: slot.cookie.unwrap_or(0),
                 event: *event,
             };
-            slot.events.push(queued, flags)?;
+            slot.events.push(queued, memcg::flags())?;
             self.requeue(id);
         }
         Ok(())
@@ -267,7 +276,7 @@ impl<H: Clone> Table<H> {
 
     /// Returns the oldest event, and leaves it where it is.
     pub(crate) fn peek(&self) -> Option<(Ticket, Delivery)> {
-        let (&ticket, &id) = self.queue.iter().next()?;
+        let (ticket, id) = self.queue.first()?;
         let slot = self.slots.get(&id)?;
         let delivery = match &slot.stage {
             Stage::Requested {
@@ -286,7 +295,7 @@ impl<H: Clone> Table<H> {
 
     /// Counts an event as fetched. Returns `None` if it was taken or discarded in the meantime.
     pub(crate) fn consume(&mut self, ticket: Ticket, new_cookie: Option<u64>) -> Option<()> {
-        let id = *self.queue.get(&ticket)?;
+        let id = self.queue.holder(ticket)?;
         let mut slot = self.slots.get_mut(&id)?;
         if let Stage::Requested { listener, .. } = slot.stage {
             slot.stage = Stage::Open;
@@ -322,8 +331,8 @@ impl<H: Clone> Table<H> {
 
     /// Removes a handle that has no requests, whatever its stage.
     pub(crate) fn evict(&mut self, id: u32, removed: &mut Removed<H>) {
-        if let Some(Err(ticket)) = self.slots.get(&id).map(|slot| &slot.entry) {
-            self.queue.remove(ticket);
+        if let Some(slot) = self.slots.get_mut(&id) {
+            self.queue.place(id, &mut slot.turn, None);
         }
         if let Some(node) = self.slots.remove_node(&id) {
             self.count -= 1;
@@ -336,35 +345,17 @@ impl<H: Clone> Table<H> {
         core::mem::take(self).slots
     }
 
-    fn next_request(&self, of: u32, from: Ticket) -> Option<(Ticket, u32)> {
-        let mut cursor = self.queue.cursor_lower_bound(&from)?;
-        loop {
-            let (&ticket, &id) = cursor.current();
-            match self.slots.get(&id)?.stage {
-                Stage::Requested { listener, .. } if listener == of => return Some((ticket, id)),
-                _ => cursor = self.queue.cursor_lower_bound(cursor.peek_next()?.0)?,
-            }
-        }
-    }
-
-    fn draw_ticket(&mut self) -> Ticket {
-        self.last_ticket.0 += 1;
-        self.last_ticket
+    fn next_request(&self, of: u32, after: Ticket) -> Option<(Ticket, u32)> {
+        let is_its = |slot: &Slot<H>| matches!(slot.stage, Stage::Requested { listener, .. } if listener == of);
+        iter::successors(self.queue.after(after), |it| self.queue.after(it.0))
+            .find(|(_, id)| self.slots.get(id).is_some_and(is_its))
     }
 
     /// Moves the handle to where its next event belongs in the queue, or out of it.
     fn requeue(&mut self, id: u32) {
-        let Some(slot) = self.slots.get_mut(&id) else {
-            return;
-        };
-        if let Err(ticket) = slot.entry {
-            let node = self.queue.remove_node(&ticket);
-            slot.entry = node.map(|node| node.into_reservation()).ok_or(ticket);
-        }
-        if let Some(ticket) = slot.next_ticket() {
-            if let Ok(room) = core::mem::replace(&mut slot.entry, Err(ticket)) {
-                self.queue.insert(room.into_node(ticket, id));
-            }
+        if let Some(slot) = self.slots.get_mut(&id) {
+            let next = slot.next_ticket();
+            self.queue.place(id, &mut slot.turn, next);
         }
     }
 }

@@ -25,6 +25,10 @@ use kernel::{
 };
 use rdma::{
     iw_cm::Provider,
+    os::memcg::{
+        self,
+        MemCgroup, //
+    },
     proto::iw::{
         Machine,
         Upcall, //
@@ -46,6 +50,7 @@ pub(crate) struct Backlog {
     stand_in: StandIn,
     /// Only with a provider that may keep a request which the upcall refuses.
     excess: Option<Excess>,
+    payer: MemCgroup,
 }
 
 struct Excess {
@@ -55,7 +60,10 @@ struct Excess {
 }
 
 fn reserved<T>(capacity: usize) -> Result<KVVec<T>> {
-    Ok(KVVec::with_capacity(capacity, GFP_KERNEL | __GFP_NOWARN)?)
+    Ok(KVVec::with_capacity(
+        capacity,
+        memcg::flags() | __GFP_NOWARN,
+    )?)
 }
 
 impl Backlog {
@@ -69,9 +77,10 @@ impl Backlog {
             rooms: reserved(limit.saturating_add(1))?,
             stand_in: stand_in()?,
             excess: None,
+            payer: MemCgroup::paying(),
         };
         for _ in 0..=limit {
-            backlog.give_back(TurnReservation::new()?);
+            backlog.give_back(TurnReservation::new(memcg::flags())?);
         }
         if !provider.drops_refused_requests() {
             backlog.excess = Some(Excess {
@@ -108,6 +117,13 @@ impl Backlog {
     /// Context: any.
     pub(crate) fn stand_in(&self) -> StandIn {
         self.stand_in.clone()
+    }
+
+    /// Returns who pays for the ids of the requests.
+    ///
+    /// Context: any.
+    pub(crate) fn payer(&self) -> MemCgroup {
+        self.payer.clone()
     }
 
     fn find_slot(&mut self) -> Option<usize> {

@@ -17,6 +17,7 @@ use core::net::{
     Ipv4Addr, //
 };
 use kernel::{
+    alloc::Flags,
     new_spinlock_irq,
     prelude::*,
     rbtree::{
@@ -101,9 +102,9 @@ pub(crate) struct TurnReservation(RBTreeNodeReservation<Place, Entry>, DueRoom);
 
 impl TurnReservation {
     /// Context: may sleep.
-    pub(crate) fn new() -> Result<Self> {
-        let entry = RBTreeNodeReservation::new(GFP_KERNEL)?;
-        Ok(Self(entry, RBTreeNodeReservation::new(GFP_KERNEL)?))
+    pub(crate) fn new(flags: Flags) -> Result<Self> {
+        let entry = RBTreeNodeReservation::new(flags)?;
+        Ok(Self(entry, RBTreeNodeReservation::new(flags)?))
     }
 }
 

@@ -69,6 +69,9 @@ pub(crate) fn connect(
             return Err(EINVAL);
         }
         id.with_depths(|it| it.own = param.depths);
+        id.manager()
+            .openings
+            .wait_for(id.addressing().ends.remote.port());
         // The handler mutex keeps the answer out until the lower id is in its place.
         let sent = if port.cap_ib_cm() {
             id.set_lower(|| connect_ib(id, &attachment, &param).map(Lower::Ib))

@@ -50,7 +50,11 @@ impl Client for Manager {
         let first_port = (manager.registry.lock()).add_ports(device, || manager.next_serial())?;
         let next = |from| manager.registry.lock().listeners.wildcard_from(from);
         for listener in iter::successors(next(0), |id| next(id.serial() + 1)) {
-            if let Err(error) = listen::listen_on_device(&listener, &first_port) {
+            let listen = || listen::listen_on_device(&listener, &first_port);
+            // Its owner could not be told of a failure, so a cgroup that is full is let off.
+            let charged = listener.with_payer(|it| it.clone()).charge(listen);
+            if let Err(error) = charged.or_else(|it| if it == ENOMEM { listen() } else { Err(it) })
+            {
                 let (guid, port) = (device.guid().0, listener.claim().local.port());
                 pr_warn!("cannot listen on port {port} of device {guid:016x}: {error:?}\n");
             }

@@ -114,7 +114,7 @@ pub(crate) fn note_failed_connect(id: &Id, error: Error) {
 /// Records that the handler has returned `errno` for the request that made this id.
 pub(crate) fn note_unwanted(id: &Id, errno: c_int) {
     match to_result(errno).err().unwrap_or(ECONNREFUSED) {
-        // That is all that `rdma_ucm` says of it.
+        // The C `rdma_ucm` says the same when it has no memory.
         ENOMEM if id.owner().is_process() => {
             failure(id, Cause::BacklogFull, &id.addressing().ends).record_and_log();
         }

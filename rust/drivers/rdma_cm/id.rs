@@ -69,6 +69,10 @@ use rdma::{
             Lender,
             Loan, //
         },
+        memcg::{
+            self,
+            MemCgroup, //
+        },
         net::Net, //
     },
     path::PathRec,
@@ -160,6 +164,8 @@ struct Inner {
     /// From the first join on.
     groups: Option<Arc<Groups>>,
     pending: Pending,
+    /// Who pays for the requests of a listener.
+    payer: MemCgroup,
 }
 
 impl Serial for Id {
@@ -198,7 +204,7 @@ impl Id {
                 search_work <- new_work!("rdma_cm::search"),
                 move_work <- new_work!("rdma_cm::move"),
             }),
-            GFP_KERNEL,
+            memcg::flags(),
         )
     }
 
@@ -438,6 +444,10 @@ impl Id {
             State::RouteResolved => self.handle.set_alternate_path(&mut inner, path),
             _ => Err(EINVAL),
         }
+    }
+
+    pub(crate) fn with_payer<R>(&self, change: impl FnOnce(&mut MemCgroup) -> R) -> R {
+        change(&mut self.inner.lock().payer)
     }
 
     pub(crate) fn options(&self) -> Options {

@@ -11,6 +11,7 @@ use kernel::{
     },
     sync::Arc, //
 };
+use rdma::os::memcg;
 
 /// Has a number that is greater than those of all that came before it.
 pub(crate) trait Serial {
@@ -23,7 +24,7 @@ pub(crate) struct IndexReservation<K, T>(RBTreeNodeReservation<(K, u64), Arc<T>>
 impl<K, T> IndexReservation<K, T> {
     /// Context: may sleep.
     pub(crate) fn new() -> Result<Self> {
-        RBTreeNodeReservation::new(GFP_KERNEL).map(Self)
+        RBTreeNodeReservation::new(memcg::flags()).map(Self)
     }
 }
 

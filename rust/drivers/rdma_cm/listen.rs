@@ -5,15 +5,20 @@
 //! A listener that has no device gets a per-device listener on each.
 
 use crate::{
-    bind, destroy, failures,
+    bind,
+    destroy,
+    failures,
     id::Id,
-    index::IndexReservation,
+    index::{
+        IndexReservation,
+        Serial, //
+    },
     lower::Lower,
     port::{
         Addressing,
         DeviceAttachment,
         Port, //
-    },
+    }, //
 };
 use kernel::{
     prelude::*,
@@ -24,14 +29,16 @@ use rdma::{
         Cause,
         Step, //
     },
-    ib_cm, iw_cm,
+    ib_cm,
+    iw_cm,
+    os::memcg::MemCgroup,
     proto::cma::{
         Address,
         Call,
         Claim,
         Ends,
         State, //
-    },
+    }, //
 };
 
 /// Binds to any IPv4 address and port first, unless the id is bound already.
@@ -62,10 +69,14 @@ fn start_listening(id: &Arc<Id>, backlog: c_int) -> Result {
     id.handle.mark_as_listener();
     stop_sharing_port(id)?;
     id.configure(|it, _| it.backlog = backlog);
-    match id.attachment() {
-        Some(attachment) => listen_below(id, &attachment),
-        None => follow_devices(id),
-    }
+    id.with_payer(|it| *it = MemCgroup::paying());
+    let port = id.claim().local.port();
+    id.manager()
+        .openings
+        .during(port, id.serial(), || match id.attachment() {
+            Some(attachment) => listen_below(id, &attachment),
+            None => follow_devices(id),
+        })
 }
 
 fn stop_sharing_port(id: &Id) -> Result {

@@ -47,6 +47,19 @@ pub(crate) enum Running<'a> {
     Iw(&'a iw_cm::Running<'a>),
 }
 
+impl Running<'_> {
+    /// Returns the error for a request that there is no memory for. Only our `ib_cm` tells that from
+    /// a full backlog, once the request has been dropped.
+    ///
+    /// Context: any.
+    pub(crate) fn out_of_memory(self) -> Error {
+        match self {
+            Self::Ib(_) if ib_cm::EXTENSIONS.exist() => ENOBUFS,
+            _ => ENOMEM,
+        }
+    }
+}
+
 /// Context: any, unless stated.
 impl<H: ib_cm::Handler + iw_cm::Handler> Lower<H> {
     /// Takes an id that we have made. We list it ourselves.

@@ -5,10 +5,13 @@
 use crate::{
     id::Id,
     neighbours::Neighbours,
+    openings::Openings,
     registry::Registry, //
 };
 use kernel::{
-    new_condvar, new_mutex, new_spinlock_irq,
+    new_condvar,
+    new_mutex,
+    new_spinlock_irq,
     prelude::*,
     static_lock_class,
     sync::{
@@ -20,7 +23,7 @@ use kernel::{
         CondVar,
         Mutex,
         SpinLockIrq, //
-    },
+    }, //
 };
 use rdma::{
     os::{
@@ -52,6 +55,8 @@ pub(crate) struct Manager {
     #[pin]
     pub(crate) neighbours: SpinLockIrq<Neighbours<Id>>,
     #[pin]
+    pub(crate) openings: Openings,
+    #[pin]
     pub(crate) sa: Lender<sa::Client>,
     /// Delivers the events that come neither from a lower manager nor from a search, even when
     /// memory is short.
@@ -67,14 +72,15 @@ impl Manager {
     pub(crate) fn new() -> Result<Arc<Self>> {
         let manager = Arc::pin_init(
             try_pin_init!(Self {
-                registry <- new_mutex!(Registry::new(), "rdma_cm::registry"),
-                detached <- new_condvar!("rdma_cm::detached"),
-                neighbours <- new_spinlock_irq!(Neighbours::new(), "rdma_cm::neighbours"),
-                sa <- Lender::new(),
-                events: WorkQueue::per_cpu_for_reclaim(c"rdma_cm", HANDLERS_PER_CPU)?,
-                searches: WorkQueue::unbound(c"rdma_cm_addr")?,
-                serials: Atomic::new(1),
-            }),
+                            registry <- new_mutex!(Registry::new(), "rdma_cm::registry"),
+                            detached <- new_condvar!("rdma_cm::detached"),
+                            neighbours <- new_spinlock_irq!(Neighbours::new(), "rdma_cm::neighbours"),
+                            openings <- Openings::new(),
+            sa <- Lender::new(),
+                            events: WorkQueue::per_cpu_for_reclaim(c"rdma_cm", HANDLERS_PER_CPU)?,
+                            searches: WorkQueue::unbound(c"rdma_cm_addr")?,
+                            serials: Atomic::new(1),
+                        }),
             GFP_KERNEL,
         )?;
         manager.sa.fill(sa::Client::new)?;

@@ -29,6 +29,7 @@ use rdma::{
             FifoReservation,
             Ticket, //
         },
+        memcg,
         net::IgmpMembership, //
     },
     proto::cma::Address,
@@ -156,7 +157,7 @@ impl Groups {
             table <- new_spinlock_irq!(Table::default(), "rdma_cm::groups"),
             told <- new_condvar!("rdma_cm::told"),
         });
-        Arc::pin_init(groups, GFP_KERNEL)
+        Arc::pin_init(groups, memcg::flags())
     }
 
     /// Adds a group, whose news `subscribe` is to have sent to what it is given.
@@ -167,7 +168,7 @@ impl Groups {
         messenger: Arc<dyn Messenger>,
         subscribe: impl FnOnce(Subscriber) -> Result<Option<Subscription>>,
     ) -> Result {
-        let reserve = || FifoReservation::new(GFP_KERNEL).map(Some);
+        let reserve = || FifoReservation::new(memcg::flags()).map(Some);
         let group = Group {
             name,
             cookie,
@@ -176,8 +177,8 @@ impl Groups {
             subscription: None,
         };
         let (node, name_node) = (
-            RBTreeNodeReservation::new(GFP_KERNEL)?,
-            RBTreeNodeReservation::new(GFP_KERNEL)?,
+            RBTreeNodeReservation::new(memcg::flags())?,
+            RBTreeNodeReservation::new(memcg::flags())?,
         );
         let serial = {
             let table = &mut *self.table.lock();

@@ -37,6 +37,7 @@ mod migration;
 mod multicast;
 mod neighbours;
 mod network;
+mod openings;
 mod options;
 mod pending;
 mod port;
@@ -56,12 +57,15 @@ use manager::{
     MANAGER, //
 };
 use rdma::{
-    client, diagnosis,
+    client,
+    cm_id::Offered,
+    diagnosis,
     os::{
         notifier::Watch,
         proc,
         singleton::Published, //
     },
+    rdma_cm, //
 };
 
 module! {
@@ -81,17 +85,19 @@ struct RdmaCm {
     neighbours: Watch<Manager>,
     bonds: Watch<Manager>,
     manager: Published<Manager>,
+    extensions: Offered<rdma_cm::Functions>,
 }
 
 impl kernel::InPlaceModule for RdmaCm {
     fn init(_module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
-            manager: MANAGER.publish(Manager::new()?),
-            bonds: Watch::links(MANAGER.get()?)?,
-            neighbours: Watch::neighbours(MANAGER.get()?)?,
-            client <- client::Registration::new::<Manager>(),
-            settings: abi::Configfs::register()?,
-            file: diagnosis::listing::<id::Id>("ids")?,
-        })
+                    extensions: abi::offer_extensions(),
+        manager: MANAGER.publish(Manager::new()?),
+                    bonds: Watch::links(MANAGER.get()?)?,
+                    neighbours: Watch::neighbours(MANAGER.get()?)?,
+                    client <- client::Registration::new::<Manager>(),
+                    settings: abi::Configfs::register()?,
+                    file: diagnosis::listing::<id::Id>("ids")?,
+                })
     }
 }

@@ -38,7 +38,10 @@ use kernel::{
 };
 use rdma::{
     addr,
-    diagnosis::Cause,
+    diagnosis::{
+        Cause,
+        Step, //
+    },
     gid::GidEntry,
     ib_cm::{
         self,
@@ -247,8 +250,14 @@ pub(crate) fn take_ib_request(new: &ib_cm::NewId<'_, Id>, request: &ib_cm::Reque
         paths: request.paths.as_ref(),
         param,
     };
-    announce(&listener, &arrival, Running::Ib(new.running()), |id| {
+    let running = Running::Ib(new.running());
+    let announced = announce(&listener, &arrival, running, |id| {
         new.adopt(id).map(Lower::Ib)
+    });
+    announced.inspect_err(|&error| {
+        if error == ENOBUFS {
+            let _is_ours = new.drop_request();
+        }
     })
 }
 
@@ -319,7 +328,10 @@ pub(crate) fn take_iw_request(
 }
 
 /// The handler mutex of the consumer's listener is held throughout, since its context is in use.
-/// That of a per-device one would not do: `rdma_ucm` changes the context under `rdma_lock_handler`.
+/// That of a per-device one would not do: the C `rdma_ucm` changes the context under
+/// `rdma_lock_handler`.
+///
+/// Fails with what [`Running::out_of_memory`] gives, also if it is the handler that has none.
 fn announce(
     listener: &Id,
     arrival: &Arrival<'_>,
@@ -330,41 +342,54 @@ fn announce(
     if listener.state() != State::Listen || listener.front().state() != State::Listen {
         return Err(ECONNABORTED);
     }
+    let explain = |error| match error {
+        ENOMEM => {
+            let cause = Cause::Failed(Step::TakeRequest, ENOMEM);
+            failures::failure(listener, cause, &arrival.addressing.ends).record_and_log();
+            running.out_of_memory()
+        }
+        other => other,
+    };
     let (manager, net) = (listener.manager(), listener.handle.net());
-    let id = Id::create(manager, net, arrival.params, listener.owner(), None)?;
+    let payer = listener.front().with_payer(|it| it.clone());
+    let create = || Id::create(manager, net, arrival.params, listener.owner(), None);
+    let id = payer.charge(create).map_err(explain)?;
     let held = id.handle.lock_handler_under_listener();
-    let ready = id
-        .attempt(Call::TakeRequest, |_| settle_in(&id, listener, arrival))
+    let ready = payer
+        .charge(|| id.attempt(Call::TakeRequest, |_| settle_in(&id, listener, arrival)))
         .and_then(|()| id.set_lower(|| adopt(id.clone())));
-    let errno = ready.map_or_else(Error::to_errno, |()| {
-        tell(&id, &held, &listening, &arrival.param)
-    });
+    let told = ready
+        .and_then(|()| tell(&id, &held, &listening, &arrival.param))
+        .map_err(explain);
+    let errno = told.unwrap_or_else(Error::to_errno);
     let token = (errno != 0).then(|| begin_destroy(&id, &held, errno));
     drop((held, listening));
     if let Some(token) = token.flatten() {
         token.finish_within(running);
     }
-    ready
+    told.map(drop)
 }
 
-/// Returns what the handler has.
+/// Returns what the handler has, or `ENOMEM` if that is how our `rdma_ucm` says it has no memory.
 fn tell(
     id: &Arc<Id>,
     held: &HandlerLock<'_>,
     listening: &HandlerLock<'_>,
     param: &ConnParam<'_>,
-) -> c_int {
+) -> Result<c_int> {
     let detail = match id.is_for_datagrams() {
         true => Detail::Datagram(param.private_data, None),
         false => Detail::Connection(*param),
     };
     let errno = held.announce(id, listening, detail);
-    if errno != 0 {
+    if errno == ENOBUFS.to_errno() && id.owner().is_process() {
+        return Err(ENOMEM);
+    } else if errno != 0 {
         failures::note_unwanted(id, errno);
     } else if let Some(Lower::Ib(ib)) = id.lower().as_deref().filter(|_| !id.is_for_datagrams()) {
         lower::prepare_mra(ib, &id.handle);
     }
-    errno
+    Ok(errno)
 }
 
 fn settle_in(id: &Arc<Id>, listener: &Id, arrival: &Arrival<'_>) -> Result {

@@ -14,6 +14,8 @@ use crate::{
     wire::Gid, //
 };
 
+/// The join state of a member that sends and receives.
+pub const FULL_MEMBER: u8 = 1;
 /// The join state of a member that only sends.
 pub const SEND_ONLY: u8 = 1 << 3;
 

@@ -32,7 +32,8 @@ impl Gid {
         u32::from_be_bytes([a, b, c, d])
     }
 
-    fn carrying(mut self, lid: u32) -> Self {
+    /// Returns a GID of the same subnet that carries an Omni-Path LID.
+    pub fn carrying(mut self, lid: u32) -> Self {
         let [o0, o1, o2] = OPA_OUI;
         let [a, b, c, d] = lid.to_be_bytes();
         self.0[8..].copy_from_slice(&[o0, o1, o2, 0, a, b, c, d]);

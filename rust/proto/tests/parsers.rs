@@ -5,7 +5,10 @@
 #[path = "../fuzz/properties/mod.rs"]
 pub mod properties;
 
-use properties::*;
+use properties::{
+    UCMA,
+    *, //
+};
 use std::collections::BTreeMap;
 
 /// Returns how often each sort of input was refused, and how often accepted.
@@ -58,4 +61,10 @@ fn any_port_mapper_message() {
 #[test]
 fn any_ucm_command() {
     assert_all_mixed(&UCM, 19 + 18);
+}
+
+#[test]
+fn any_ucma_command() {
+    // `GET_OPTION` is always refused.
+    assert_all_mixed(&UCMA, 25 - 1);
 }

@@ -2,7 +2,7 @@
 
 //! The ucm events that no guest can raise, paths that none can take, and sets of services.
 
-#[path = "../fuzz/properties/ucm/arena.rs"]
+#[path = "../fuzz/properties/arena.rs"]
 mod arena;
 
 use arena::Arena;
@@ -13,16 +13,16 @@ use rdma_proto::{
         PathKind,
         Services, //
     },
+    uapi::{
+        shared::PathRec,
+        Be,
+        Plain, //
+    },
     ucm::{
-        abi::{
-            shared::PathRec,
-            v5,
-            Be,
-            Plain, //
-        },
+        abi::v5,
         policy,
         write::Write,
-        *,
+        *, //
     },
     wire::{
         Gid,

@@ -4,9 +4,7 @@
 
 use super::{
     abi::ioctl,
-    policy,
-    require,
-    Refusal, //
+    policy, //
 };
 use crate::{
     ib::*,
@@ -14,6 +12,10 @@ use crate::{
     time::{
         Millis,
         TimeCode, //
+    },
+    uapi::{
+        require,
+        Refusal, //
     },
     wire::*, //
 };

@@ -7,15 +7,17 @@ use super::abi::{
         self,
         *, //
     },
-    shared::PathRec,
-    v5,
-    Be,
-    Plain, //
+    v5, //
 };
 use crate::{
     ib::{
         Info,
         Notice, //
+    },
+    uapi::{
+        shared::PathRec,
+        Be,
+        Plain, //
     },
     wire::ServiceId, //
 };

@@ -5,22 +5,24 @@
 use super::{
     abi::{
         ioctl::*,
-        shared::PathRec,
         v5,
-        Plain,
         MAX_SIZE, //
     },
     action::{
         self,
         Checked, //
     },
-    require,
     Action,
     Call,
-    Memory,
     Outcome,
-    Refusal,
     Reply, //
+};
+use crate::uapi::{
+    require,
+    shared::PathRec,
+    Memory,
+    Plain,
+    Refusal, //
 };
 
 /// No structure will ever be larger.

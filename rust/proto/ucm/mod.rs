@@ -8,7 +8,7 @@
 //!
 //! The functions that hold a structure are kept out of line, or their frames would add up.
 //!
-//! Context: whatever the given [`Memory`] needs.
+//! Context: whatever the given [`Memory`](crate::uapi::Memory) needs.
 
 pub mod abi;
 mod action;
@@ -17,6 +17,11 @@ pub mod ioctl;
 mod path;
 pub mod policy;
 pub mod write;
+
+use crate::uapi::{
+    shared,
+    Refusal, //
+};
 
 pub use action::{
     Action,
@@ -27,36 +32,6 @@ pub use event::{
     Event,
     Request, //
 };
-
-/// Why a call is refused. Each stands for one errno.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
-    /// `EFAULT`: the caller's memory cannot be reached.
-    Fault,
-    /// `EINVAL`.
-    Invalid,
-    /// `E2BIG`: the structure goes on, with something that this version does not know.
-    TooBig,
-    /// `ENOTTY`: there is no such ioctl.
-    UnknownIoctl,
-    /// `ENOSPC`: the response does not fit.
-    NoRoomForResponse,
-    /// `ENOMEM`: the event's data does not fit.
-    NoRoomForData,
-}
-
-fn require(condition: bool) -> Result<(), Refusal> {
-    condition.then_some(()).ok_or(Refusal::Invalid)
-}
-
-/// The caller's address space.
-pub trait Memory {
-    /// Fills `bytes` from `address`.
-    fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Refusal>;
-
-    /// Copies `bytes` to `address`.
-    fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Refusal>;
-}
 
 /// What the caller wants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,7 +76,7 @@ pub enum Outcome<'a> {
     /// The handle's attributes.
     Attributes(&'a abi::v5::AttrIdResp),
     /// The attributes for a QP's transition.
-    QpAttributes(&'a abi::shared::QpAttr),
+    QpAttributes(&'a shared::QpAttr),
     /// An event.
     Fetched(&'a Delivery),
 }

@@ -2,15 +2,6 @@
 
 //! Path records, to and from user space.
 
-use super::{
-    abi::{
-        shared::PathRec,
-        Be,
-        Plain, //
-    },
-    require,
-    Refusal, //
-};
 use crate::{
     ib::{
         Path,
@@ -18,7 +9,14 @@ use crate::{
         MAX_MTU, //
     },
     time::TimeCode,
-    wire::Gid,
+    uapi::{
+        require,
+        shared::PathRec,
+        Be,
+        Plain,
+        Refusal, //
+    },
+    wire::Gid, //
 };
 
 /// The selector that says "exactly".

@@ -8,25 +8,28 @@
 use super::{
     abi::{
         ioctl,
-        shared::{
-            PathRec,
-            QpAttr, //
-        },
-        v5::*,
-        Plain, //
+        v5::*, //
     },
     action::{
         self,
         Checked, //
     },
-    require,
     Action,
     Call,
     Delivery,
-    Memory,
     Outcome,
-    Refusal,
     Reply, //
+};
+use crate::uapi::{
+    self,
+    require,
+    shared::{
+        PathRec,
+        QpAttr, //
+    },
+    Memory,
+    Plain,
+    Refusal, //
 };
 
 /// The size of the largest structure or buffer.
@@ -274,12 +277,8 @@ impl<'a, M: Memory> Write<'a, M> {
         Ok((it.id, action::sidr_rep(&command)))
     }
 
-    #[inline(never)]
     fn respond<T: Plain>(&self, response: &T) -> Result<(), Refusal> {
-        const { assert!(T::SIZE <= BUFFER_SIZE) };
-        let bytes = &mut [0; BUFFER_SIZE][..T::SIZE];
-        response.put(bytes);
-        self.memory.write(self.outputs.response, bytes)
+        uapi::write::<T, BUFFER_SIZE>(self.memory, self.outputs.response, T::SIZE, response)
     }
 
     fn deliver(&self, delivery: &Delivery) -> Result<(), Refusal> {
@@ -313,10 +312,6 @@ impl<M: Memory> Reply for Write<'_, M> {
     }
 }
 
-#[inline(never)]
 fn read<T: Plain>(memory: &impl Memory, address: u64) -> Result<T, Refusal> {
-    const { assert!(T::SIZE <= BUFFER_SIZE) };
-    let bytes = &mut [0; BUFFER_SIZE][..T::SIZE];
-    memory.read(address, bytes)?;
-    Ok(T::get(bytes))
+    uapi::read::<T, BUFFER_SIZE>(memory, address, T::SIZE)
 }

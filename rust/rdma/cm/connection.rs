@@ -187,12 +187,12 @@ impl<H: ConnectionHandler> Link<H> {
     /// Proposes a path for an established InfiniBand connection to migrate to, should its own fail.
     /// [`ConnectionEvent::PathLoaded`] follows, and from then on also when the peer loads one.
     ///
-    /// A module that calls this needs the Rust `rdma_cm`. For the errors, see `rdma_set_alt_path`.
+    /// With the C `rdma_cm` it gives `EOPNOTSUPP`. For the other errors, see `rdma_set_alt_path`.
     ///
     /// Context: may sleep.
     pub fn set_alternate_path(&self, path: &Path) -> Result {
         let rec = PathRec::new(path, ServiceId(0), [0; 6]);
-        self.with_wire(|wire| wire.set_alt_path(rec))
+        self.with_wire(|wire| wire.set_alt_path(Some(rec)))
     }
 
     /// Ends the connection in any state, with no further event. The peer is told.

@@ -107,7 +107,7 @@ impl<H: ListenerHandler> Listener<H> {
         post.id.fill(|| {
             let id = new_id(net, scope.0.owner, post.clone())?;
             id.bind_addr(&local.into())?;
-            id.listen(backlog).map(|()| id)
+            id.listen(backlog.into()).map(|()| id)
         })?;
         Ok(this)
     }

@@ -205,6 +205,24 @@ impl Device {
         })
     }
 
+    /// Returns the port with this number, if the device has one.
+    ///
+    /// Context: any.
+    pub fn port(&self, number: u32) -> Option<Port> {
+        self.port_numbers().contains(&number).then(|| Port {
+            device: self.into(),
+            number,
+        })
+    }
+
+    /// Returns the number that netlink knows the device by.
+    ///
+    /// Context: any.
+    pub fn index(&self) -> u32 {
+        // SAFETY: The device is valid, and the field is fixed at registration.
+        unsafe { (*self.as_raw()).index }
+    }
+
     /// Returns the transport of its kind of node, an `RDMA_TRANSPORT_*` number.
     ///
     /// Context: any.

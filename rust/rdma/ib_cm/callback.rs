@@ -112,10 +112,12 @@ impl<H: Handler> NewId<'_, H> {
         to_result(unsafe { bindings::ib_send_cm_sidr_rep(raw, &mut param) })
     }
 
-    /// Leaves a request of either kind without any answer.
+    /// Leaves a request of either kind without any answer, also one that was adopted and surrendered.
+    ///
+    /// It is counted as a lack of memory if the callback then returns `ENOBUFS`.
     #[doc(alias = "ib_cm_drop_request")]
     pub fn drop_request(&self) -> Result {
-        let raw = self.running.unowned()?;
+        let raw = self.running.doomed()?;
         // SAFETY: `ib_cm` is calling us, and so is loaded.
         let drop_request = unsafe { EXTENSIONS.get() }?.drop_request;
         // SAFETY: The id is live, and this is the callback that announces it.

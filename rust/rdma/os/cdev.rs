@@ -4,7 +4,11 @@
 //!
 //! C header: `include/linux/fs.h`
 
-use core::marker::PhantomData;
+use core::{
+    marker::PhantomData,
+    ops::Deref,
+    ptr, //
+};
 use kernel::{
     bindings,
     error::{
@@ -40,25 +44,61 @@ pub enum Readiness {
 /// Context: may sleep, for all methods and the drop.
 #[vtable]
 pub trait Operations: Sized + Send + Sync + 'static {
-    /// Opens a device of the region.
+    /// Opens the device that has this number.
     fn open(device: DeviceNumber) -> Result<Self>;
 
     /// Takes all of `count` bytes, or none.
-    fn write(&self, file: &LocalFile, bytes: UserPtr, count: usize) -> Result;
+    fn write(&self, file: &OpenFile<Self>, bytes: UserPtr, count: usize) -> Result;
 
     /// Handles an ioctl whose argument is a pointer, to the same layout for 32-bit callers.
-    fn ioctl(&self, file: &LocalFile, request: u32, argument: UserPtr) -> Result;
+    fn ioctl(&self, _file: &OpenFile<Self>, _request: u32, _argument: UserPtr) -> Result {
+        Err(ENOTTY)
+    }
 
     /// Registers with `table`, and then says what is ready.
     fn poll(&self, file: &File, table: &PollTable<'_>) -> Readiness;
 }
 
-/// Returns whether the caller still has the very credentials that `file` was opened with.
+/// The file of a `T`, during a call on it.
 ///
+/// # Invariants
+///
+/// It was opened by `Vtable<T>`, and so was any file that has the same operations.
+#[repr(transparent)]
+pub struct OpenFile<T>(LocalFile, PhantomData<fn(T) -> T>);
+
+impl<T> Deref for OpenFile<T> {
+    type Target = LocalFile;
+
+    fn deref(&self) -> &LocalFile {
+        &self.0
+    }
+}
+
 /// Context: may sleep.
-pub fn is_opener(file: &LocalFile) -> bool {
-    // SAFETY: The file is valid.
-    unsafe { crate::bindings::ib_safe_file_access(file.as_ptr().cast()) }
+impl<T: Operations> OpenFile<T> {
+    /// Fails with `EACCES` unless the caller still has the very credentials that opened the file.
+    ///
+    /// A privileged program could be handed the file as its output, and be made to write to it.
+    pub fn check_opener(&self) -> Result {
+        // SAFETY: The file is valid.
+        let is_opener = unsafe { crate::bindings::ib_safe_file_access(self.as_ptr().cast()) };
+        is_opener.then_some(()).ok_or(EACCES)
+    }
+
+    /// Runs `visit` on what the caller has open as `fd`, which stays open meanwhile.
+    ///
+    /// Fails with `EBADF` if that is nothing, and with `EINVAL` if it is of another device.
+    pub fn with_sibling<R>(&self, fd: u32, visit: impl FnOnce(&T) -> R) -> Result<R> {
+        let other = LocalFile::fget(fd)?;
+        // SAFETY: Both files are held, and the operations of an open file do not change.
+        let [ours, theirs] = [self.as_ptr(), other.as_ptr()].map(|it| unsafe { (*it).f_op });
+        if ours != theirs {
+            return Err(EINVAL);
+        }
+        // SAFETY: By the invariant it was opened for a `T` too, and `other` holds it.
+        Ok(visit(unsafe { Vtable::<T>::borrow(other.as_ptr()) }.0))
+    }
 }
 
 /// Consecutive device numbers, served by one [`Operations`]. Dropping it may sleep.
@@ -122,7 +162,7 @@ impl Drop for Region {
 
 /// The functions are only for the VFS to call. From `open` to `release`, the file's private data is
 /// a `KBox<T>`.
-struct Vtable<T>(PhantomData<T>);
+pub(crate) struct Vtable<T>(PhantomData<T>);
 
 impl<T: Operations> Vtable<T> {
     const OPERATIONS: bindings::file_operations = bindings::file_operations {
@@ -137,20 +177,23 @@ impl<T: Operations> Vtable<T> {
         ..pin_init::zeroed()
     };
 
-    const fn get() -> &'static bindings::file_operations {
+    pub(crate) const fn get() -> &'static bindings::file_operations {
         &Self::OPERATIONS
     }
 
     /// # Safety
     ///
     /// `file` must have been opened by [`Self::open`], and be held by this task for `'a`.
-    unsafe fn borrow<'a>(file: *mut bindings::file) -> (&'a T, &'a LocalFile) {
+    unsafe fn borrow<'a>(file: *mut bindings::file) -> (&'a T, &'a OpenFile<T>) {
         // SAFETY: This task holds the file, and only `open` has written the field.
         let private = unsafe { (*file).private_data };
         // SAFETY: Only `release` frees it, once nobody holds the file.
         let opened = unsafe { &*private.cast() };
         // SAFETY: This task holds the file for `'a`, and a `LocalFile` does not leave it.
-        (opened, unsafe { LocalFile::from_raw_file(file) })
+        let file = ptr::from_ref(unsafe { LocalFile::from_raw_file(file) });
+        // SAFETY: `OpenFile` is transparent.
+        // INVARIANT: The file is one of ours, and only ours have these operations.
+        (opened, unsafe { &*file.cast() })
     }
 
     /// # Safety

@@ -10,14 +10,20 @@ use super::{
 };
 use crate::{
     addr::read_address,
+    ah,
     bindings::{
         self,
         rdma_cm_event,
         rdma_cm_id, //
     },
     cm_id,
+    device::Device,
     ib_cm::ece_from_raw,
-    proto::cma::Address, //
+    proto::{
+        cma::Address,
+        uapi::Plain, //
+    },
+    verbs::QpType, //
 };
 use kernel::{
     prelude::*,
@@ -38,7 +44,8 @@ pub trait Handler: Sized + Send + Sync + 'static {
     fn event(self: &Arc<Self>, running: &Running<'_>, event: &Event<'_>);
 
     /// Takes a request for a listener. Unless `new` is adopted, the request is turned away: with
-    /// `ENOMEM` so that the peer sends it again.
+    /// `ENOMEM` so that the peer sends it again. For an id of a process, our manager takes that for a
+    /// full backlog, and `ENOBUFS` likewise for a lack of memory.
     fn request(self: &Arc<Self>, _new: &NewId<'_>, _request: &ConnParam<'_>) -> Result {
         Err(EINVAL)
     }
@@ -48,6 +55,7 @@ pub trait Handler: Sized + Send + Sync + 'static {
 pub struct NewId<'a> {
     running: &'a Running<'a>,
     peer: Address,
+    qp_type: QpType,
 }
 
 /// Context: any.
@@ -55,6 +63,11 @@ impl NewId<'_> {
     /// Returns the address that the peer says it has.
     pub fn peer(&self) -> Address {
         self.peer
+    }
+
+    /// Returns the kind of QP that the peer has.
+    pub fn qp_type(&self) -> QpType {
+        self.qp_type
     }
 
     /// Returns the callback, which takes an adopted id back.
@@ -94,11 +107,23 @@ pub(super) unsafe extern "C" fn callback<H: Handler>(
     let conn = unsafe { &reported.param.conn };
     // SAFETY: Both members start with the private data, which lasts as long as the event.
     let mut param = unsafe { ConnParam::from_raw(conn, ece_from_raw(&reported.ece)) };
+    let mut destination = Plain::ZERO;
     if qp_type == bindings::IB_QPT_UD {
+        // SAFETY: The parameters start as zeros, and any bytes suit this member too.
+        let ud = unsafe { &reported.param.ud };
         param = ConnParam {
             private_data: param.private_data,
+            qpn: ud.qp_num,
+            qkey: ud.qkey,
+            ece: param.ece,
             ..Default::default()
         };
+        if matches!(kind, EventType::Established | EventType::MulticastJoin) {
+            // SAFETY: The id is live, and has a device by the time of these events.
+            let device = unsafe { (*raw).device };
+            // SAFETY: The removal of the device waits for the id.
+            destination = ah::to_user(unsafe { Device::from_raw(device) }, &ud.ah_attr);
+        }
     }
     if kind == EventType::ConnectRequest {
         // SAFETY: The id is live.
@@ -106,21 +131,29 @@ pub(super) unsafe extern "C" fn callback<H: Handler>(
         // SAFETY: The storage fits any address.
         let peer = unsafe { read_address(peer.cast()) };
         let handle = |running: &Running<'_>| {
-            handler
-                .ok_or(EINVAL)?
-                .request(&NewId { running, peer }, &param)
+            handler.ok_or(EINVAL)?.request(
+                &NewId {
+                    running,
+                    peer,
+                    qp_type: QpType(qp_type),
+                },
+                &param,
+            )
         };
         // SAFETY: This is the callback that announces the id, and returns the result.
         return unsafe { Running::request(raw, handle) };
     }
+    let is_of_group = matches!(kind, EventType::MulticastJoin | EventType::MulticastError);
     let event = Event {
         kind,
         status: reported.status,
         param,
+        destination,
+        cookie: is_of_group.then(|| conn.private_data.addr()),
     };
     let handle = |running: &Running<'_>| _ = handler.map(|it| it.event(running, &event));
     // No id is destroyed over news of a group, so a surrender would leave it to nobody.
-    if matches!(kind, EventType::MulticastJoin | EventType::MulticastError) {
+    if is_of_group {
         // SAFETY: No id has this address, so the result is zero.
         return unsafe { Running::event(core::ptr::null_mut(), handle) };
     }

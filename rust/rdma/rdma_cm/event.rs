@@ -10,13 +10,14 @@ use crate::{
     export,
     proto::{
         cma::Depths,
-        ib::Ece, //
+        ib::Ece,
+        uapi::shared, //
     },
 };
 use kernel::prelude::*;
 
 /// What one end says of itself in a request or a reply.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 #[doc(alias = "rdma_conn_param")]
 pub struct ConnParam<'a> {
     /// The consumer's data.
@@ -81,8 +82,12 @@ pub struct Event<'a> {
     pub kind: EventType,
     /// Zero, a negative errno, or the peer's positive reason.
     pub status: c_int,
-    /// What the peer has said. On an id for datagrams, that is only the private data.
+    /// What the peer has said. On an id for datagrams, that is the private data, the QP and its key.
     pub param: ConnParam<'a>,
+    /// On an id for datagrams, where to send them. Otherwise zeros.
+    pub destination: shared::AhAttr,
+    /// For news of a multicast group, what it was joined with.
+    pub cookie: Option<usize>,
 }
 
 macro_rules! kinds {

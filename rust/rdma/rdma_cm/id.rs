@@ -20,7 +20,6 @@ use crate::{
     export::raw_bytes,
     ib_cm::ece_to_raw,
     os::net::Net,
-    path::PathRec,
     proto::{
         cma::{
             Address,
@@ -52,7 +51,7 @@ use kernel::{
 };
 
 impl CmId for rdma_cm_id {
-    /// Whether the id has asked for a connection, or was made for a request.
+    /// Whether the id listens, has asked for a connection, or was made for a request.
     type Extra = AtomicFlag;
     const DESTROY: unsafe extern "C" fn(*mut Self) = bindings::rdma_destroy_id;
 }
@@ -88,6 +87,27 @@ impl<H: Handler> Id<H> {
         unsafe { Self::create(Some(handler), AtomicFlag::new(false), create) }
     }
 
+    /// Creates an idle id of the calling process, in its namespace.
+    #[doc(alias = "rdma_create_user_id")]
+    pub fn for_process(space: PortSpace, qp_type: QpType, handler: Arc<H>) -> Result<Self> {
+        // SAFETY: A process that makes a call has a namespace, as has a kernel thread.
+        let create = |context| unsafe {
+            bindings::rdma_create_user_id(Some(callback::<H>), context, space.0, qp_type.0)
+        };
+        // SAFETY: That returns an error, or a new id with this callback and the context.
+        unsafe { Self::create(Some(handler), AtomicFlag::new(false), create) }
+    }
+
+    /// Returns the device, once the id has one.
+    ///
+    /// The C manager takes it away again if the call that found it fails.
+    pub(super) fn raw_device(&self) -> Result<*mut bindings::ib_device> {
+        let raw = self.as_raw();
+        // SAFETY: The id is live, and the managers store the field whole.
+        let device = unsafe { atomic_load(&raw mut (*raw).device, Acquire) };
+        Some(device).filter(|it| !it.is_null()).ok_or(EINVAL)
+    }
+
     /// Takes a local address and port.
     pub fn bind_addr(&self, local: &Address) -> Result {
         // SAFETY: The id is live, and the address is whole.
@@ -95,9 +115,11 @@ impl<H: Handler> Id<H> {
     }
 
     /// Listens.
-    pub fn listen(&self, backlog: u16) -> Result {
+    pub fn listen(&self, backlog: c_int) -> Result {
         // SAFETY: The id is live.
-        self.opening(|id| unsafe { bindings::rdma_listen(id, backlog.into()) })
+        self.opening(|id| unsafe { bindings::rdma_listen(id, backlog) })?;
+        self.extra.store(true, Release);
+        Ok(())
     }
 
     /// Starts to look for the peer's link address, and the device that reaches it.
@@ -117,15 +139,10 @@ impl<H: Handler> Id<H> {
 
     /// Starts to look for a path.
     pub fn resolve_route(&self, timeout_ms: c_ulong) -> Result {
-        let raw = self.as_raw();
-        // SAFETY: The id is live, and the managers store the field whole.
-        let device = unsafe { atomic_load(&raw mut (*raw).device, Acquire) };
         // The C manager takes the address for resolved a moment before it has a device.
-        if device.is_null() {
-            return Err(EINVAL);
-        }
+        self.raw_device()?;
         // SAFETY: The id is live, and has a device.
-        to_result(unsafe { bindings::rdma_resolve_route(raw, timeout_ms) })
+        to_result(unsafe { bindings::rdma_resolve_route(self.as_raw(), timeout_ms) })
     }
 
     /// Takes the handler mutex, which keeps the id's events out.
@@ -139,6 +156,7 @@ impl<H: Handler> Id<H> {
     ///
     /// While a connect is failing, the C manager destroys the lower id that such a call uses.
     pub(super) fn connected(&self) -> Result<*mut rdma_cm_id> {
+        self.raw_device()?;
         self.extra
             .load(Acquire)
             .then(|| self.as_raw())
@@ -158,12 +176,6 @@ impl<H: Handler> Id<H> {
         let raw = self.connected()?;
         // SAFETY: The id is live.
         to_result(unsafe { bindings::rdma_disconnect(raw) })
-    }
-
-    /// Proposes an alternate path. A module that calls this needs our `rdma_cm`.
-    pub fn set_alt_path(&self, mut path: PathRec) -> Result {
-        // SAFETY: The id is live, and the path is ours.
-        to_result(unsafe { bindings::rdma_set_alt_path(self.as_raw(), path.as_raw()) })
     }
 
     /// Passes on what the adapter has said of the QP.
@@ -210,6 +222,13 @@ impl<H: Handler> HandlerLock<'_, H> {
         param.write_to(&mut raw)?;
         // SAFETY: The id is live, the mutex is held by the invariant, and the data is borrowed.
         to_result(unsafe { bindings::rdma_accept_ece(id, &mut raw, &mut ece) })
+    }
+
+    /// Accepts the peer's reply, on an id that has no QP of the manager's.
+    pub fn confirm(&self) -> Result {
+        let (id, mut ece) = (self.0.connected()?, Default::default());
+        // SAFETY: The id is live, the mutex is held by the invariant, and the parameters may be null.
+        to_result(unsafe { bindings::rdma_accept_ece(id, ptr::null_mut(), &mut ece) })
     }
 }
 

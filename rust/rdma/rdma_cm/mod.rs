@@ -8,8 +8,12 @@
 
 mod callback;
 mod event;
+mod exclusive;
 mod id;
+mod node;
+mod options;
 mod queues;
+mod route;
 
 pub use callback::{
     Handler,
@@ -25,4 +29,24 @@ pub use id::{
     HandlerLock,
     Id, //
 };
+pub use node::Node;
 pub(crate) use queues::IdWithQueues;
+
+use crate::{
+    bindings::{
+        rdma_cm_id,
+        sa_path_rec, //
+    },
+    cm_id::Extensions, //
+};
+use kernel::prelude::*;
+
+/// The functions of `rdma_cm_ext.h` that Rust modules use.
+#[expect(missing_docs)]
+pub struct Functions {
+    pub set_cm_timeout: unsafe extern "C" fn(*mut rdma_cm_id, u8, u8) -> c_int,
+    pub set_alt_path: unsafe extern "C" fn(*mut rdma_cm_id, *mut sa_path_rec) -> c_int,
+}
+
+/// Those functions. With the C manager, a call that needs one fails with `EOPNOTSUPP`.
+pub static EXTENSIONS: Extensions<Functions> = Extensions::new();

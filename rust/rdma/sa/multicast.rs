@@ -10,6 +10,7 @@ use crate::{
     bindings,
     device::Port,
     gid,
+    os::memcg,
     proto::{
         cma::Link,
         wire::Gid, //
@@ -20,7 +21,7 @@ use kernel::{
         from_err_ptr,
         to_result, //
     },
-    prelude::*,
+    prelude::*, //
 };
 
 /// A port's membership of a group, and how to send to the group.
@@ -111,7 +112,7 @@ impl Client {
         member: T,
     ) -> Result<Membership<T>> {
         let _reached = reach(port)?;
-        let member = KBox::new(member, GFP_KERNEL)?;
+        let member = KBox::new(member, memcg::flags())?;
         let mut rec = bindings::ib_sa_mcmember_rec {
             mgid: gid::to_raw(join.group),
             port_gid: gid::to_raw(join.link.source_gid()),

@@ -9,7 +9,10 @@
 
 use crate::{
     bindings,
-    os::global::GlobalSpinLock,
+    os::{
+        global::GlobalSpinLock,
+        memcg, //
+    },
     sa::{
         Arc,
         Asker, //
@@ -60,7 +63,7 @@ impl Query {
         asker: Arc<dyn Asker>,
         send: impl FnOnce(*mut c_void, &mut *mut bindings::ib_sa_query) -> c_int,
     ) -> Result<Self> {
-        let room = RBTreeNodeReservation::new(GFP_KERNEL)?;
+        let room = RBTreeNodeReservation::new(memcg::flags())?;
         let serial = {
             let mut all = UNANSWERED.lock();
             let all = all.get_or_insert_default();

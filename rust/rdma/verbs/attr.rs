@@ -3,17 +3,18 @@
 //! The attributes of a QP. Context: any.
 
 use crate::{
-    ah::AhAttr,
+    ah::{
+        self,
+        AhAttr, //
+    },
     bindings::{
         self,
         ib_qp_attr,
         ib_qp_attr_mask, //
     },
-    gid::{
-        self,
-        GidEntry, //
-    },
-    proto::ucm::abi::{
+    device::Device,
+    gid::GidEntry,
+    proto::uapi::{
         shared,
         Plain, //
     },
@@ -246,7 +247,7 @@ impl QpAttr {
 
     /// Returns whether they have an alternate path, and it needs no GID entry.
     pub(crate) fn has_local_alt_path(&self) -> bool {
-        self.has(bindings::IB_QP_ALT_PATH) && !has_grh(&self.raw.alt_ah_attr)
+        self.has(bindings::IB_QP_ALT_PATH) && !ah::has_grh(&self.raw.alt_ah_attr)
     }
 
     fn lending(&self, lent: Option<&GidEntry>) -> ib_qp_attr {
@@ -277,7 +278,7 @@ impl QpAttr {
 
     /// Returns them as user space takes them. Whatever the mask does not name is zero.
     #[doc(alias = "ib_copy_qp_attr_to_user")]
-    pub fn to_user(&self) -> shared::QpAttr {
+    pub fn to_user(&self, device: &Device) -> shared::QpAttr {
         let (attr, mask) = (&self.raw, self.mask);
         shared::QpAttr {
             qp_attr_mask: mask,
@@ -289,8 +290,8 @@ impl QpAttr {
             sq_psn: attr.sq_psn,
             dest_qp_num: attr.dest_qp_num,
             qp_access_flags: attr.qp_access_flags as u32,
-            ah_attr: address(&attr.ah_attr),
-            alt_ah_attr: address(&attr.alt_ah_attr),
+            ah_attr: ah::to_user(device, &attr.ah_attr),
+            alt_ah_attr: ah::to_user(device, &attr.alt_ah_attr),
             pkey_index: attr.pkey_index,
             alt_pkey_index: attr.alt_pkey_index,
             max_rd_atomic: attr.max_rd_atomic,
@@ -304,35 +305,5 @@ impl QpAttr {
             alt_timeout: attr.alt_timeout,
             ..Plain::ZERO
         }
-    }
-}
-
-fn has_grh(address: &bindings::rdma_ah_attr) -> bool {
-    u32::from(address.ah_flags) & bindings::IB_AH_GRH != 0
-}
-
-/// The GID entry that `from` points to is not held, and is not looked at.
-fn address(from: &bindings::rdma_ah_attr) -> shared::AhAttr {
-    let is_global = has_grh(from);
-    let grh = shared::GlobalRoute {
-        dgid: gid::from_raw(from.grh.dgid).0,
-        flow_label: from.grh.flow_label,
-        sgid_index: from.grh.sgid_index,
-        hop_limit: from.grh.hop_limit,
-        traffic_class: from.grh.traffic_class,
-        reserved: Plain::ZERO,
-    };
-    // SAFETY: `from` is a reference.
-    let dlid = unsafe { bindings::rdma_ah_get_dlid(from) };
-    shared::AhAttr {
-        grh: if is_global { grh } else { Plain::ZERO },
-        dlid: dlid.try_into().unwrap_or(0),
-        sl: from.sl,
-        // SAFETY: `from` is a reference.
-        src_path_bits: unsafe { bindings::rdma_ah_get_path_bits(from) },
-        static_rate: from.static_rate,
-        is_global: is_global.into(),
-        port_num: from.port_num as u8,
-        reserved: Plain::ZERO,
     }
 }

@@ -12,5 +12,5 @@ install() {
 }
 
 installkernel() {
-	inst_multiple -o "$srcmods"/kernel/drivers/infiniband/core/{ib,iw,rdma}_cm.ko*
+	inst_multiple -o "$srcmods"/kernel/drivers/infiniband/core/{ib_cm,iw_cm,rdma_cm,rdma_ucm}.ko*
 }

@@ -2,8 +2,9 @@
 """What may differ and what cannot be called; sets up both fabrics and runs the scenes."""
 
 from errno import EINVAL
+from functools import partial
 
-from lib import network
+from lib import exports, network
 from lib.differences import Allowance
 from lib.exports import FAILURE, Excuse
 from lib.play import Comparison
@@ -49,5 +50,6 @@ EXCUSES = [
 ]
 
 network.set_up(modules="cm_probe soft_hca", devices=(network.A,))
-comparison = Comparison("ib_cm", "cm_probe", recorder, FABRICS, ALLOWANCES, EXCUSES)
+covered = partial(exports.require_covered, "ib_cm", FABRICS, EXCUSES)
+comparison = Comparison("ib-", "cm_probe", recorder, ALLOWANCES, covered)
 comparison.main(vars(states) | vars(paths) | vars(services))

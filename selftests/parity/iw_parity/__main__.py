@@ -2,7 +2,9 @@
 """What may differ and what cannot be called; sets up both devices and runs the scenes."""
 
 from errno import EINVAL, EIO
+from functools import partial
 
+from lib import exports
 from lib.differences import Allowance
 from lib.exports import FAILURE, Excuse
 from lib.network import W
@@ -32,5 +34,6 @@ sh(f"""modprobe -a siw iw_provider iw_consumer
     ip link add {W.link} type dummy""")
 W.bring_up()
 W.add_device()
-comparison = Comparison("iw_cm", "iw_consumer", Play, ("siw", "iwt"), ALLOWANCES, EXCUSES)
+covered = partial(exports.require_covered, "iw_cm", ("siw", "iwt"), EXCUSES)
+comparison = Comparison("iw-", "iw_consumer", Play, ALLOWANCES, covered)
 comparison.main(vars(states) | vars(handlers))

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """Sets up the network and runs the scenes of the other files."""
 
-from lib import network
+from functools import partial
+
+from lib import exports, network
 from lib.network import A, B, W
 from lib.play import Comparison
 from lib.system import sh
@@ -19,5 +21,6 @@ for here, there, link_local, other_link_local in ((A, B, "fe80::1", "fe80::2"), 
 addresses.set_up()
 devices.set_up()
 sh("modprobe soft_hca")
-comparison = Comparison("rdma_cm", "rdma_probe", Play, ("rxe", "siw", "hca"), ALLOWANCES, EXCUSES)
+covered = partial(exports.require_covered, "rdma_cm", ("rxe", "siw", "hca"), EXCUSES)
+comparison = Comparison("rdma-", "rdma_probe", Play, ALLOWANCES, covered)
 comparison.main(vars(addresses) | vars(states) | vars(connections) | vars(devices) | vars(infiniband))

@@ -20,7 +20,7 @@ PATH_GMP, PATH_PRIMARY, PATH_OUTBOUND, PATH_INBOUND = 1, 2, 8, 16
 
 
 def at(port, service=TCP_SERVICE, **fields):
-    return ib_address(socket.inet_ntop(socket.AF_INET6, port.gid), service, **fields)
+    return port.address(service, **fields)
 
 
 def source(port, space=PS_TCP):

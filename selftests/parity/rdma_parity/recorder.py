@@ -1,13 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """Writes down what rdma_cm returns and reports."""
 
-import time
 from collections import defaultdict
 from errno import EBADF, ENOPKG, ENXIO
-from functools import cache
 
 from lib import exports
-from lib.hca import A1, SM_LID, Sighting, Switch
+from lib.cables import empty_cables
 from lib.play import EPHEMERAL, Recorder, idle
 from lib.rdma import Event, RdmaProbe, port_of, port_offset
 
@@ -37,10 +35,6 @@ VARIANTS = {
 # With these the probe says that it has made no call.
 NO_CALL = (-EBADF, -ENXIO, -ENOPKG)
 SENDING = ("resolve_route", "resolve_ib_service", "connect", "accept", "reject", "disconnect", "destroy")
-# A query for the subnet administrator's ClassPortInfo, which nobody waits for.
-MARKER = Sighting(A1.lid, SM_LID, False, (bytes([1, 3, 2, 1]) + bytes(13) + b"\1").ljust(256, b"\0"))
-
-switch = cache(Switch)
 
 
 class Play(Recorder, RdmaProbe):
@@ -72,7 +66,7 @@ class Play(Recorder, RdmaProbe):
             variants = (names for (name, key), names in VARIANTS.items() if name == command and args.get(key))
             self.calls.append((next(variants, EXPORTS.get(command, f"rdma_{command}")), index, result["ret"]))
         if device.startswith("hca") and command in SENDING:
-            self.empty_cables()
+            self.mads += empty_cables()
             self.read(0)
         if command == "create_qp" and not result["ret"]:
             self.aliases["qp", result["qp_num"]] = "a real QP"
@@ -85,29 +79,10 @@ class Play(Recorder, RdmaProbe):
         if kind == "event":
             self.told[fields["id"]].append(fields)
 
-    def empty_cables(self):
-        """A MAD shows when it sets out, and the answer to it one round after the next."""
-        quiet_rounds = 1
-        while quiet_rounds < 2:
-            before = len(self.mads)
-            switch().replay(MARKER)
-            deadline = time.monotonic() + self.patience
-            while not self._marker_is_back():
-                assert time.monotonic() < deadline, "the subnet administrator is silent"
-                time.sleep(0.002)
-            idle()
-            quiet_rounds = quiet_rounds + 1 if len(self.mads) == before else 0
-
-    def _marker_is_back(self):
-        seen = switch().take()
-        others = [it for it in seen if it.raw[8:18] != MARKER.raw[8:18]]
-        self.mads += others
-        return len(others) < len(seen)
-
     def settle(self):
         idle()
         if any(device.startswith("hca") for device in self.devices.values()):
-            self.empty_cables()
+            self.mads += empty_cables()
 
     def transcript(self):
         """Events are in order for each id, but not among ids."""

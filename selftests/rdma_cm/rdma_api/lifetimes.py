@@ -1,48 +1,34 @@
 # SPDX-License-Identifier: GPL-2.0
 """What a consumer reaches through an id stays valid while it looks."""
 
-import ctypes
-import os
 import socket
-import struct
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import replace
 from errno import EINVAL
 
-from lib import mpa
+from lib import mpa, ucma
+from lib.caller import Caller
 from lib.ktap import equal, includes
 from lib.network import A, B, W
-from lib.rdma import MADE_UP_QPN, PORT, PS_TCP, Event, address, mask
-from lib.system import PATIENCE, SOAK, sh
+from lib.rdma import MADE_UP_QPN, PORT, Event, address, mask
+from lib.system import PATIENCE, SOAK, sh, stock
 
-# From <rdma/rdma_user_cm.h> and <rdma/ib_user_sa.h>.
-CREATE_ID, RESOLVE_IP, SET_OPTION = 0, 3, 14
-OPTION_IB = OPTION_IB_PATH = 1
-PRIMARY_PATH = 0x2B
 ANY = address("0.0.0.0", PORT)
 
 
-def ucm_errno(fd, command, body):
-    try:
-        os.write(fd, struct.pack("IHH", command, len(body), 4) + body)
-    except OSError as error:
-        return error.errno
-    return 0
-
-
 def test_failing_call_never_shows_a_device(_):
-    """To set a path, rdma_ucm checks for a device and then uses it, with no lock. It would oops."""
+    """To set a path, the C rdma_ucm checks for a device and then uses it, with no lock. It would oops."""
     sh("modprobe rdma_ucm")
-    number, path = ctypes.c_uint32(), ctypes.create_string_buffer(struct.pack("I", PRIMARY_PATH), 72)
-    with open("/dev/infiniband/rdma_cm", "r+b", buffering=0) as file, ThreadPoolExecutor() as threads:
-        fd = file.fileno()
-        equal(ucm_errno(fd, CREATE_ID, struct.pack("QQH6x", 1, ctypes.addressof(number), PS_TCP)), 0)
-        # The source has a device, but is not of the destination's family.
-        resolve = struct.pack("28s28sII", address(A.ip), address(B.ip6, PORT), number.value, 1000)
-        set_path = struct.pack("QIIII", ctypes.addressof(path), number.value, OPTION_IB, OPTION_IB_PATH, len(path))
-        resolving = threads.submit(lambda: {ucm_errno(fd, RESOLVE_IP, resolve) for _ in range(20000 if SOAK else 1000)})
+    with stock("rdma_ucm", users="rdma_ucm"), ucma.File() as file, ThreadPoolExecutor() as threads:
+        end = file.create()
+        # The other thread has its own memory. The source has a device, but is not of the destination's family.
+        (twin := copy(file)).caller = Caller()
+        resolve = dict(id=end.number, src=address(A.ip), dst=address(B.ip6, PORT), timeout=1000)
+        tries = range(20000 if SOAK else 1000)
+        resolving = threads.submit(lambda: {twin.errno("RESOLVE_IP", **resolve) for _ in tries})
         while not resolving.done():
-            equal(ucm_errno(fd, SET_OPTION, set_path), EINVAL)
+            equal(end.errno("SET_OPTION", **ucma.option(ucma.IB_PATH, ucma.packed_path(bytes(16), bytes(16)))), EINVAL)
         equal(resolving.result(), {EINVAL})
 
 

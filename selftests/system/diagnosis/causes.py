@@ -4,7 +4,7 @@
 import os
 from errno import EADDRINUSE, EADDRNOTAVAIL, ECONNREFUSED, ENETUNREACH, ENODEV
 
-from lib import tool
+from lib import tool, ucma
 from lib.kernel_log import KernelLog
 from lib.ktap import equal, includes
 from lib.network import A, B, W
@@ -13,8 +13,6 @@ from lib.probe import Probe, path
 from lib.rdma import UD, Event, address
 from lib.rdma_scenes import SILENT, connection
 from lib.system import parameters, running, sh, wait_until
-
-from .ucma import UcmaListener
 
 
 def failure(cause, **fields):
@@ -82,7 +80,8 @@ def test_no_route_and_no_neighbour(probe):
 def test_backlog_full(probe):
     """Backlog 1, a server that takes no event, and 64 connects."""
     before = B.counter("rx_dropped/backlog_full")
-    with KernelLog() as log, UcmaListener(B, 1237, backlog=1):
+    with KernelLog() as log, ucma.File() as file:
+        file.listen(B, address(B.ip, 1237), backlog=1)
         for number in range(64):
             probe.routed(address(B.ip, 1237)).call("connect", qp_num=0x900000 + number)
         wait_until(lambda: B.counter("rx_dropped/backlog_full") >= before + 63, "the drops to be counted")

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from bench.workload import Client, server
-from lib import tool
+from lib import tool, ucma
 from lib.caller import Caller
 from lib.ktap import equal, includes
 from lib.network import A, B, W
@@ -18,8 +18,6 @@ from lib.rdma import address
 from lib.rdma_scenes import connection
 from lib.system import SOAK, parameters, running, sh, wait_until
 from lib.ucm import Ioctl
-
-from .ucma import UcmaListener
 
 NOBODY = 65534
 AS_NOBODY = f"setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups"
@@ -116,7 +114,8 @@ def test_process_names_stay_plain(_probe):
     before = name.read_text().strip()
     name.write_bytes(b'\x1b[2J"\t\n\\\xff=x')
     try:
-        with UcmaListener(A, 1308, backlog=1):
+        with ucma.File() as file:
+            file.listen(A, address(A.ip, 1308), backlog=1)
             shown = '\\x1b[2J"\\t\\n\\\\xff=x'
             includes(tool.row("listeners", local=f"{A.ip}:1308"), process=shown, backlog=1)
             text = sh("rdma-cm")
@@ -127,7 +126,7 @@ def test_process_names_stay_plain(_probe):
 
 def test_arguments(_probe):
     equal(list(tool.report("f l fail")), ["stack", "failures", "listeners"])
-    equal(tool.report()["stack"], dict.fromkeys(("ib_cm", "iw_cm", "rdma_cm"), "rust"))
+    equal(tool.report()["stack"], dict.fromkeys(("ib_cm", "iw_cm", "rdma_cm", "rdma_ucm"), "rust"))
     assert sh("rdma-cm --help").startswith("usage:")
     equal(subprocess.run(["rdma-cm", "nonsense"], capture_output=True).returncode, 2)
 

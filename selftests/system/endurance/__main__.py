@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 
 from lib import pair, storage
-from lib.system import MANAGERS, sh, wait_until
+from lib.system import TWINS, sh, wait_until
 
 from . import churn, disks, mischief
 from .run import Run, host
@@ -63,7 +63,7 @@ def main(cm):
         link.remove_device()
     if cm == "rust":
         # Each of ours warns of an id that is left.
-        sh(f"rmmod ib_isert ib_iser nvmet_rdma nvme_rdma rdma_probe rdma_ucm {' '.join(MANAGERS)} rust_rdma")
+        sh(f"rmmod ib_isert ib_iser nvmet_rdma nvme_rdma rdma_probe {' '.join(TWINS)} rust_rdma")
     expected = ("established", "disconnected", "rejected", "devices removed", "programs killed", "messages lost")
     for what in (*expected, "pings", "MiB over iSER", "MiB over NVMe", "MiB over the flaky link"):
         assert run.tally[what], f"no {what}"

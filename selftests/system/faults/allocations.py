@@ -4,7 +4,7 @@
 from errno import ENOMEM
 from functools import partial
 
-from lib import rdma
+from lib import rdma, ucma
 from lib.apm import LOADED, NOT_LOADED, PRIMARY, RdmaEnd, RdmaPair
 from lib.apm import address as ib_address
 from lib.hca import A1, B1, Switch
@@ -150,6 +150,38 @@ def test_ucm_ioctl():
 
 def test_ucm_write():
     sweep(partial(every_ucm_command, Write), ib_ucm="call event")
+
+
+class PersistentFile(ucma.File):
+    """Repeats a call that fails for want of memory, and must so have changed nothing."""
+
+    def attempt(self, command, **fields):
+        result = super().attempt(command, **fields)
+        return super().attempt(command, **fields) if result["ret"] == -ENOMEM else result
+
+
+def test_rdma_ucm():
+    def story(fault):
+        with PersistentFile() as client, PersistentFile() as server, fault.armed():
+            at = address(B.ip, new_port())
+            active = client.routed(at)
+            passive = active.connect(server.listen(B, at))
+            if server.attempt("ACCEPT", id=passive.number, **passive.offer(uid=passive.uid))["ret"]:
+                # A manager that cannot send its answer rejects the request, as on C.
+                client.expect("REJECTED")
+                return fault.excuse("accept")
+            active.finish(passive)
+            passive.migrate(client)
+            active.post()
+            client.expect("USER")
+            active.call("DISCONNECT")
+            client.expect("DISCONNECTED")
+            member = server.bound(A, address(A.ip), **UD)
+            group = member.call("JOIN_MCAST", uid=1, addr=address("239.1.2.3"))["id"]
+            server.expect("MULTICAST_JOIN")
+            equal(server.call("LEAVE_MCAST", id=group)["reported"], 1)
+
+    sweep(story, rdma_ucm="call event")
 
 
 def resolve(fault, end, **addresses):

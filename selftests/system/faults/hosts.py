@@ -11,12 +11,12 @@ from lib.ktap import equal
 from lib.network import A, B, Host
 from lib.rdma import PORT, Event, RdmaProbe
 from lib.rdma_scenes import connection
-from lib.system import MANAGERS, sh
+from lib.system import TWINS, sh
 
 # It talks to itself, and only for a caller that has entered it.
 SIW = Host("siw1", "w1", "10.0.2.1", "fd02::1", namespace=B.namespace, driver="siw")
 PROBES = "cm_probe rdma_probe apm_probe iw_consumer"
-OURS = ("ib_ucm", *MANAGERS)
+OURS = ("ib_ucm", *TWINS)
 # A listener's, where it can be set.
 BOUND = 64
 
@@ -82,7 +82,7 @@ def without_address(host):
 
 
 def load():
-    sh(f"modprobe ib_ucm max_requests={BOUND}; modprobe -a {PROBES} iw_provider soft_hca")
+    sh(f"modprobe ib_ucm max_requests={BOUND}; modprobe -a {PROBES} rdma_ucm iw_provider soft_hca")
 
 
 def unload():

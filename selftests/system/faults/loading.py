@@ -6,6 +6,7 @@ from errno import ENOMEM
 from functools import partial
 from pathlib import Path
 
+from lib import ucma
 from lib.caller import libc
 from lib.failslab import ANY_MODULE
 from lib.kernel_log import KernelLog
@@ -34,6 +35,7 @@ SERVES = {
     "ib_cm": lambda: Path("/sys/class/infiniband", A.device, "ports/1/cm_rx_msgs").exists(),
     "iw_cm": lambda: True,
     "rdma_cm": rdma_cm_serves,
+    "rdma_ucm": lambda: Path(ucma.NODE).exists(),
     "ib_ucm": lambda: any(CLASS.glob("ucm*")),
 }
 

@@ -10,7 +10,7 @@ from lib import ktap, network, storage, tool
 from lib.echo import Samples
 from lib.ktap import equal
 from lib.network import A, B
-from lib.system import MANAGERS, SOAK, loaded_managers, sh
+from lib.system import SOAK, TWINS, loaded_managers, sh
 
 RELEASE = os.uname().release
 INITRD = f"/boot/initrd.img-{RELEASE}"
@@ -22,7 +22,7 @@ SWITCH = re.findall(r"(?s)Switching on a live machine.*?::\n\n(.*?)\n\n", Path("
 
 def log_in(stack):
     with storage.iser_disk() as disk:
-        equal(loaded_managers(), dict.fromkeys(MANAGERS, stack))
+        equal(loaded_managers(), dict.fromkeys(TWINS, stack))
         storage.write_and_read_back(disk, 1 << 20)
         if stack == "rust":
             tool.row("connections", state="ESTABLISHED", module="ib_iser", remote=f"{A.ip}:3260")
@@ -83,7 +83,7 @@ def test_install_under_enforced_signatures():
     assert "enforces module signatures" in sh(f"{INSTALL} ./ours.deb")
     assert "Key was rejected" in sh(SWITCH)
     equal(set(tool.report()["stack"].values()), {"c"})
-    equal(loaded_managers(), dict.fromkeys(MANAGERS, "c"))
+    equal(loaded_managers(), dict.fromkeys(TWINS, "c"))
     assert {"rdma_ucm", "iw_cxgb4"} <= set(os.listdir("/sys/module/rdma_cm/holders"))
 
 

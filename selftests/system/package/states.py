@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lib import ktap
 from lib.ktap import equal
-from lib.system import MANAGERS, finish, loaded_managers, sh, start
+from lib.system import TWINS, finish, loaded_managers, sh, start
 
 # These two are also there under their digests.
 OLDER, OURS = "rust-fallback-older", "rust-fallback-ours"
@@ -22,7 +22,7 @@ def modprobe(state, arguments="rdma_ucm"):
 
 
 def unload(*more):
-    modules = ("rdma_ucm", *MANAGERS, "rust_rdma", *more)
+    modules = (*TWINS, "rust_rdma", *more)
     if loaded := [module for module in modules if os.path.exists(f"/sys/module/{module}")]:
         subprocess.run(["rmmod", *loaded], check=True)
 
@@ -39,8 +39,9 @@ def loads(command, stack):
     with unloading():
         sh(command)
         managers = loaded_managers()
-        equal(tuple(managers), MANAGERS)
-        assert stack == "either" or set(managers.values()) == {stack}, (command, managers)
+        equal(tuple(managers), TWINS)
+        expected = dict.fromkeys(TWINS, "rust") | {"rdma_ucm": "c"} if stack == "first" else dict.fromkeys(TWINS, stack)
+        assert stack == "either" or managers == expected, (command, managers)
 
 
 def initramfs_loads(name, stack):
@@ -50,7 +51,7 @@ def initramfs_loads(name, stack):
 
 
 def test_every_state():
-    assert {state.split("-")[0] for state in STATES} == {"rust", "c", "either"}, STATES
+    assert {state.split("-")[0] for state in STATES} == {"rust", "first", "c", "either"}, STATES
     for state in STATES:
         loads(modprobe(state), state.split("-")[0])
 
@@ -64,7 +65,7 @@ def test_further_modules_load_beside_those_of_the_last_build():
     with unloading():
         sh(modprobe(OLDER, "ib_cm"))
         sh(modprobe(OURS))
-        equal(loaded_managers(), {"ib_cm": "rust", "iw_cm": "c", "rdma_cm": "c"})
+        equal(loaded_managers(), {"ib_cm": "rust", "iw_cm": "c", "rdma_cm": "c", "rdma_ucm": "c"})
 
 
 def test_settings_of_modprobe_still_count():
@@ -88,7 +89,7 @@ def test_lockdown_begins_later():
 def test_enforcement_begins_later():
     Path("/sys/module/module/parameters/sig_enforce").write_text("1")
     # Only version 0.1.0 may lack the fallback, and it has one index.
-    equal(len([state for state in STATES if state.startswith("rust-plain")]), 1)
+    equal(len([state for state in STATES if state.startswith(("rust-plain", "first-plain"))]), 1)
     for state in OURS, *(state for state in STATES if state.startswith("either")):
         loads(modprobe(state), "c")
     initramfs_loads("installed", "c")
@@ -97,7 +98,7 @@ def test_enforcement_begins_later():
 def test_several_fall_back_at_once():
     for job in [start(modprobe(OURS)) for _ in range(4)]:
         finish(job)
-    equal(loaded_managers(), dict.fromkeys(MANAGERS, "c"))
+    equal(loaded_managers(), dict.fromkeys(TWINS, "c"))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ and states.py loads them all in a guest.
 There are two kernels, RUNNING and NEXT, and these packages. The tests build on each other.
 
 first   Version 0.1.0, for RUNNING. Its modules are of another build, and do not mix with ours.
-older   Those modules, packaged as today.
+        It has no rdma_ucm.
+older   All modules of that build, packaged as today.
 ours    Today's, for RUNNING.
 next    Today's, for NEXT.
 """
@@ -26,12 +27,13 @@ from tempfile import TemporaryFile
 
 from lib import ktap
 from lib.ktap import equal
-from lib.system import sh
+from lib.system import TWINS, sh
 
 RUNNING, NEXT = os.environ["RUNNING"], os.environ["NEXT"]
 TREES, RULES = Path("/lib/modules"), Path("/usr/lib/modprobe.d")
 INITRD = Path(f"/boot/initrd.img-{RUNNING}")
 OURS = "updates/rust-rdma-cm"
+MODULES = frozenset({*TWINS, "ib_ucm", "rust_rdma"})
 # When dpkg comes to this file, it has replaced or deleted some of the modules but not all.
 MIDWAY = rf"{re.escape(RUNNING)}/{OURS}/iw_cm\.ko$"
 # The database is empty but for the kernels.
@@ -54,7 +56,8 @@ def stack_of(release):
     index = (TREES / release / "modules.dep.bin").read_bytes()
     files = [TREES / release / name.decode() for name in sorted(set(re.findall(rf"{OURS}/\w+\.ko".encode(), index)))]
     assert all(map(Path.exists, files)), f"the index of {release} names deleted files"
-    stack = {0: "c", 5: "rust"}.get(len(files), "either")
+    lacks = MODULES - {file.stem for file in files}
+    stack = {MODULES: "c", frozenset(): "rust", frozenset({"rdma_ucm"}): "first"}.get(lacks, "either")
     falls_back = any(RULES.glob("*rust-rdma-cm*.conf"))
     digest = zlib.crc32(b"".join([index, *map(Path.read_bytes, files)]))
     keep(f"{stack}-{'fallback' if falls_back else 'plain'}-{digest:x}", release)
@@ -165,14 +168,14 @@ def test_upgrade_from_the_first_version_for_another_kernel():
 
 
 def test_downgrade_to_the_first_version():
-    install("first")
+    install("first", "first")
 
 
 def test_failed_upgrade_leaves_the_first_version():
     whole = Path("ours.deb").read_bytes()
     Path("/tmp/cut.deb").write_bytes(whole[: len(whole) * 9 // 10])
     equal(step_through(f"{DPKG} -i /tmp/cut.deb")[0], 1)
-    equal(stacks(), ("rust", "c"))
+    equal(stacks(), ("first", "c"))
 
 
 def test_index_that_the_first_version_broke_is_mended():

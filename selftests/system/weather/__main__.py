@@ -14,7 +14,7 @@ from pathlib import Path
 
 from lib import pair
 from lib.ktap import equal, ksft, plan
-from lib.system import MANAGERS, SOAK, loaded_managers, stock
+from lib.system import SOAK, TWINS, loaded_managers, stock
 
 from . import judge, machines, program, remote
 from .scenes import ENDS, Scene
@@ -89,9 +89,9 @@ def direct(on_c: Maker) -> bool:
     chosen.sort(key=lambda it: it.name not in program.NAMED and ("spell", "lasting") not in it.script)
     plan(len(chosen))
     if on_c is here and any("c" in stacks_of(scene) for scene in chosen):
-        with stock(*MANAGERS, users="rdma_ucm"):
+        with stock(*TWINS, users="rdma_ucm"):
             list(play_all(chosen, ["c"], here, plays))
-    equal(loaded_managers(), dict.fromkeys(MANAGERS, "rust"))
+    equal(loaded_managers(), dict.fromkeys(TWINS, "rust"))
     if not SOAK:
         Path("/sys/module/rdma_cm/parameters/response_timeout").write_text(str(SHORT_RESPONSE_TIMEOUT))
     for scene in play_all(chosen, ["c"] * (on_c is not here) + ["ours"], on_c, plays):

@@ -345,7 +345,7 @@ int main(int argc, char **argv)
 			take_turn(timer->fd);
 		if (more)
 			resolve(&batch);
-		/* Events first: rdma_ucm walks the unread ones for each id that it destroys. */
+		/* Events first: the C rdma_ucm walks the unread ones for each id that it destroys. */
 		if (events->revents)
 			take_event();
 		else if (destroyed < condemned)

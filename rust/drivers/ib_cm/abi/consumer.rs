@@ -30,6 +30,11 @@ impl Verdict {
     pub(crate) fn asks_for_resend(self) -> bool {
         matches!(self, Self::Destroy(errno) if errno == ENOMEM.to_errno())
     }
+
+    /// Returns whether a request that the consumer has dropped was lost for want of memory.
+    pub(crate) fn blames_memory(self) -> bool {
+        matches!(self, Self::Destroy(errno) if errno == ENOBUFS.to_errno())
+    }
 }
 
 /// Context: any, unless stated.

@@ -61,13 +61,21 @@ impl Id {
             inner.machine.mailbox.enter_to_announce(this_task());
             inner.routes.as_ref().map(|routes| routes.primary.clone())
         };
-        let verdict = match &route {
+        let mut verdict = match &route {
             Some(route) => self.handle.announce(&mut request, route),
             None => Verdict::Destroy(ENODEV.to_errno()),
         };
-        if let Some(route) = route.filter(|_| verdict.asks_for_resend()) {
-            route.port.count_drop(Dropped::BacklogFull);
-            id.note_backlog_full();
+        let is_starved = verdict.blames_memory() && id.inner.lock().routes.is_none();
+        match route {
+            Some(route) if is_starved => {
+                route.port.count_drop(Dropped::NoMemory);
+                verdict = Verdict::Destroy(ENOMEM.to_errno());
+            }
+            Some(route) if verdict.asks_for_resend() => {
+                route.port.count_drop(Dropped::BacklogFull);
+                id.note_backlog_full();
+            }
+            _ => (),
         }
         id.leave_handler(verdict);
     }

@@ -9,6 +9,7 @@ use crate::{
         step::errno,
         Id, //
     },
+    listener::RequestReservation,
     tables::{
         Claim,
         Conflict,
@@ -23,7 +24,7 @@ use kernel::{
     },
 };
 use rdma::{
-    os::fifo::FifoReservation,
+    os::memcg::MemCgroup,
     path::PathRec,
     proto::{
         ib::{
@@ -68,6 +69,11 @@ impl Pending {
 
     pub(crate) fn listener(&self) -> &Arc<Id> {
         &self.0
+    }
+
+    /// Returns who pays for the request.
+    pub(crate) fn payer(&self) -> MemCgroup {
+        self.0.inner.lock().listener.payer()
     }
 }
 
@@ -178,7 +184,7 @@ impl Id {
     /// Context: any.
     pub(crate) fn queue_request(
         self: &Arc<Self>,
-        room: FifoReservation<Request>,
+        room: RequestReservation<Request>,
         request: Request,
     ) -> Result<(), Dropped> {
         let mut inner = self.inner.lock();

@@ -77,6 +77,7 @@ use rdma::{
         Ah,
         RecvMad, //
     },
+    os::memcg,
     proto::{
         ib::{
             Connection,
@@ -200,7 +201,7 @@ impl Id {
         routes: Option<Routes>,
         machine: impl FnOnce(CommId) -> Machine<RecvMad>,
     ) -> Result<Arc<Self>> {
-        let (claims, node) = (HeldClaims::new()?, IdReservation::new(GFP_KERNEL)?);
+        let (claims, node) = (HeldClaims::new()?, IdReservation::new(memcg::flags())?);
         let local_id = manager.tables.lock().reserve_id(node);
         let machine = machine(local_id);
         let handle = Handle::new(device, machine.connection());
@@ -235,7 +236,7 @@ impl Id {
                 dispatch <- new_work!("ib_cm::dispatch"),
                 timer <- new_delayed_work!("ib_cm::timer"),
             }),
-            GFP_KERNEL,
+            memcg::flags(),
         );
         let mut tables = manager.tables.lock();
         match &id {

@@ -109,7 +109,8 @@ impl Id {
     pub(crate) fn accept(self: &Arc<Self>, params: Params<'_>) -> Result {
         let provider = self.provider()?;
         let qp = provider.find_qp(params.qpn())?;
-        let room = TurnReservation::new()?;
+        // Not charged: it lasts only for the call, and events wait meanwhile.
+        let room = TurnReservation::new(GFP_KERNEL)?;
         self.begin(Call::Accept)?.qp = Some(qp);
         // siw replies before it is ready for data, and never reads what comes in between. So a
         // client on this host, whose peer we are, does not hear the reply until the call is over.

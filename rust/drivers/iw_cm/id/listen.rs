@@ -46,11 +46,12 @@ impl Id {
         let Some(mut request) = backlog.take(slot, ticket) else {
             return;
         };
-        let stand_in = backlog.stand_in();
+        let (stand_in, payer) = (backlog.stand_in(), backlog.payer());
         drop(inner);
 
         let machine = Machine::requested(this_task());
-        let Ok(id) = Self::unowned(self.manager.clone(), &provider, machine) else {
+        let Ok(id) = payer.charge(|| Self::unowned(self.manager.clone(), &provider, machine))
+        else {
             let listener = Endpoint::from(self.handle.address(End::Local).decode());
             NO_MEMORY.note(fmt!("refused a request to {listener}: out of memory"));
             return stand_in.refuse(request.claim(), &provider);

@@ -56,7 +56,10 @@ use rdma::{
         Provider,
         ProviderQp, //
     },
-    os::wait,
+    os::{
+        memcg,
+        wait, //
+    },
     proto::{
         ib::Task,
         iw::{
@@ -138,7 +141,10 @@ impl Id {
             qp: None,
             mapping: None,
             backlog: None,
-            rooms: [Some(TurnReservation::new()?), Some(TurnReservation::new()?)],
+            rooms: [
+                Some(TurnReservation::new(memcg::flags())?),
+                Some(TurnReservation::new(memcg::flags())?),
+            ],
             turns: 0,
             entered: Instant::now(),
         };
@@ -152,7 +158,7 @@ impl Id {
                 manager,
                 serial: SERIALS.fetch_add(1, Relaxed),
             }),
-            GFP_KERNEL,
+            memcg::flags(),
         )
     }
 

@@ -43,6 +43,7 @@ use rdma::{
         rdma_ucm_ece,
         sockaddr, //
     },
+    cm_id::Offered,
     diagnosis::Owner,
     export::{
         Const,
@@ -63,7 +64,11 @@ use rdma::{
             ServiceId, //
         },
     },
-    rdma_cm::ConnParam,
+    rdma_cm::{
+        ConnParam,
+        Functions,
+        EXTENSIONS, //
+    },
     sa::ServiceQuestion,
     verbs::{
         EventType,
@@ -72,6 +77,16 @@ use rdma::{
         QpType, //
     },
 };
+
+/// Lets Rust modules call what the C manager lacks. Context: any.
+pub(crate) fn offer_extensions() -> Offered<Functions> {
+    static FUNCTIONS: Functions = Functions {
+        set_cm_timeout: super::accessors::rdma_set_cm_timeout,
+        set_alt_path: rdma_set_alt_path,
+    };
+    // SAFETY: They are this module's, which keeps the result until it is unloaded.
+    unsafe { EXTENSIONS.offer(&FUNCTIONS) }
+}
 
 /// A module's name, or null for the calling process. It lasts until the module's ids are destroyed.
 struct ModuleName(*const c_char);

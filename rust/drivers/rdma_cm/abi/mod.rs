@@ -21,6 +21,7 @@ mod tracking;
 pub(crate) use configfs::Configfs;
 pub(crate) use consumer::HandlerLock;
 pub(crate) use event::Cookie;
+pub(crate) use functions::offer_extensions;
 pub(crate) use handle::{
     Handle,
     IdParams, //

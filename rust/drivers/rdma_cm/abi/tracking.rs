@@ -100,7 +100,7 @@ impl Handle {
 
     /// Shows the device of `id` and lists the id, unless that has been done.
     ///
-    /// Neither is undone before the id's destruction: `rdma_ucm` finds that there is a device, and
+    /// Neither is undone before the id's destruction: the C `rdma_ucm` finds that there is a device, and
     /// loads the pointer again, without the lock that it makes its calls under.
     pub(crate) fn list(id: &Arc<Id>, attachment: DeviceAttachment) {
         let mut tracking = id.handle.tracking.lock();

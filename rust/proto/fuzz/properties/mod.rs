@@ -4,12 +4,14 @@
 //!
 //! The fuzz targets and the `parsers` test of `rdma_proto` both compile these files.
 
+mod arena;
 mod cma;
 mod mad;
 mod mapper;
 #[path = "../../tests/support/rng.rs"]
 mod rng;
 mod ucm;
+mod ucma;
 
 use rng::Rng;
 use std::{
@@ -48,6 +50,8 @@ parsers! {
     MAPPER = mapper;
     /// The commands of the ucm device, by ioctl and by `write()`.
     UCM = ucm;
+    /// The commands of `/dev/infiniband/rdma_cm`.
+    UCMA = ucma;
 }
 
 impl Parser {

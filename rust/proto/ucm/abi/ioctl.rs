@@ -2,7 +2,7 @@
 
 //! `ib_user_cm_ioctl.h`: the ioctl interface.
 
-use super::{
+use crate::uapi::{
     constants,
     layouts,
     shared::{

@@ -2,7 +2,7 @@
 
 //! `ib_user_cm.h`: the write interface.
 
-use super::{
+use crate::uapi::{
     constants,
     layouts,
     shared::PathRec,

@@ -3,25 +3,29 @@
 //! The ioctl: which structures are refused and why, and which memory is touched.
 
 use super::{
-    arena::Arena,
+    super::arena::Arena,
     is_zero,
     outcome,
     padded,
     record::*,
     values, //
 };
-use rdma_proto::ucm::{
-    abi::{
-        ioctl::{
-            FIRST_NUMBER,
-            QUERY, //
-        },
-        v5::*,
+use rdma_proto::{
+    uapi::{
+        Memory,
+        Refusal, //
     },
-    ioctl::Ioctl,
-    Call,
-    Memory,
-    Refusal, //
+    ucm::{
+        abi::{
+            ioctl::{
+                FIRST_NUMBER,
+                QUERY, //
+            },
+            v5::*, //
+        },
+        ioctl::Ioctl,
+        Call, //
+    },
 };
 
 /// The caller's memory, where another thread changes the size as soon as it has been read.

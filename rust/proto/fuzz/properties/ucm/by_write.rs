@@ -3,18 +3,20 @@
 //! `write()`: the order of its checks, and that it then does what the ioctl would.
 
 use super::{
-    arena::Arena,
+    super::arena::Arena,
     by_ioctl,
     outcome,
     record::*,
     values, //
 };
-use rdma_proto::ucm::{
-    abi::v5::*,
-    write::Write,
-    Action,
-    Call,
-    Refusal, //
+use rdma_proto::{
+    uapi::Refusal,
+    ucm::{
+        abi::v5::*,
+        write::Write,
+        Action,
+        Call, //
+    },
 };
 
 /// The fields that are cut to their width instead of being refused.

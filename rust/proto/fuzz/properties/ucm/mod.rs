@@ -5,7 +5,6 @@
 //! An input is a byte of options, the ioctl's number or the count of the `write()`, the size of the
 //! caller's memory, and what that starts with. The call's argument points to its start.
 
-mod arena;
 mod by_ioctl;
 mod by_write;
 mod outcome;
@@ -13,13 +12,13 @@ mod record;
 mod values;
 
 use super::{
+    arena::Arena,
     is_zero,
     padded,
     Reader,
     Rng,
     Tally, //
 };
-use arena::Arena;
 use rdma_proto::ucm::{
     abi::v5,
     Call, //

@@ -4,13 +4,12 @@
 
 use rdma_proto::{
     ib::Info,
-    ucm::{
-        abi::{
-            shared::QpAttr,
-            Plain, //
-        },
-        *,
+    uapi::{
+        shared::QpAttr,
+        Plain,
+        Refusal, //
     },
+    ucm::*, //
 };
 
 const DATA: [u8; 148] = [0xda; 148];

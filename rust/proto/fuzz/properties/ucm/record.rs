@@ -6,10 +6,12 @@ use super::{
     is_zero,
     padded, //
 };
-use rdma_proto::ucm::abi::{
-    ioctl,
-    shared,
-    v5, //
+use rdma_proto::{
+    uapi::shared,
+    ucm::abi::{
+        ioctl,
+        v5, //
+    },
 };
 use std::{
     collections::BTreeMap,

@@ -2,7 +2,7 @@
 
 //! A caller's address space, which notes what is done to it.
 
-use rdma_proto::ucm::{
+use rdma_proto::uapi::{
     Memory,
     Refusal, //
 };

@@ -1,10 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What both interfaces take from the kernel's `ib_user_sa.h` and `ib_user_verbs.h`.
+//! What both devices take from the kernel's `ib_user_sa.h` and `ib_user_verbs.h`.
+
+#![expect(missing_docs)]
 
 use super::{
+    get_next,
     layouts,
+    put_next,
     Be,
+    Plain,
     Reserved, //
 };
 
@@ -29,6 +34,12 @@ layouts! {
         packet_life_time_selector: u8,
         packet_life_time: u8,
         preference: u8,
+    }
+
+    PackedPath = ib_path_rec_data {
+        flags: u32,
+        reserved: Reserved<4>,
+        path_rec: [u8; 64],
     }
 
     GlobalRoute = ib_uverbs_global_route {
@@ -83,5 +94,20 @@ layouts! {
         alt_port_num: u8,
         alt_timeout: u8,
         reserved: Reserved<5>,
+    }
+}
+
+impl Plain for [PathRec; 2] {
+    const SIZE: usize = 2 * PathRec::SIZE;
+    const ZERO: Self = [PathRec::ZERO; 2];
+
+    fn get(bytes: &[u8]) -> Self {
+        let offset = &mut 0;
+        [get_next(bytes, offset), get_next(bytes, offset)]
+    }
+
+    fn put(&self, bytes: &mut [u8]) {
+        let offset = &mut 0;
+        self.iter().for_each(|it| put_next(it, bytes, offset));
     }
 }

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the commands of both devices, [`ucm`](crate::ucm) and [`ucma`](crate::ucma), are made of.
+//!
+//! Context: whatever the given [`Memory`] needs.
+
+mod layout;
+pub mod shared;
+
+pub(crate) use layout::{
+    constants,
+    get_next,
+    layouts,
+    put_next, //
+};
+pub use layout::{
+    Be,
+    Layout,
+    Plain,
+    Reserved, //
+};
+
+/// Why a call is refused. Each stands for one errno.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// `EFAULT`: the caller's memory cannot be reached.
+    Fault,
+    /// `EINVAL`.
+    Invalid,
+    /// `E2BIG`: the structure goes on, with something that this version does not know.
+    TooBig,
+    /// `ENOTTY`: there is no such ioctl.
+    UnknownIoctl,
+    /// `ENOSYS`: there is no such command or option.
+    Unknown,
+    /// `ENOSPC`: the response does not fit.
+    NoRoomForResponse,
+    /// `ENOMEM`: the event's data does not fit.
+    NoRoomForData,
+}
+
+pub(crate) fn require(condition: bool) -> Result<(), Refusal> {
+    condition.then_some(()).ok_or(Refusal::Invalid)
+}
+
+/// The caller's address space.
+pub trait Memory {
+    /// Fills `bytes` from `address`.
+    fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Refusal>;
+
+    /// Copies `bytes` to `address`.
+    fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Refusal>;
+}
+
+/// Reads the first `len` bytes of a `T`, or all of it, and takes the rest as zeros. `N` bytes must hold it.
+#[inline(never)]
+pub(crate) fn read<T: Plain, const N: usize>(
+    memory: &impl Memory,
+    address: u64,
+    len: usize,
+) -> Result<T, Refusal> {
+    const { assert!(T::SIZE <= N) };
+    let bytes = &mut [0; N][..T::SIZE.min(len)];
+    memory.read(address, bytes)?;
+    Ok(T::get(bytes))
+}
+
+/// Writes the first `len` bytes of `value`, or all of it. `N` bytes must hold it.
+#[inline(never)]
+pub(crate) fn write<T: Plain, const N: usize>(
+    memory: &impl Memory,
+    address: u64,
+    len: usize,
+    value: &T,
+) -> Result<(), Refusal> {
+    const { assert!(T::SIZE <= N) };
+    let bytes = &mut [0; N][..T::SIZE.min(len)];
+    value.put(bytes);
+    memory.write(address, bytes)
+}

@@ -15,7 +15,13 @@ compile selftests/system/weather/actor -lrdmacm -libverbs
 program=$(sandbox env -C /src/selftests "SOAK=${SOAK:-}" "SEED=${SEED:-}" "SCENES=${*:-${SCENES:-}}" \
 	python3 -m system.weather.program)
 read -r guests names <<<"$program"
-PAIR_TIMEOUT=${TIMEOUT:-$([ -n "${SOAK:-}" ] && echo 3600 || echo 900)}
+PAIR_TIMEOUT=$([ -n "${SOAK:-}" ] && echo 3600 || echo 900)
+if [ "$PAIR_KERNEL" = debug ]; then
+	# There one large scene keeps the CPUs busy, and the bystanders of others would be overdue.
+	AT_ONCE=${AT_ONCE:-1}
+	PAIR_TIMEOUT=$((8 * PAIR_TIMEOUT))
+fi
+PAIR_TIMEOUT=${TIMEOUT:-$PAIR_TIMEOUT}
 PAIR_SETTINGS=("SOAK=${SOAK:-}" "SCENES=$names" "OURS_ONLY=${OURS_ONLY:-}" "TRACE=${TRACE:-}" "AT_ONCE=${AT_ONCE:-}")
 if [ "$guests" = 2 ]; then
 	run_pair system.weather

@@ -140,7 +140,7 @@ class Switch:
         ip(ROOT, "\n".join(script))
 
     def close(self) -> None:
-        """Takes the links of its hosts with it, and so their devices."""
+        """Takes the links of its hosts with it."""
         subprocess.run(["ip", "link", "del", "group", str(self.number)], check=True)
 
 
@@ -172,6 +172,9 @@ class Machine:
     def close(self) -> None:
         for name in list(self.actors):
             self.kill(name)
+        # If a device goes with its link, and slowly, rxe lets go of the namespace's socket twice.
+        for adapter in self.adapters:
+            adapter.remove_device()
 
     def ip(self, script: str) -> None:
         """LINK stands for the link that is in use."""

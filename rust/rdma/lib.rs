@@ -67,9 +67,9 @@ struct Library {
 impl kernel::InPlaceModule for Library {
     fn init(_module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
-                    reclaim: os::memcg::Background::new()?,
-        files: diagnosis::Files::new()?,
-                    client <- client::Registration::new::<management::Management>(),
-                })
+            reclaim: os::memcg::Background::new()?,
+            files: diagnosis::Files::new()?,
+            client <- client::Registration::new::<management::Management>(),
+        })
     }
 }

@@ -15,7 +15,6 @@ mod commands;
 mod events;
 mod file;
 mod node;
-
 mod reach;
 mod requests;
 mod syscalls;

@@ -72,15 +72,15 @@ impl Manager {
     pub(crate) fn new() -> Result<Arc<Self>> {
         let manager = Arc::pin_init(
             try_pin_init!(Self {
-                            registry <- new_mutex!(Registry::new(), "rdma_cm::registry"),
-                            detached <- new_condvar!("rdma_cm::detached"),
-                            neighbours <- new_spinlock_irq!(Neighbours::new(), "rdma_cm::neighbours"),
-                            openings <- Openings::new(),
-            sa <- Lender::new(),
-                            events: WorkQueue::per_cpu_for_reclaim(c"rdma_cm", HANDLERS_PER_CPU)?,
-                            searches: WorkQueue::unbound(c"rdma_cm_addr")?,
-                            serials: Atomic::new(1),
-                        }),
+                registry <- new_mutex!(Registry::new(), "rdma_cm::registry"),
+                detached <- new_condvar!("rdma_cm::detached"),
+                neighbours <- new_spinlock_irq!(Neighbours::new(), "rdma_cm::neighbours"),
+                openings <- Openings::new(),
+                sa <- Lender::new(),
+                events: WorkQueue::per_cpu_for_reclaim(c"rdma_cm", HANDLERS_PER_CPU)?,
+                searches: WorkQueue::unbound(c"rdma_cm_addr")?,
+                serials: Atomic::new(1),
+            }),
             GFP_KERNEL,
         )?;
         manager.sa.fill(sa::Client::new)?;

@@ -91,13 +91,13 @@ struct RdmaCm {
 impl kernel::InPlaceModule for RdmaCm {
     fn init(_module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
-                    extensions: abi::offer_extensions(),
-        manager: MANAGER.publish(Manager::new()?),
-                    bonds: Watch::links(MANAGER.get()?)?,
-                    neighbours: Watch::neighbours(MANAGER.get()?)?,
-                    client <- client::Registration::new::<Manager>(),
-                    settings: abi::Configfs::register()?,
-                    file: diagnosis::listing::<id::Id>("ids")?,
-                })
+            extensions: abi::offer_extensions(),
+            manager: MANAGER.publish(Manager::new()?),
+            bonds: Watch::links(MANAGER.get()?)?,
+            neighbours: Watch::neighbours(MANAGER.get()?)?,
+            client <- client::Registration::new::<Manager>(),
+            settings: abi::Configfs::register()?,
+            file: diagnosis::listing::<id::Id>("ids")?,
+        })
     }
 }

@@ -58,11 +58,6 @@ pub struct Write<'a, M> {
     pub(super) response: u64,
 }
 
-/// Returns the size of an address of a family that can be used, and that fits where it is.
-fn size_in(storage: &[u8]) -> Option<usize> {
-    Some(usable_size(&address(storage))).filter(|size| (1..=storage.len()).contains(size))
-}
-
 /// Returns zero for a family that cannot be used.
 pub(super) fn usable_size(address: &Address) -> usize {
     match address {
@@ -75,10 +70,13 @@ fn address(storage: &[u8]) -> Address {
     Address::decode(&Plain::get(storage))
 }
 
-/// Reads an address whose size, if the command states one, must be that of its family.
+/// Reads an address of a family that can be used, and that fits where it is. Its size, if the
+/// command states one, must be that of the family.
 fn checked(storage: &[u8], stated: Option<u16>) -> Result<Address, Refusal> {
-    let size = size_in(storage).ok_or(Refusal::Invalid)?;
-    require(stated.is_none_or(|it| usize::from(it) == size)).map(|()| address(storage))
+    let address = address(storage);
+    let size = usable_size(&address);
+    require((1..=storage.len()).contains(&size))?;
+    require(stated.is_none_or(|it| usize::from(it) == size)).map(|()| address)
 }
 
 impl<'a, M: Memory> Write<'a, M> {
@@ -311,7 +309,7 @@ impl<'a, M: Memory> Write<'a, M> {
             response: it.response,
             uid: it.uid,
             id: it.id,
-            addr_size: size_in(&it.addr).ok_or(Refusal::Invalid)? as u16,
+            addr_size: usable_size(&checked(&it.addr, None)?) as u16,
             join_flags: FULLMEMBER,
             addr: Plain::get(&it.addr),
         })

@@ -149,6 +149,19 @@ def test_limit_that_a_page_cache_has_reached_on_iwarp():
         takes_requests_with_a_full_cache(W, send)
 
 
+def test_burst_on_iwarp_at_that_limit():
+    """There a request that is turned away does not come again."""
+    with listening_in(group := Cgroup(), W) as listener, ExitStack() as sockets:
+        callers = [sockets.enter_context(socket.create_connection((W.ip, PORT))) for _ in range(400)]
+        fill_with_cache(group)
+        before = group.read("memory.stat")["slab"]
+        for caller in callers:
+            caller.sendall(mpa.request(b""))
+        for _ in callers:
+            listener.file.next_request()
+        assert group.read("memory.stat")["slab"] > before + OVERDRAFT
+
+
 def test_listener_is_charged_on_a_device_that_comes_later():
     with ucma.File() as file:
         W.remove_device()

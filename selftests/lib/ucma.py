@@ -5,6 +5,7 @@ import os
 import select
 import struct
 from collections.abc import Iterator
+from copy import copy
 from functools import cache
 from typing import Any, NamedTuple, Self
 
@@ -142,6 +143,12 @@ class File:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def for_another_thread(self) -> Self:
+        """Returns the same open file, with memory of its own for the calls."""
+        twin = copy(self)
+        twin.caller = Caller()
+        return twin
 
     def close(self) -> None:
         if self.fd >= 0:

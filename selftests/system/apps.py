@@ -204,7 +204,7 @@ def test_each_of_ours_among_the_c_twins():
         twins = [module for module in TWINS if module != ours]
         if ours == "rdma_cm":
             W.delay_mpa_replies()
-        with stock(*twins, users=" ".join({"rdma_ucm", ours})):
+        with stock(*twins, users=f"rdma_ucm {ours}"):
             equal(loaded_managers(), dict.fromkeys(twins, "c") | {ours: "rust"})
             for host in hosts:
                 rping(host.ip, host)

@@ -4,11 +4,10 @@
 import os
 import select
 import signal
-from copy import copy
 from errno import EINTR
 
 from lib import ucma
-from lib.caller import Caller, libc
+from lib.caller import libc
 from lib.ktap import equal
 from lib.network import A
 from lib.peer import Peer
@@ -19,11 +18,7 @@ from .scenes import accepted, connecting, request
 
 
 def sleeping(file, count=1):
-    def fetch():
-        (twin := copy(file)).caller = Caller()
-        return twin.attempt("GET_EVENT")
-
-    return asleep_in("rdma_ucm", fetch, count)
+    return asleep_in("rdma_ucm", lambda: file.for_another_thread().attempt("GET_EVENT"), count)
 
 
 def test_each_event_goes_to_one_of_many_readers():

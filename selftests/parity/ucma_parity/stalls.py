@@ -1,18 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A program that is stuck in a page fault. Only Debian's kernel has userfaultfd."""
+"""A program that is stuck in a page fault."""
 
 import mmap
 import os
 import select
 import struct
 from concurrent.futures import ThreadPoolExecutor
-from copy import copy
 from ctypes import addressof, c_char
 from errno import EAGAIN
 from fcntl import ioctl
 
 from lib import ucma
-from lib.caller import PAGE, Caller, libc
+from lib.caller import PAGE, libc
 from lib.ktap import equal
 from lib.system import PATIENCE
 
@@ -33,8 +32,7 @@ def stalled_reader():
         ioctl(faults, REGISTER, struct.pack("4Q", stalling, PAGE, MISSING, 0))
         listener = server.listen()
         listener.post(7)
-        (twin := copy(server)).caller = Caller()
-        stuck = threads.submit(twin.errno, "GET_EVENT", response=stalling)
+        stuck = threads.submit(server.for_another_thread().errno, "GET_EVENT", response=stalling)
         assert select.select([faults], [], [], PATIENCE)[0], "the reader has not faulted"
         equal(server.expect("USER")["qp_num"], 7)
         active = client.routed()

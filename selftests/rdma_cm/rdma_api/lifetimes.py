@@ -3,12 +3,10 @@
 
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from copy import copy
 from dataclasses import replace
 from errno import EINVAL
 
 from lib import mpa, ucma
-from lib.caller import Caller
 from lib.ktap import equal, includes
 from lib.network import A, B, W
 from lib.rdma import MADE_UP_QPN, PORT, Event, address, mask
@@ -21,9 +19,8 @@ def test_failing_call_never_shows_a_device(_):
     """To set a path, the C rdma_ucm checks for a device and then uses it, with no lock. It would oops."""
     sh("modprobe rdma_ucm")
     with stock("rdma_ucm", users="rdma_ucm"), ucma.File() as file, ThreadPoolExecutor() as threads:
-        end = file.create()
-        # The other thread has its own memory. The source has a device, but is not of the destination's family.
-        (twin := copy(file)).caller = Caller()
+        end, twin = file.create(), file.for_another_thread()
+        # The source has a device, but is not of the destination's family.
         resolve = dict(id=end.number, src=address(A.ip), dst=address(B.ip6, PORT), timeout=1000)
         tries = range(20000 if SOAK else 1000)
         resolving = threads.submit(lambda: {twin.errno("RESOLVE_IP", **resolve) for _ in tries})

@@ -2,6 +2,8 @@
 
 //! C structures as lists of fields, which follow each other with no padding.
 //!
+//! The conversions are inline, so that with a length that is known a field is one move, not a call.
+//!
 //! The `uapi_headers` test has the C compiler check each list against its header.
 
 #![expect(missing_docs)]
@@ -34,19 +36,21 @@ impl<const N: usize> Plain for [u8; N] {
     const SIZE: usize = N;
     const ZERO: Self = [0; N];
 
+    #[inline]
     fn get(bytes: &[u8]) -> Self {
         let mut value = Self::ZERO;
         copy_prefix(&mut value, bytes);
         value
     }
 
+    #[inline]
     fn put(&self, bytes: &mut [u8]) {
         copy_prefix(bytes, self);
     }
 }
 
 /// Copies as many bytes as both have.
-#[inline(never)]
+#[inline]
 fn copy_prefix(to: &mut [u8], from: &[u8]) {
     let len = to.len().min(from.len());
     to[..len].copy_from_slice(&from[..len]);
@@ -62,10 +66,12 @@ macro_rules! integers {
             const SIZE: usize = size_of::<Self>();
             const ZERO: Self = 0;
 
+            #[inline]
             fn get(bytes: &[u8]) -> Self {
                 Self::from_ne_bytes(Plain::get(bytes))
             }
 
+            #[inline]
             fn put(&self, bytes: &mut [u8]) {
                 self.to_ne_bytes().put(bytes)
             }
@@ -75,10 +81,12 @@ macro_rules! integers {
             const SIZE: usize = size_of::<$ty>();
             const ZERO: Self = Self(0);
 
+            #[inline]
             fn get(bytes: &[u8]) -> Self {
                 Self(<$ty>::from_be_bytes(Plain::get(bytes)))
             }
 
+            #[inline]
             fn put(&self, bytes: &mut [u8]) {
                 self.0.to_be_bytes().put(bytes)
             }
@@ -96,10 +104,12 @@ impl<const N: usize> Plain for Reserved<N> {
     const SIZE: usize = N;
     const ZERO: Self = Self([0; N]);
 
+    #[inline]
     fn get(bytes: &[u8]) -> Self {
         Self(Plain::get(bytes))
     }
 
+    #[inline]
     fn put(&self, bytes: &mut [u8]) {
         [0; N].put(bytes)
     }
@@ -110,6 +120,7 @@ impl<const N: usize> Plain for Reserved<N> {
 }
 
 /// Reads the field at `offset`, and steps past it.
+#[inline]
 pub(crate) fn get_next<T: Plain>(bytes: &[u8], offset: &mut usize) -> T {
     let field = T::get(bytes.get(*offset..).unwrap_or_default());
     *offset += T::SIZE;
@@ -117,6 +128,7 @@ pub(crate) fn get_next<T: Plain>(bytes: &[u8], offset: &mut usize) -> T {
 }
 
 /// Writes the field at `offset`, and steps past it.
+#[inline]
 pub(crate) fn put_next<T: Plain>(field: &T, bytes: &mut [u8], offset: &mut usize) {
     field.put(bytes.get_mut(*offset..).unwrap_or_default());
     *offset += T::SIZE;
@@ -135,11 +147,13 @@ macro_rules! layouts {
                 const SIZE: usize = 0 $(+ <$ty as $crate::uapi::Plain>::SIZE)*;
                 const ZERO: Self = Self { $($field: $crate::uapi::Plain::ZERO,)* };
 
+                #[inline]
                 fn get(bytes: &[u8]) -> Self {
                     let offset = &mut 0;
                     Self { $($field: $crate::uapi::get_next(bytes, offset),)* }
                 }
 
+                #[inline]
                 fn put(&self, bytes: &mut [u8]) {
                     let offset = &mut 0;
                     $($crate::uapi::put_next(&self.$field, bytes, offset);)*

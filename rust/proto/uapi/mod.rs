@@ -60,8 +60,8 @@ pub(crate) fn read<T: Plain, const N: usize>(
     len: usize,
 ) -> Result<T, Refusal> {
     const { assert!(T::SIZE <= N) };
-    let bytes = &mut [0; N][..T::SIZE.min(len)];
-    memory.read(address, bytes)?;
+    let bytes = &mut [0; N][..T::SIZE];
+    memory.read(address, &mut bytes[..T::SIZE.min(len)])?;
     Ok(T::get(bytes))
 }
 
@@ -74,7 +74,7 @@ pub(crate) fn write<T: Plain, const N: usize>(
     value: &T,
 ) -> Result<(), Refusal> {
     const { assert!(T::SIZE <= N) };
-    let bytes = &mut [0; N][..T::SIZE.min(len)];
+    let bytes = &mut [0; N][..T::SIZE];
     value.put(bytes);
-    memory.write(address, bytes)
+    memory.write(address, &bytes[..T::SIZE.min(len)])
 }

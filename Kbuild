@@ -73,6 +73,27 @@ $(obj)/rust/drivers/$(1)/$(1).o: $(obj)/rust/rdma/lib.o
 endef
 $(foreach name,$(drivers),$(eval $(call driver,$(name))))
 
+# Stack frames. rustc has no -Wframe-larger-than, so the machine code is read. Instrumentation
+# inflates frames, and so does Clippy, which optimises less.
+
+inflated := $(CONFIG_KASAN)$(CONFIG_KCSAN)$(CONFIG_KMSAN)$(CONFIG_KCOV)$(CONFIG_GCOV_PROFILE_ALL)
+inflated += $(CONFIG_RUST_DEBUG_ASSERTIONS)$(KBUILD_CLIPPY)
+frames := $(addsuffix .frames,rust_rdma $(drivers) $(if $(RDMA_CM_SELFTESTS),samples))
+large_frames = $(OBJDUMP) -dC --no-show-raw-insn $(1) | awk -v limit=1024 -f $(src)/rust/scripts/frames.awk
+
+quiet_cmd_frames = FRAMES  $<
+      cmd_frames = $(call large_frames,$<) >$@
+
+targets += $(frames)
+$(obj)/%.frames: $(obj)/%.o $(src)/rust/scripts/frames.awk FORCE
+	$(call if_changed,frames)
+$(obj)/samples.frames: $(obj)/samples
+	@$(call large_frames,$$(cat $</modules.order)) >$@
+
+always-$(CONFIG_X86_64) += $(if $(strip $(inflated)),,check-frames)
+$(obj)/check-frames: $(addprefix $(obj)/,$(frames)) FORCE
+	@! grep -h . $(real-prereqs) >&2 || [ -z '$(RDMA_CM_WERROR)' ]
+
 # The samples and the tests use the library as a module outside this tree would.
 
 ulps := $(obj)/samples $(obj)/selftests/modules/ulp

@@ -36,6 +36,29 @@ int ib_cm_listen_mask(struct ib_cm_id *cm_id, __be64 service_id, __be64 service_
 void ib_cm_drop_request(struct ib_cm_id *cm_id);
 
 /**
+ * ib_cm_set_nowait() - Let events reach the handler without a trip through a work queue.
+ * @cm_id: Any id. The ids of a listener's requests do not inherit this.
+ *
+ * The handler may then be called by whoever has received the message, and finds that out with
+ * ib_cm_is_nowait_call(). In such a call it must only try its locks, and must not destroy the id.
+ * If it cannot go on, it changes nothing and returns -EAGAIN: the event is then reported from
+ * the work queue, before any later one. For a new request it holds up only that
+ * sender, and so may also allocate, wait for a lookup, and refuse.
+ *
+ * Context: Any.
+ */
+void ib_cm_set_nowait(struct ib_cm_id *cm_id);
+
+/**
+ * ib_cm_is_nowait_call() - Tell whether the running handler must not wait.
+ * @cm_id: The id that the handler was given.
+ *
+ * Context: The handler.
+ * Return: Whether this is a call that ib_cm_set_nowait() has allowed.
+ */
+bool ib_cm_is_nowait_call(struct ib_cm_id *cm_id);
+
+/**
  * ib_cm_set_timeout() - Choose how long a silent peer is waited for.
  * @cm_id: The id of a connection whose REQ or REP has been received.
  * @response_timeout: The wait for each answer: 4.096 us times two to this power, which

@@ -73,6 +73,19 @@ int rdma_set_qp_init_time(struct rdma_cm_id *id, enum rdma_qp_init_time time);
 int rdma_set_cm_timeout(struct rdma_cm_id *id, u8 response_timeout, u8 retries);
 
 /**
+ * rdma_set_nowait() - Promise that the id's handler never blocks, and makes no call on any id.
+ * @id: An idle id. A listener passes this on to the ids of its requests.
+ *
+ * Events may then come without a trip through a work queue: from whoever has received a message,
+ * or from within rdma_resolve_addr() and rdma_resolve_route(). They keep their order. So the
+ * handler must take no lock that is held around those calls, or across any wait. Only for
+ * RDMA_CM_EVENT_CONNECT_REQUEST may it allocate with flags that sleep.
+ *
+ * Context: Any.
+ */
+void rdma_set_nowait(struct rdma_cm_id *id);
+
+/**
  * rdma_set_alt_path() - Give a connection a path to migrate to.
  * @id: An id on InfiniBand whose route is resolved, or that is established.
  * @path: A path from the id's device, with the P_Key and MTU of the first one. NULL

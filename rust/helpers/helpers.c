@@ -21,4 +21,5 @@
 #include "sysfs.c"
 #include "task.c"
 #include "trace.c"
+#include "wait_bit.c"
 #include "workqueue.c"

@@ -96,6 +96,11 @@ bool rust_rdma_helper_netdev_is_up(const struct net_device *dev)
 	return READ_ONCE(dev->flags) & IFF_UP;
 }
 
+bool rust_rdma_helper_netdev_is_ether(const struct net_device *dev)
+{
+	return READ_ONCE(dev->type) == ARPHRD_ETHER && dev->addr_len == ETH_ALEN;
+}
+
 u8 rust_rdma_helper_netdev_copy_addr(const struct net_device *dev, u8 *addr)
 {
 	memcpy(addr, dev->dev_addr, MAX_ADDR_LEN);

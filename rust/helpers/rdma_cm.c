@@ -26,6 +26,11 @@ void rust_rdma_helper_rdma_id_lock_handler(struct rdma_id_private *id, unsigned 
 	mutex_lock_nested(&id->handler_mutex, subclass);
 }
 
+bool rust_rdma_helper_rdma_id_trylock_handler(struct rdma_id_private *id)
+{
+	return mutex_trylock(&id->handler_mutex);
+}
+
 void rust_rdma_helper_rdma_id_unlock_handler(struct rdma_id_private *id)
 {
 	mutex_unlock(&id->handler_mutex);

@@ -31,7 +31,7 @@ use crate::{
 };
 use core::{
     mem::transmute,
-    net::SocketAddr,
+    net::{IpAddr, SocketAddr},
     ptr, //
 };
 use kernel::{
@@ -87,6 +87,7 @@ impl Sockaddr {
 /// Returns the link that a C structure describes.
 ///
 /// Context: any.
+#[inline]
 pub fn link_from_raw(raw: &bindings::rdma_dev_addr) -> Link {
     Link {
         source: raw.src_dev_addr,
@@ -106,6 +107,7 @@ pub fn link_from_raw(raw: &bindings::rdma_dev_addr) -> Link {
 /// Describes a link in a C structure, which borrows `net`.
 ///
 /// Context: any.
+#[inline]
 pub fn link_to_raw(link: &Link, net: &Net) -> bindings::rdma_dev_addr {
     bindings::rdma_dev_addr {
         src_dev_addr: link.source,
@@ -150,6 +152,24 @@ pub fn link_of_address(net: &Net, local: &Address, interface: i32) -> Result<Lin
     // SAFETY: Both are valid, and so is the namespace.
     to_result(unsafe { bindings::rdma_translate_ip(Sockaddr::new(local).as_raw(), &mut raw) })?;
     Ok(link_from_raw(&raw))
+}
+
+/// Returns the local address and the link that a [`Resolution`] would find, if that is known already.
+///
+/// Context: may sleep, but does not.
+pub fn resolve_at_once(net: &Net, ends: &Ends, interface: i32) -> Option<(Address, Link)> {
+    net.known_hop(interface, ends.local.ip()?, ends.remote.ip()?, |hop| {
+        let (mut local, mut link) = (ends.local, link_of_device(hop.device));
+        local.set_ip(hop.source);
+        link.destination[..hop.mac.len()].copy_from_slice(&hop.mac);
+        link.hop_limit = hop.hop_limit;
+        link.network = match (hop.is_gateway, hop.source) {
+            (false, _) => Network::Local,
+            (true, IpAddr::V4(_)) => Network::Ipv4,
+            (true, IpAddr::V6(_)) => Network::Ipv6,
+        };
+        Some((local, link))
+    })
 }
 
 /// Who waits for a [`Resolution`].
@@ -290,6 +310,7 @@ impl From<SocketAddr> for SockaddrStorage {
 /// # Safety
 ///
 /// `to` must be valid for writes.
+#[inline]
 pub unsafe fn store_link(to: *mut bindings::rdma_dev_addr, link: &Link) {
     let from = link_to_raw(link, Net::initial());
     macro_rules! copy {

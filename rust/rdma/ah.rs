@@ -12,7 +12,8 @@ use crate::{
     },
     gid::{
         self,
-        GidEntry, //
+        GidEntry,
+        GidRef, //
     },
     mad::RecvMad,
     management::Management,
@@ -42,7 +43,7 @@ use kernel::{
 ///
 /// # Invariants
 ///
-/// `raw` was initialised by the RDMA core for `port`, and owns a reference to its source GID entry
+/// `raw` is initialised for `port`, and owns a reference to its source GID entry
 /// if it has one. `port` keeps that entry's table alive.
 pub struct AhAttr {
     raw: bindings::rdma_ah_attr,
@@ -86,6 +87,9 @@ impl AhAttr {
     ///
     /// Context: may sleep; on RoCE for up to a second, until the neighbour is known.
     pub fn to_sender(port: &Port, mad: &RecvMad) -> Result<Self> {
+        if let Some(known) = Self::to_known_sender(port, mad) {
+            return Ok(known);
+        }
         let mut raw = bindings::rdma_ah_attr::default();
         // SAFETY: The port is valid, and `mad` owns the completion and the header.
         to_result(unsafe {
@@ -99,6 +103,50 @@ impl AhAttr {
         })?;
         // INVARIANT: The call succeeded.
         Ok(Self {
+            raw,
+            port: port.clone(),
+        })
+    }
+
+    /// Finds what the core would, but without its work queue, if the neighbour is known.
+    fn to_known_sender(port: &Port, mad: &RecvMad) -> Option<Self> {
+        let (remote, local) = mad
+            .addresses()
+            .filter(|_| port.is_roce() && mad.is_roce_v2())?;
+        let source = GidRef::first_if_on(port, local, mad.vlan())?;
+        let device = source.net_device()?;
+        let (from, to) = (gid::ip_of(local), gid::ip_of(remote));
+        let (dmac, hop_limit) =
+            (device.net_while_up()?)
+                .known_hop(device.index(), from, to, |it| Some((it.mac, it.hop_limit)))?;
+        let mut raw = bindings::rdma_ah_attr {
+            type_: bindings::RDMA_AH_ATTR_TYPE_ROCE,
+            port_num: port.number(),
+            sl: mad.sl(),
+            ..Default::default()
+        };
+        raw.__bindgen_anon_1.roce.dmac = dmac;
+        let flow = u32::from_be_bytes(*mad.header().first_chunk()?);
+        let (label, class, entry) = (
+            flow & 0xf_ffff,
+            (flow >> 20) as u8,
+            GidEntry::as_raw(Some(&source)),
+        );
+        // SAFETY: `source` holds the entry already.
+        unsafe { bindings::rdma_hold_gid_attr(entry) };
+        // SAFETY: Both are references, and the entry comes with the reference just taken.
+        unsafe {
+            bindings::rdma_move_grh_sgid_attr(
+                &mut raw,
+                &mut gid::to_raw(remote),
+                label,
+                hop_limit as u8,
+                class,
+                entry,
+            )
+        };
+        // INVARIANT: It is filled in as the core does it, and has its reference.
+        Some(Self {
             raw,
             port: port.clone(),
         })
@@ -160,12 +208,13 @@ impl AhAttr {
     /// Its place in the GID table stays taken until this is dropped.
     ///
     /// Context: any.
+    #[inline]
     pub fn is_source_removed(&self) -> bool {
         let entry = self.raw.grh.sgid_attr;
         self.raw.type_ == bindings::RDMA_AH_ATTR_TYPE_ROCE
             && !entry.is_null()
-            // SAFETY: By the invariant `self` owns a reference to the entry.
-            && !unsafe { bindings::ib_gid_attr_has_ndev(entry) }
+            // SAFETY: By the invariant `self` owns a reference to the entry. The result is not followed.
+            && unsafe { bindings::ib_gid_attr_ndev_rcu(entry) }.is_null()
     }
 
     /// Returns the hop limit; zero without a global header.
@@ -175,9 +224,31 @@ impl AhAttr {
         self.raw.grh.hop_limit
     }
 
+    /// Returns the flow label; zero without a global header.
+    ///
+    /// Context: any.
+    pub fn flow_label(&self) -> u32 {
+        self.raw.grh.flow_label
+    }
+
+    /// Returns whether a handle for one would serve for the other, but for the flow label.
+    ///
+    /// The source's entry stands for its GID, its VLAN and its namespace.
+    ///
+    /// Context: any.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let ([a, b], [from, to]) = ([&self.raw, &other.raw], [&self.raw.grh, &other.raw.grh]);
+        (from.sgid_attr, from.hop_limit, from.traffic_class)
+            == (to.sgid_attr, to.hop_limit, to.traffic_class)
+            && (a.static_rate, a.ah_flags, a.type_) == (b.static_rate, b.ah_flags, b.type_)
+            && self.dmac() == other.dmac()
+            && self.is_same_way(other)
+    }
+
     /// Returns the peer's LID; zero on RoCE.
     ///
     /// Context: any.
+    #[inline]
     pub fn dlid(&self) -> u32 {
         // SAFETY: The structure is initialised by the invariant.
         unsafe { bindings::rdma_ah_get_dlid(&self.raw) }
@@ -215,6 +286,7 @@ impl AhAttr {
     /// Returns who is at the far end.
     ///
     /// Context: any.
+    #[inline]
     pub fn peer(&self) -> PeerAddress {
         PeerAddress {
             lid: self.dlid(),

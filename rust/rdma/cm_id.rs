@@ -228,8 +228,8 @@ impl<C: CmId> Running<'_, C> {
         unsafe { Id::create(Some(handler), extra, redirected) }
     }
 
-    /// Has the manager destroy `id` once this callback has returned `errno`, or an error if that is
-    /// zero. The id of any other callback is given back.
+    /// Has the manager destroy `id` once this callback has returned `errno`, or another error if that
+    /// is zero or `EAGAIN`. The id of any other callback is given back.
     ///
     /// Nobody waits for the rest of the callback. So a module that surrenders must call
     /// [`wait_for_callbacks`] before it is unloaded.
@@ -241,7 +241,8 @@ impl<C: CmId> Running<'_, C> {
         }
         SURRENDERED.add(1, Relaxed);
         self.fate.set(Fate::Surrendered(match errno {
-            0 => ECONNABORTED.to_errno(),
+            // Neither is sure to have it destroyed.
+            _ if errno == 0 || errno == EAGAIN.to_errno() => ECONNABORTED.to_errno(),
             _ => errno,
         }));
         mem::forget(id.raw);

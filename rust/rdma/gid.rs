@@ -11,7 +11,7 @@ use crate::{
         Port, //
     },
     os::{
-        hop::Hop,
+        hop::{Hop, HopMemo},
         net::NetDevice, //
     },
     proto::{
@@ -20,6 +20,7 @@ use crate::{
     },
 };
 use core::{
+    net::{IpAddr, Ipv6Addr},
     ops::Deref,
     ptr, //
 };
@@ -112,12 +113,24 @@ impl GidEntry {
         unsafe { NetDevice::from_raw(device.ok()?) }.map(ARef::from)
     }
 
-    /// Returns where a RoCE v2 packet from this address to `peer` would go first.
+    /// Returns where a RoCE v2 packet from this address to `peer` would go first, and tells `memo`.
     ///
     /// Context: as for [`NetDevice::first_hop`].
-    pub fn first_hop(&self, peer: Gid) -> Hop {
-        let hop = |device: ARef<NetDevice>| device.first_hop(self.gid().0.into(), peer.0.into());
+    pub fn first_hop(&self, peer: Gid, memo: &HopMemo) -> Hop {
+        let hop = |device: ARef<NetDevice>| device.first_hop(ip_of(self.gid()), ip_of(peer), memo);
         self.net_device().map_or(Hop::Nowhere, hop)
+    }
+
+    /// Returns whether what [`GidEntry::first_hop`] has told `memo` still leads to a known neighbour.
+    ///
+    /// Context: any.
+    #[inline]
+    pub fn is_hop_known(&self, memo: &HopMemo) -> bool {
+        let rcu = rcu::read_lock();
+        // SAFETY: The entry is valid by the invariant, and RCU is held.
+        let device = unsafe { bindings::ib_gid_attr_ndev_rcu(self.0.get()) };
+        // SAFETY: RCU protects the device for as long as it is used.
+        unsafe { NetDevice::from_raw(device) }.is_some_and(|it| memo.holds(it, &rcu))
     }
 }
 
@@ -159,6 +172,18 @@ impl GidRef {
         })
     }
 
+    /// Returns the first RoCE v2 entry of `gid`, if that is on this VLAN, or like it on none.
+    ///
+    /// Context: any.
+    pub(crate) fn first_if_on(port: &Port, gid: Gid, vlan: Option<u16>) -> Option<Self> {
+        const NO_VLAN: u16 = 0xffff;
+        let (first, mut has) = (Self::find(port, gid, PathKind::RoceV2, None).ok()?, NO_VLAN);
+        // SAFETY: The entry is held, `has` is writable, and the MAC address may be left out.
+        let status =
+            unsafe { bindings::rdma_read_gid_l2_fields(first.entry, &mut has, ptr::null_mut()) };
+        (status == 0 && has == vlan.unwrap_or(NO_VLAN)).then_some(first)
+    }
+
     /// Returns the port whose table has the entry.
     ///
     /// Context: any.
@@ -191,6 +216,7 @@ impl Deref for GidRef {
 }
 
 impl Clone for GidRef {
+    #[inline]
     fn clone(&self) -> Self {
         // SAFETY: `self` holds a reference already.
         unsafe { bindings::rdma_hold_gid_attr(self.entry) };
@@ -203,6 +229,7 @@ impl Clone for GidRef {
 }
 
 impl Drop for GidRef {
+    #[inline]
     fn drop(&mut self) {
         // SAFETY: This puts the reference of the invariant; `port` is dropped afterwards.
         unsafe { bindings::rdma_put_gid_attr(self.entry) }
@@ -226,6 +253,10 @@ pub fn kind_named(name: &CStr) -> Option<PathKind> {
     // SAFETY: `name` is a string.
     let gid_type = unsafe { bindings::ib_cache_gid_parse_type_str(name.as_char_ptr()) };
     gid_type.try_into().ok().map(kind_of)
+}
+
+pub(crate) fn ip_of(gid: Gid) -> IpAddr {
+    Ipv6Addr::from(gid.0).to_canonical()
 }
 
 fn kind_of(gid_type: bindings::ib_gid_type) -> PathKind {

@@ -49,6 +49,7 @@ impl PathRec {
     /// `dmac` is the next hop on RoCE, and otherwise unused.
     ///
     /// Context: any.
+    #[inline]
     pub fn new(path: &Path, service_id: ServiceId, dmac: [u8; 6]) -> Self {
         let exactly = bindings::IB_SA_EQ as u8;
         let mut rec = bindings::sa_path_rec {
@@ -108,6 +109,7 @@ impl PathRec {
     /// Makes this a RoCE path, whose route is known to lead through `dmac`.
     ///
     /// Context: any.
+    #[inline]
     pub fn set_next_hop(&mut self, kind: PathKind, dmac: [u8; 6]) {
         // INVARIANT: The bytes that are not set are zeros, which suit every member.
         self.0.rec_type = rec_type(kind);
@@ -140,6 +142,7 @@ impl PathRec {
     /// Returns what the connection protocol needs of the record.
     ///
     /// Context: any.
+    #[inline]
     pub fn path(&self) -> Path {
         let rec = &self.0;
         let (kind, slid, dlid) = match rec.rec_type {
@@ -210,12 +213,30 @@ impl PathRec {
     /// Undoes [`PathRec::unpack`].
     #[doc(alias = "ib_sa_pack_path")]
     pub fn pack(self) -> [u8; 64] {
-        let mut packed = Packed([0; 64]);
-        // SAFETY: The record is valid, and there is aligned room for it packed.
-        unsafe {
-            bindings::ib_sa_pack_path(self.without_opa().as_raw(), packed.0.as_mut_ptr().cast())
-        };
-        packed.0
+        // The core's function goes by a table, and takes twenty times as long.
+        let rec = self.without_opa().0;
+        // SAFETY: Every member of the union is initialised at least as far as this one goes.
+        let ib = unsafe { rec.__bindgen_anon_1.ib };
+        let flow = u32::from_be(rec.flow_label) & 0xf_ffff;
+        let routing = (u32::from(ib.raw_traffic) << 31) | (flow << 8) | u32::from(rec.hop_limit);
+        let quality = (u16::from_be(rec.qos_class) << 4) | u16::from(rec.sl & 0xf);
+        let selected = |selector: u8, value: u8| (selector << 6) | (value & 0x3f);
+        let mut packed = [0; 64];
+        packed[..8].copy_from_slice(&rec.service_id.to_ne_bytes());
+        packed[8..24].copy_from_slice(&gid::from_raw(rec.dgid).0);
+        packed[24..40].copy_from_slice(&gid::from_raw(rec.sgid).0);
+        packed[40..42].copy_from_slice(&ib.dlid.to_ne_bytes());
+        packed[42..44].copy_from_slice(&ib.slid.to_ne_bytes());
+        packed[44..48].copy_from_slice(&routing.to_be_bytes());
+        packed[48] = rec.traffic_class;
+        packed[49] = (rec.reversible << 7) | (rec.numb_path & 0x7f);
+        packed[50..52].copy_from_slice(&rec.pkey.to_ne_bytes());
+        packed[52..54].copy_from_slice(&quality.to_be_bytes());
+        packed[54] = selected(rec.mtu_selector, rec.mtu);
+        packed[55] = selected(rec.rate_selector, rec.rate);
+        packed[56] = selected(rec.packet_life_time_selector, rec.packet_life_time);
+        packed[57] = rec.preference;
+        packed
     }
 
     /// Returns every field that user space has. A module that calls this loads `ib_uverbs`.
@@ -244,46 +265,27 @@ fn rec_type(kind: PathKind) -> bindings::sa_path_rec_type {
     }
 }
 
-/// The paths of one connection.
+/// The paths that the subnet administrator has for one connection.
 #[derive(Clone, Copy)]
-pub struct Paths {
+pub struct Paths<'a> {
     /// For connection messages, and for data unless there are paths for it.
-    pub primary: PathRec,
-    /// The one to migrate to.
-    pub alternate: Option<PathRec>,
-    /// For data from a peer in another subnet.
-    pub inbound: Option<PathRec>,
-    /// For data to it.
-    pub outbound: Option<PathRec>,
+    pub primary: &'a PathRec,
+    /// For data from a peer in another subnet, and for data to it.
+    pub one_way: [Option<&'a PathRec>; 2],
 }
 
-/// Context: any.
-impl Paths {
-    /// Returns a primary path alone.
-    pub fn new(primary: PathRec) -> Self {
-        Self {
-            primary,
-            alternate: None,
-            inbound: None,
-            outbound: None,
-        }
-    }
-
-    /// Sorts the records that the subnet administrator has answered with.
-    pub fn from_answer(records: &[PathRec]) -> Result<Self> {
+impl<'a> Paths<'a> {
+    /// Sorts the records of an answer.
+    ///
+    /// Context: any.
+    pub fn from_answer(records: &'a [PathRec]) -> Result<Self> {
         if records.iter().any(|rec| rec.role().is_none()) {
             return Err(EINVAL);
         }
-        let with_role = |role| {
-            records
-                .iter()
-                .rfind(|rec| rec.role() == Some(role))
-                .copied()
-        };
+        let with_role = |role| records.iter().rfind(|rec| rec.role() == Some(role));
         Ok(Self {
-            inbound: with_role(PathRole::Inbound),
-            outbound: with_role(PathRole::Outbound),
-            ..Self::new(with_role(PathRole::Management).ok_or(EINVAL)?)
+            primary: with_role(PathRole::Management).ok_or(EINVAL)?,
+            one_way: [PathRole::Inbound, PathRole::Outbound].map(with_role),
         })
     }
 }

@@ -12,6 +12,7 @@ use rdma_proto::wire::Mad;
 macro_rules! messages {
     ($($(#[$doc:meta])* $name:ident = $call:ident;)*) => {$(
         $(#[$doc])*
+        #[inline]
         pub fn $name(port: &Port, mad: &Mad) {
             // SAFETY: The device is valid, and the datagram is whole.
             unsafe { bindings::$call(port.device().as_raw(), port.number(), mad.as_ptr().cast()) }
@@ -31,6 +32,7 @@ messages! {
 macro_rules! transitions {
     ($($(#[$doc:meta])* $name:ident = $call:ident;)*) => {$(
         $(#[$doc])*
+        #[inline]
         pub fn $name(id: u32, from: &CStr, to: &CStr) {
             // SAFETY: Both are strings, and are copied.
             unsafe { bindings::$call(id, from.as_char_ptr(), to.as_char_ptr()) }
@@ -48,18 +50,21 @@ transitions! {
 }
 
 /// A datagram has had no effect.
+#[inline]
 pub fn ib_drop(port: &Port, reason: &CStr) {
     // SAFETY: The device is valid, and the string is copied.
     unsafe { bindings::trace_ib_drop(port.device().as_raw(), port.number(), reason.as_char_ptr()) }
 }
 
 /// The handler of an id of `ib_cm` is called.
+#[inline]
 pub fn ib_event(id: u32, event: bindings::ib_cm_event_type) {
     // SAFETY: There are no requirements.
     unsafe { bindings::trace_ib_event(id, event) }
 }
 
 /// The handler of an id of `iw_cm` is called.
+#[inline]
 pub fn iw_event(id: u32, event: &CStr) {
     // SAFETY: The string is copied.
     unsafe { bindings::trace_iw_event(id, event.as_char_ptr()) }

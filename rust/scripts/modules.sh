@@ -11,8 +11,8 @@ kbuild() {
 	[ "$FLAVOUR" != debug ] || llvm=(LLVM=1)
 	mkdir -p "$PROJECT/$out"
 	sandbox flock "/src/$out.lock" make -s "-j$(nproc)" -C "/cache/$KERNEL/build" "${llvm[@]}" \
-		M=/src "MO=/src/$out" RDMA_CM_SELFTESTS=m CONFIG_DEBUG_INFO_BTF_MODULES= "$@" \
-		modules </dev/null >&2
+		M=/src "MO=/src/$out" RDMA_CM_SELFTESTS=m CONFIG_DEBUG_INFO_BTF_MODULES= \
+		"RDMA_CM_WERROR=${RDMA_CM_WERROR:-}" "$@" modules </dev/null >&2
 }
 
 # Sets MODULES, relative to the checkout.

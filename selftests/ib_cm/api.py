@@ -11,7 +11,7 @@ from lib.network import A, B, gid
 from lib.peer import Peer
 from lib.probe import PATH_MIG, QP_RTS, Event, Id, State
 from lib.scenes import A_TO_B, SERVICE, WINDOW
-from lib.system import failing_allocations, leaks, sh, wait_until
+from lib.system import failing_allocations, leaks, sh, text_range, wait_until
 
 SECOND_ADDRESS = "10.0.0.3"
 HOLD_MS = 1500
@@ -336,6 +336,7 @@ def test_failed_send_changes_nothing(probe, peer):
 
 def test_dreq_without_memory_counts_as_lost(probe, peer):
     active, _ = scenes.connected(probe, peer, remote_timeout=17, packet_life=8)
+    scenes.let_stock_lapse()
     with failing_allocations("ib_cm") as failures:
         active.call("dreq")
         assert failures()
@@ -343,9 +344,36 @@ def test_dreq_without_memory_counts_as_lost(probe, peer):
     active.expect(Event.DREP)
 
 
+def test_disconnect_from_a_warm_peer_needs_no_memory(probe, peer):
+    # The first use reads the kernel's symbols, which takes seconds.
+    text_range("ib_cm")
+
+    def attempt():
+        caller, _ = scenes.connected(probe, peer, qpn=next(peer.numbers))
+        callee, rtu = scenes.connected(probe, peer)
+        peer.sync()
+        with failing_allocations("ib_cm") as failures:
+            caller.call("dreq")
+            if failures():
+                # It is lost, and resent only after minutes.
+                return failures()
+            peer.answer(peer.expect("dreq"), "drep")
+            caller.expect(Event.DREP)
+            scenes.disconnect(peer, rtu)
+            callee.expect(Event.DREQ)
+            if not callee.errno("drep"):
+                peer.expect("drep")
+            equal((caller.state, callee.state), (State.TIMEWAIT, State.TIMEWAIT))
+            return failures()
+
+    equal(scenes.while_stocked(attempt), 0)
+
+
 def test_events_need_no_memory(probe, peer):
     passive, rep = scenes.rep_sent(probe, peer, ack_timeout=8)
-    silent, _ = scenes.req_sent(probe, peer, remote_timeout=19, packet_life=8, cm_retries=1)
+    silent, _ = scenes.req_sent(probe, peer, remote_timeout=20, packet_life=8, cm_retries=1)
+    # The wait ends before the REQ is resent, which would stock the peer again.
+    scenes.let_stock_lapse()
     with failing_allocations("ib_cm") as failures:
         peer.answer(rep, "rtu")
         scenes.disconnect(peer, rep)

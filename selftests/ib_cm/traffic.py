@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """What ib_cm asks of an adapter: sends that cannot leave, a QP1 that fails, address handles, and wide LIDs."""
 
+import socket
 import time
 from contextlib import contextmanager
+from itertools import count
 
 from lib import hca, ktap, network, scenes
 from lib.hca import A1, B1, B2
@@ -142,6 +144,107 @@ def test_resends_share_a_handle_and_only_atomic_calls_make_atomic_ones(probe, _)
         # ib_send_cm_rep() may be called under a spinlock. A repeated REP can have drawn an RTU.
         counted = hca.handles() - before
         equal((counted["created_atomic"], counted["destroyed_atomic"]), (1, 0))
+
+
+def classes_on_the_wire(probe, peer, classes):
+    """Returns, for a connection of each class, the class of each of its datagrams. They take turns."""
+    seen = [[] for _ in classes]
+
+    def expect(index, kind):
+        message = peer.expect(kind)
+        seen[index].append(peer.traffic_class)
+        return message
+
+    def attempt():
+        ends = []
+        for index, it in enumerate(classes):
+            seen[index].clear()
+            end, req = scenes.req_sent(probe, peer, traffic_class=it)
+            seen[index].append(peer.traffic_class)
+            peer.accept(req)
+            ends.append(end)
+        for index, end in enumerate(ends):
+            end.expect(Event.REP)
+            end.call("rtu")
+            expect(index, "rtu")
+        for index, end in enumerate(ends):
+            end.call("dreq")
+            peer.answer(expect(index, "dreq"), "drep")
+        for end in ends:
+            end.expect(Event.DREP)
+            end.call("destroy")
+
+    scenes.while_stocked(attempt)
+    return seen
+
+
+def test_each_datagram_has_the_traffic_class_of_its_connection(probe, peer):
+    # More classes than a peer has shared routes, and two that come twice.
+    classes = (0, 0x20, 0x68, 0x20, 0xB8, 0x04, 0xE0, 0)
+    equal(classes_on_the_wire(probe, peer, classes), [[it] * 3 for it in classes])
+    with Peer(B.ip6) as other:
+        equal(classes_on_the_wire(probe, other, classes[:4]), [[it] * 3 for it in classes[:4]])
+
+
+def test_each_reply_has_the_traffic_class_of_its_request(probe, peer):
+    classes = (0x20, 0x68, 0, 0x20)
+    listener = probe.listen(SERVICE)
+
+    def attempt():
+        seen = []
+        for it in classes:
+            peer.socket.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, it)
+            peer.request(SERVICE, traffic_class=it)
+            listener.next_request().call("rep")
+            peer.expect("rep")
+            seen.append(peer.traffic_class)
+        return tuple(seen)
+
+    equal(scenes.while_stocked(attempt), classes)
+
+
+def test_handle_is_not_shared_with_another_mac(probe, peer):
+    """rxe takes the MAC on the wire from the neighbour table, but loops back what a handle sends to its own."""
+
+    def attempt():
+        scenes.req_sent(probe, peer)
+        with A.counting("tx_msgs/req"):
+            probe.create().call("req", **scenes.A_TO_B, dmac=bytes.fromhex(A.mac.replace(":", "")), remote_timeout=26)
+        return peer.sync()
+
+    equal(scenes.while_stocked(attempt), [])
+
+
+def test_route_is_not_shared_with_another_partition(probe, _):
+    """rxe has only one P_Key."""
+    pkeys = (0xFFFF, 0x8001, 0xFFFF, 0x8001)
+    listener = probe.listen(SERVICE, B1)
+    qpns = count(1)
+
+    def attempt():
+        seen = []
+        for pkey in pkeys:
+            probe.create(A1).call("req", **path(A1, B1), pkey=pkey, qpn=next(qpns), remote_timeout=26)
+            seen.append(listener.expect(Event.REQ)["bth_pkey"])
+        return tuple(seen)
+
+    equal(scenes.while_stocked(attempt), pkeys)
+
+
+def test_nothing_is_posted_for_a_new_gateway_that_does_not_answer(probe, peer):
+    """The former next hop is still a known neighbour."""
+    route = f"{B.ip} via {DOOMED} dev {A.link}"
+    active, _ = scenes.connected(probe, peer, remote_timeout=20, packet_life=8)
+    posted = A.counter("tx_msgs/dreq")
+    A.sh(f"ip route add {route}")
+    try:
+        with A.counting("tx_dropped/no_neighbour"):
+            active.call("dreq")
+        equal(A.counter("tx_msgs/dreq"), posted)
+    finally:
+        A.sh(f"ip route del {route}")
+    peer.answer(peer.expect("dreq"), "drep")
+    active.expect(Event.DREP)
 
 
 @contextmanager

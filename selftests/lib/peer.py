@@ -4,6 +4,7 @@
 import itertools
 import socket
 import struct
+import sys
 import zlib
 from contextlib import ExitStack
 from typing import Any, Self
@@ -44,9 +45,14 @@ class Peer:
         self.socket.setsockopt(socket.IPPROTO_UDP, UDP_NO_CHECK6_RX, 1)
         # With an address that B does not have, the peer can send but cannot be found.
         self.socket.setsockopt(socket.IPPROTO_IP, IP_TRANSPARENT, 1)
+        self.socket.setsockopt(socket.IPPROTO_IP, socket.IP_RECVTOS, 1)
+        if self.ipv6:
+            self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVTCLASS, 1)
         self.socket.bind((address, PORT))
         self.numbers = itertools.count(0x1000)
         self.log: list[Message] = []
+        # That in the IP header of the latest message.
+        self.traffic_class = 0
 
     def __enter__(self) -> Self:
         if loaded_cm() == "rust":
@@ -111,7 +117,8 @@ class Peer:
 
     def receive(self, timeout: float = PATIENCE) -> Message:
         self.socket.settimeout(timeout)
-        packet = self.socket.recv(2048)
+        packet, ((_, _, traffic_class),), _, _ = self.socket.recvmsg(2048, socket.CMSG_SPACE(4))
+        self.traffic_class = int.from_bytes(traffic_class, sys.byteorder)
         message = mad.decode(packet[len(HEADERS) : -4]) | {"to_qp": int.from_bytes(packet[5:8])}
         self.log.append(message)
         return message

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Brings an id on host A into a state, with a scripted peer at the other end."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +14,24 @@ SERVICE = 0x1234
 QPN = 0x77
 WINDOW = 128
 A_TO_B = path(A.ip, B.ip)
+# For how many seconds ib_cm keeps the address handles and spare buffers of a peer.
+STOCK_LIFETIME = 1.0
+
+
+def let_stock_lapse() -> None:
+    """Afterwards the next send to any peer must allocate."""
+    time.sleep(STOCK_LIFETIME + 0.5)
+
+
+def while_stocked[T](attempt: Callable[[], T]) -> T:
+    """Returns the result of an attempt that was over before the stock of its first send could lapse."""
+    for _ in range(10):
+        let_stock_lapse()
+        started = time.monotonic()
+        result = attempt()
+        if time.monotonic() - started < 0.9 * STOCK_LIFETIME:
+            return result
+    raise TimeoutError("the guest is too slow: no attempt was over while the stock lasted")
 
 
 def req_sent(probe: Probe, peer: Peer, **args: Any) -> tuple[Id, Message]:

@@ -28,6 +28,17 @@ test_exports_are_the_stock_ones() {
 	done
 }
 
+test_large_frames() {
+	local size
+
+	for size in 1016 1024; do
+		printf 'f%s: push %%rbx; sub $%s, %%rsp; ret\n' "$size" "$size"
+	done | sandbox as -o "$SCRATCH/large.o"
+	sandbox objdump -d --no-show-raw-insn "$SCRATCH/large.o" |
+		sandbox awk -v limit=1024 -f rust/scripts/frames.awk >"$SCRATCH/found"
+	[ "$(cut -d ' ' -f 2- "$SCRATCH/found")" = 'warning: the frame of f1024 is 1032 bytes, above 1024' ]
+}
+
 test_kdir() {
 	expect 0 '^Built:.*ib_cm.ko' sandbox make "-j$(nproc)" "KDIR=/cache/$KERNEL/build"
 }
@@ -111,5 +122,5 @@ test_interrupted_setup_resumes() {
 }
 
 need_kernel release
-run_tests default_target exports_are_the_stock_ones kdir install_and_uninstall kdir_says_what_it_lacks help \
+run_tests default_target exports_are_the_stock_ones large_frames kdir install_and_uninstall kdir_says_what_it_lacks help \
 	one_case rust_project interrupted_setup_resumes

@@ -6,24 +6,24 @@ use crate::{
     counters::Dropped,
     id::{
         Id,
+        PathRecs,
         Pending,
         Request, //
     },
-    listener::RequestReservation,
     port::Port,
     refusal::{
-        end_namesakes,
-        Inbound, //
+        end_namesakes, //
+        Inbound,
     },
     route::{
-        self,
-        Route, //
+        Course,
+        Opening, //
     },
-    sender::Source,
+    sender::FarEnd,
     tables::{
         Claim,
         Conflict, //
-    },
+    }, //
 };
 use kernel::{
     prelude::*,
@@ -34,11 +34,11 @@ use rdma::{
     device::DeviceKey,
     gid::GidEntry,
     mad::RecvMad,
-    os::memcg,
+    os::memcg::MemCgroup,
     path::PathRec,
     proto::{
         ib::{
-            stray,
+            stray, //
             Arrival,
             Claims,
             Fingerprint,
@@ -51,17 +51,18 @@ use rdma::{
             RejParam,
             RequestPaths,
             Services,
-            Transport, //
+            Transport,
         },
         wire::{
+            CommId,
             Gid,
             Message,
             RejectReason,
             Req,
             ServiceId,
             SidrReq, //
-        },
-    },
+        }, //
+    }, //
 };
 
 /// Why a request gets no id.
@@ -71,7 +72,7 @@ enum Denial {
     /// The GID, if any, is one that would do.
     Reject(Dropped, RejectReason, Option<Gid>),
     NoListener,
-    Conflict(Conflict<Id>),
+    Conflict(Conflict),
     /// It is a copy of one that is over.
     Remembered,
 }
@@ -97,47 +98,84 @@ fn no_way_back(error: Error) -> Denial {
     })
 }
 
-/// A request's id and paths, complete but for its claims and its place in the listener's queue.
-struct Candidate {
-    pending: Pending,
+/// A request that has its id and its claims.
+struct Admitted {
     id: Arc<Id>,
-    primary: Option<PathRec>,
-    alternate: Option<PathRec>,
+    listener: Arc<Id>,
+    payer: MemCgroup,
 }
 
 /// Passes a new request to its listener, or turns it away.
 ///
 /// Context: may sleep.
+#[inline(never)]
 pub(crate) fn admit(inbound: &mut Inbound<'_>) {
     let Inbound {
         port, packet, mad, ..
     } = *inbound;
-    let fingerprint = port.fingerprint(mad);
+    let (fingerprint, paths) = (port.fingerprint(mad), &mut [None, None]);
     let admitted = match &packet.message {
-        Message::Req(req) => admit_req(inbound, req, fingerprint),
+        Message::Req(req) => admit_req(inbound, req, fingerprint, paths),
         Message::SidrReq(req) => admit_sidr_req(inbound, req, fingerprint),
         _ => return,
     };
-    match admitted {
-        Ok(()) => (),
-        Err(Denial::Ignore(reason)) => inbound.refuse(reason, None),
-        Err(Denial::Reject(counted_as, reason, gid)) => {
+    let Admitted {
+        id,
+        listener,
+        payer,
+    } = match admitted {
+        Ok(admitted) => admitted,
+        Err(denial) => return deny(inbound, denial, fingerprint),
+    };
+    if let Message::Req(req) = &packet.message {
+        let (peer, manager) = (Peer::requesting(req), port.manager());
+        end_namesakes(port, id.local_id(), peer, inbound.source().as_ref());
+        manager
+            .order
+            .wait_for_events_of(peer.guid, || manager.now());
+    }
+    let mut request = Request {
+        id: &id,
+        packet,
+        mad: mad.bytes(),
+        pkey_index: mad.pkey_index(),
+        paths,
+    };
+    if listener.announce_at_once(&mut request) {
+        return;
+    }
+    // If the listener's destroy has come in between, the request counts as lost.
+    if let Err(reason) = payer.charge(|| listener.queue_request(&request)) {
+        id.discard();
+        port.count_drop(reason);
+    }
+}
+
+#[inline(never)]
+fn deny(inbound: &mut Inbound<'_>, denial: Denial, fingerprint: Fingerprint) {
+    match denial {
+        Denial::Ignore(reason) => inbound.refuse(reason, None),
+        Denial::Reject(counted_as, reason, gid) => {
             let why = RejParam::new(reason, gid.as_ref().map_or(&[], |gid| &gid.0));
-            inbound.refuse(counted_as, stray::reject(packet, &why))
+            inbound.refuse(counted_as, stray::reject(inbound.packet, &why).as_ref())
         }
-        Err(Denial::NoListener) => {
-            inbound.refuse(Dropped::NoListener, Refusal::Stray.answer(packet))
-        }
-        Err(Denial::Conflict(it)) if it.claim.refusal() == Refusal::Stale => {
+        Denial::NoListener => inbound.answer_as(Refusal::Stray, Dropped::NoListener),
+        Denial::Conflict(it) if it.claim.refusal() == Refusal::Stale => {
             inbound.refuse_stale(&it.holder)
         }
-        Err(Denial::Conflict(_)) => inbound.echo(None),
-        Err(Denial::Remembered) => inbound.echo(port.recall(fingerprint).flatten().as_ref()),
+        Denial::Conflict(_) => inbound.echo(None),
+        Denial::Remembered => inbound.echo(inbound.port.replay(fingerprint).as_ref()),
     }
 }
 
 /// The cheap checks come first, so that a flood costs little.
-fn admit_req(inbound: &mut Inbound<'_>, req: &Req, fingerprint: Fingerprint) -> Result<(), Denial> {
+#[inline(never)]
+fn admit_req(
+    inbound: &mut Inbound<'_>,
+    req: &Req,
+    fingerprint: Fingerprint,
+    recs: &mut PathRecs,
+) -> Result<Admitted, Denial> {
     let Inbound {
         port, packet, mad, ..
     } = *inbound;
@@ -146,145 +184,157 @@ fn admit_req(inbound: &mut Inbound<'_>, req: &Req, fingerprint: Fingerprint) -> 
         gid: req.primary.local_gid,
     });
     check_new(port, &Claim::to_admit(&packet.message, from), fingerprint)?;
-    let pending = find_listener(port, req.service_id)?;
-    pending.payer().charge(|| {
-        let candidate = examine_req(inbound, req, pending)?;
-        queue(inbound, candidate, fingerprint)
+    let (pending, payer) = find_listener(port, req.service_id)?;
+    let transport = Transport::requested_by(req)
+        .map_err(|reason| Denial::Reject(Dropped::Malformed, reason, None))?;
+    let listener = pending.listener().clone();
+    let id = payer.charge(|| {
+        let opening = follow_paths(inbound, req, recs)?;
+        let adapter = opening
+            .0
+            .primary
+            .port()
+            .adapter(port.hardware().device().guid());
+        let machine = |local_id| Machine::for_req(local_id, adapter, packet.tid, req, transport);
+        make_id(port, machine, fingerprint, pending, opening)
+    })?;
+    Ok(Admitted {
+        id,
+        listener,
+        payer,
     })
 }
 
+#[inline(never)]
 fn admit_sidr_req(
     inbound: &mut Inbound<'_>,
     req: &SidrReq,
     fingerprint: Fingerprint,
-) -> Result<(), Denial> {
+) -> Result<Admitted, Denial> {
     let Inbound {
         port, packet, mad, ..
     } = *inbound;
-    let to = inbound.back.find(port, mad).map_err(no_way_back)?;
-    let from = port.whereabouts(to.peer());
+    let course = Course {
+        to: inbound.back.find(port, mad).map_err(no_way_back)?,
+        pkey_index: mad.pkey_index(),
+        data_lid: None,
+    };
+    let from = port.whereabouts(course.to.peer());
     check_new(port, &Claim::to_admit(&packet.message, from), fingerprint)?;
-    let pending = find_listener(port, req.service_id)?;
-    pending.payer().charge(|| {
-        let route = Route::new(port.clone(), to, mad.pkey_index());
-        let routes = route::routes(route, None).map_err(no_memory)?;
+    let (pending, payer) = find_listener(port, req.service_id)?;
+    let listener = pending.listener().clone();
+    let id = payer.charge(|| {
+        let opening = course.open(port).map_err(no_way_back)?;
         let machine = |local_id| Machine::for_sidr_req(local_id, packet.tid, req);
-        let id = Id::publish(
-            port.manager(),
-            port.hardware().device(),
-            Some(routes),
-            machine,
-        );
-        let candidate = Candidate {
-            pending,
-            id: id.map_err(no_memory)?,
-            primary: None,
-            alternate: None,
-        };
-        queue(inbound, candidate, fingerprint)
+        make_id(port, machine, fingerprint, pending, opening)
+    })?;
+    Ok(Admitted {
+        id,
+        listener,
+        payer,
     })
 }
 
-fn queue(
-    inbound: &Inbound<'_>,
-    candidate: Candidate,
+#[inline(never)]
+fn make_id(
+    port: &Port,
+    machine: impl Fn(CommId) -> Machine,
     fingerprint: Fingerprint,
-) -> Result<(), Denial> {
-    let Inbound {
-        port, packet, mad, ..
-    } = *inbound;
-    let Candidate {
-        pending,
-        id,
-        primary,
-        alternate,
-    } = candidate;
-    let listener = pending.listener().clone();
+    pending: Pending,
+    opening: Opening,
+) -> Result<Arc<Id>, Denial> {
+    let id = Id::publish(port.manager(), port.hardware().device(), machine).map_err(no_memory)?;
     // The first look for conflicts can miss one, since other ports admit requests too.
-    (id.claim_request(fingerprint, pending))
+    (id.claim_request(fingerprint, pending, opening))
         .inspect_err(|_| id.discard())
         .map_err(Denial::Conflict)?;
-    if let Message::Req(req) = &packet.message {
-        let (peer, manager) = (Peer::requesting(req), port.manager());
-        end_namesakes(port, id.local_id(), peer, inbound.source());
-        manager
-            .order
-            .wait_for_events_of(peer.guid, || manager.now());
-    }
-    let request = Request {
-        id: id.clone(),
-        packet: *packet,
-        pkey_index: mad.pkey_index(),
-        primary,
-        alternate,
-    };
-    let memory = RequestReservation::new(memcg::flags()).map_err(|_| Dropped::NoMemory);
-    // If the listener's destroy has come in between, the request counts as lost.
-    if let Err(reason) = memory.and_then(|it| listener.queue_request(it, request)) {
-        id.discard();
-        port.count_drop(reason);
-    }
-    Ok(())
+    Ok(id)
 }
 
-fn examine_req(
+/// Resolves the paths of `req`, and leaves their records in `recs`.
+#[inline(never)]
+fn follow_paths(
     inbound: &mut Inbound<'_>,
     req: &Req,
-    pending: Pending,
-) -> Result<Candidate, Denial> {
-    let Inbound {
-        port, packet, mad, ..
-    } = *inbound;
-    let transport = Transport::requested_by(req)
-        .map_err(|reason| Denial::Reject(Dropped::Malformed, reason, None))?;
-
+    recs: &mut PathRecs,
+) -> Result<Opening, Denial> {
+    let (port, mad, sender) = (inbound.port, inbound.mad, inbound.source());
     let back = inbound.back.roughly(port, mad).map_err(no_way_back)?;
     let paths = RequestPaths::new(req, &arrival(port, mad, back));
-    let follow = |path: &Path, source, data_lid, reason| {
-        let mut rec = PathRec::new(path, req.service_id, back.dmac().unwrap_or_default());
-        let route = Route::resolve(port.manager(), &mut rec, source, data_lid);
-        let route = route.map_err(|error| deny_path(port, error, reason, req))?;
-        Ok::<_, Denial>((route, for_consumer(port, rec, path, req.service_id)))
-    };
-    let reason = RejectReason::INVALID_GID;
-    let (mut primary, primary_rec) = follow(&paths.primary, back.source(), paths.data_lid, reason)?;
-    primary
-        .note_requester(Source::of(port.hardware(), mad), back)
-        .map_err(no_memory)?;
-    let (alternate, alternate_rec) = (paths.alternate.as_ref())
-        .map(|path| follow(path, None, None, RejectReason::INVALID_ALT_GID))
-        .transpose()?
-        .unzip();
+    let [primary, alternate] = recs;
 
-    let device = port.hardware().device();
-    let adapter = primary.port.adapter(device.guid());
-    let routes = route::routes(primary, alternate).map_err(no_memory)?;
-    let machine = |local_id| Machine::for_req(local_id, adapter, packet.tid, req, transport);
-    Ok(Candidate {
-        pending,
-        id: Id::publish(port.manager(), device, Some(routes), machine).map_err(no_memory)?,
-        primary: Some(primary_rec),
-        alternate: alternate_rec,
-    })
+    let (start, course) = follow(
+        port,
+        req,
+        &paths.primary,
+        back,
+        back.source(),
+        paths.data_lid,
+        primary,
+    )
+    .map_err(|error| deny_path(port, error, RejectReason::INVALID_GID, req))?;
+    // Its sender goes on speaking for the connection, even if it is not at the end of the path.
+    let opening =
+        match sender.is_some_and(|it| !it.is(FarEnd::new(start.hardware(), course.to.peer()))) {
+            true => course.open_also_to(&start, FarEnd::new(back.port(), back.peer())),
+            false => course.open(&start),
+        };
+    let mut opening = opening.map_err(no_way_back)?;
+    if let Some(path) = &paths.alternate {
+        let (start, course) = follow(port, req, path, back, None, None, alternate)
+            .map_err(|error| deny_path(port, error, RejectReason::INVALID_ALT_GID, req))?;
+        opening.add_alternate(&start, course).map_err(no_way_back)?;
+    }
+    Ok(opening)
+}
+
+#[inline(never)]
+fn follow(
+    port: &Port,
+    req: &Req,
+    path: &Path,
+    back: &AhAttr,
+    source: Option<&GidEntry>,
+    data_lid: Option<u16>,
+    rec: &mut Option<PathRec>,
+) -> Result<(Arc<Port>, Course)> {
+    let dmac = back.dmac().unwrap_or_default();
+    let rec = rec.insert(PathRec::new(path, req.service_id, dmac));
+    // The core would only look for the route that the way back has just taken.
+    if path.kind == PathKind::RoceV2
+        && source.is_some_and(|it| (it.gid(), back.peer().gid) == (path.sgid, path.dgid))
+    {
+        rec.set_next_hop(path.kind, dmac);
+    }
+    let found = Course::resolve(port.manager(), rec, source, data_lid)?;
+    // Consumers compare the source GID with their own, and know nothing of those that carry a LID.
+    let carries_lid = port.hardware().is_opa() && path.sgid.opa_lid().is_some();
+    if let Some(Ok(sgid)) = carries_lid.then(|| port.hardware().default_gid()) {
+        *rec = PathRec::new(&Path { sgid, ..*path }, req.service_id, [0; 6]);
+    }
+    Ok(found)
 }
 
 /// An id is entered in the history before it lets go of its claims, so those are read first.
 fn check_new(port: &Port, wanted: &Claims<DeviceKey>, request: Fingerprint) -> Result<(), Denial> {
     let conflict = port.manager().tables.lock().conflict(wanted);
     // Its QP may be in a newer connection by now, which it must not make look stale.
-    if port.recall(request).is_some() {
+    if port.recall(request) {
         return Err(Denial::Remembered);
     }
     conflict.map_or(Ok(()), |conflict| Err(Denial::Conflict(conflict)))
 }
 
-fn find_listener(port: &Port, service_id: ServiceId) -> Result<Pending, Denial> {
+fn find_listener(port: &Port, service_id: ServiceId) -> Result<(Pending, MemCgroup), Denial> {
     let device = port.hardware().device().key();
-    let listener = port
-        .manager()
-        .search()
-        .listener_among(device, Services::only(service_id));
-    Ok(Pending::at(listener.ok_or(Denial::NoListener)?.holder)?)
+    let (manager, services) = (port.manager(), Services::only(service_id));
+    let listener = manager
+        .tables
+        .lock()
+        .holder(Claim::Service(device, service_id));
+    let listener =
+        listener.or_else(|| Some(manager.search().listener_among(device, services)?.holder));
+    Ok(Pending::at(listener.ok_or(Denial::NoListener)?)?)
 }
 
 fn arrival(port: &Port, mad: &RecvMad, back: &AhAttr) -> Arrival {
@@ -311,13 +361,4 @@ fn deny_path(port: &Port, error: Error, reason: RejectReason, req: &Req) -> Deni
         _ => port.hardware().default_gid().ok(),
     };
     Denial::Reject(Dropped::BadPath, reason, gid)
-}
-
-/// Consumers compare the source GID with their own, and know nothing of those that carry a LID.
-fn for_consumer(port: &Port, rec: PathRec, path: &Path, service_id: ServiceId) -> PathRec {
-    let carries_lid = port.hardware().is_opa() && path.sgid.opa_lid().is_some();
-    match carries_lid.then(|| port.hardware().default_gid()) {
-        Some(Ok(sgid)) => PathRec::new(&Path { sgid, ..*path }, service_id, [0; 6]),
-        _ => rec,
-    }
 }

@@ -11,12 +11,10 @@ use rdma::{
     proto::{
         ib::Refusal,
         wire::{
-            Header,
             Kind,
-            Mad,
             ParseError, //
-        },
-    },
+        }, //
+    }, //
 };
 
 /// In the order of [`Kind`].
@@ -109,9 +107,9 @@ impl From<ParseError> for Dropped {
 pub(crate) struct PerKind([Counter; KINDS.len()]);
 
 impl PerKind {
-    /// Counts `mad` under its kind, if it has one.
-    pub(crate) fn count(&self, mad: &Mad) {
-        if let Some(kind) = Header::parse(mad).kind() {
+    /// Counts a datagram under its kind, if it has one.
+    pub(crate) fn count(&self, kind: Option<Kind>) {
+        if let Some(kind) = kind {
             self.0[kind as usize].increment();
         }
     }

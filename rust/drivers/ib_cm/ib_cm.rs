@@ -5,11 +5,13 @@
 //! The protocol itself is [`rdma::proto::ib`]; this driver gives it ports, tables, timers and
 //! consumers. Contexts are named as in the [`rdma`] crate.
 //!
-//! Lock order: an id, then the tables, the order of events, or a port's windows, history or
-//! outboxes; under the last, the MAD layer. No two ids are locked at once, and no consumer is called
-//! under a lock. The manager, the list of ports, a backlog and a port's inquiries are each locked
+//! Lock order: an id, then the tables, the order of events, a port's history or a peer; under the
+//! last, the MAD layer. A port's list of peers comes before a peer. No two ids are locked at once,
+//! and no consumer is called under a lock.
+//!
+//! The manager, the list of ports, a backlog and a port's inquiries are each locked
 //! with no other lock of this driver, but may be under `ib_core`'s. The list of ports is also
-//! locked under the RTNL, and outboxes under it.
+//! locked under the RTNL, and a port's revival under it.
 
 #![deny(unsafe_code)]
 
@@ -22,6 +24,7 @@ mod listener;
 mod manager;
 mod order;
 mod orphans;
+mod peer;
 mod port;
 mod receive;
 mod record;
@@ -75,7 +78,7 @@ impl kernel::InPlaceModule for IbCm {
             links: Watch::links(MANAGER.get()?)?,
             files: [
                 diagnosis::listing::<id::Id>("ib_ids")?,
-                diagnosis::listing::<port::Peers>("ib_peers")?,
+                diagnosis::listing::<port::Paces>("ib_peers")?,
             ],
         })
     }

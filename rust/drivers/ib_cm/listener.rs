@@ -3,9 +3,9 @@
 //! The part of an id that only a listener uses. Context: any.
 
 use crate::counters::Dropped;
-use kernel::rbtree::{
-    RBTree,
-    RBTreeNodeReservation, //
+use kernel::{
+    prelude::*,
+    rbtree::{RBTree, RBTreeNodeReservation},
 };
 use rdma::os::memcg::MemCgroup;
 

@@ -3,7 +3,6 @@
 //! What all ids and ports share, and the coming and going of devices.
 
 use crate::{
-    id::Id,
     order::Order,
     orphans::Orphans,
     port::{
@@ -14,19 +13,26 @@ use crate::{
     tables::Tables, //
 };
 use kernel::{
-    new_mutex, new_spinlock_irq,
+    new_condvar,
+    new_mutex,
+    new_spinlock_irq,
     prelude::*,
     static_lock_class,
     sync::{
-        atomic::Atomic,
+        atomic::{
+            Acquire,
+            Atomic,
+            Release, //
+        }, //
         Arc,
+        CondVar,
         Mutex,
-        SpinLockIrq, //
+        SpinLockIrq,
     },
     time::{
         self,
         Monotonic, //
-    },
+    }, //
 };
 use rdma::{
     client::Client,
@@ -58,7 +64,7 @@ pub(crate) static MANAGER: Singleton<Manager> =
 #[pin_data]
 pub(crate) struct Manager {
     #[pin]
-    pub(crate) tables: SpinLockIrq<Tables<Id>>,
+    pub(crate) tables: SpinLockIrq<Tables>,
     #[pin]
     ports: Mutex<KVec<Attachment>>,
     /// Runs consumers' handlers.
@@ -73,6 +79,11 @@ pub(crate) struct Manager {
     #[pin]
     pub(crate) order: Order,
     pub(crate) orphans: Orphans,
+    /// Signalled for an id whose destroy waits: when its handler returns, or its DREQ has had its turn.
+    #[pin]
+    pub(crate) changed: CondVar,
+    pub(crate) ids_made: Atomic<u32>,
+    link_changes: Atomic<u32>,
     pub(crate) ports_made: Atomic<u32>,
     /// For the fingerprints of requests.
     pub(crate) secret: u64,
@@ -84,7 +95,7 @@ impl Manager {
     pub(crate) fn new() -> Result<Arc<Self>> {
         Arc::pin_init(
             try_pin_init!(Self {
-                tables <- new_spinlock_irq!(Tables::new(), "ib_cm::tables"),
+                tables <- new_spinlock_irq!(Tables::new()?, "ib_cm::tables"),
                 ports <- new_mutex!(KVec::new(), "ib_cm::ports"),
                 events: WorkQueue::per_cpu(c"ib_cm", HANDLERS_PER_CPU)?,
                 wire: WorkQueue::per_cpu_for_reclaim(c"ib_cm_wire", UNLIMITED)?,
@@ -92,6 +103,10 @@ impl Manager {
                 timers: WorkQueue::per_cpu_for_reclaim(c"ib_cm_timer", UNLIMITED)?,
                 order <- Order::new(),
                 orphans: Orphans::new(),
+                changed <- new_condvar!("ib_cm::changed"),
+                // So that a reloaded module does not reuse the ids that peers still remember.
+                ids_made: Atomic::new(random_u32()),
+                link_changes: Atomic::new(0),
                 ports_made: Atomic::new(0),
                 secret: (u64::from(random_u32()) << 32) | u64::from(random_u32()),
                 epoch: time::Instant::now(),
@@ -101,7 +116,7 @@ impl Manager {
     }
 
     /// Context: any.
-    pub(crate) fn search(&self) -> Search<'_, Id> {
+    pub(crate) fn search(&self) -> Search<'_> {
         Search(&self.tables)
     }
 
@@ -117,6 +132,13 @@ impl Manager {
     /// Context: any.
     pub(crate) fn now(&self) -> Instant {
         Instant(self.epoch.elapsed().as_millis().unsigned_abs())
+    }
+
+    /// Returns a number that changes whenever any net device has.
+    ///
+    /// Context: any.
+    pub(crate) fn link_changes(&self) -> u32 {
+        self.link_changes.load(Acquire)
     }
 
     /// Returns the first port that `wanted` accepts.
@@ -187,6 +209,10 @@ impl Client for Manager {
 }
 
 impl Watcher for Manager {
+    fn link_changed(&self) {
+        self.link_changes.fetch_add(1, Release);
+    }
+
     /// rxe fails QP1 when its link goes down, and a port that only listens would never find out.
     fn link_up(&self) {
         self.ports

@@ -14,18 +14,21 @@ use crate::{
     id::{
         Failure,
         Id,
-        InputContext, //
+        InputContext,
+        Patience,
+        Sequel, //
     },
+    peer::Peer,
     port::{
         InquiryReservation,
-        Parsed,
         Port,
         TakesBacklog, //
     },
     refusal::{
-        end_namesakes,
-        Inbound, //
+        end_namesakes, //
+        Inbound,
     },
+    route::Route,
     sender::Source,
     tables::Claim,
     way_back::WayBack, //
@@ -33,37 +36,36 @@ use crate::{
 use kernel::sync::Arc;
 use rdma::{
     mad::{
-        Ah,
         Receiver,
-        RecvMad, //
+        RecvMad,
+        SendBuf, //
     },
     os::workqueue::WorkQueue,
     proto::{
         ib::{
-            stray,
+            stray, //
             Addressee,
             Input,
             Purpose,
             Reaction,
-            Refusal, //
+            Refusal,
         },
         wire::{
             AprStatus,
+            Header,
             Kind,
             Lap,
-            Mad,
             Message,
             Packet,
             ParseError, //
-        },
-    },
+        }, //
+    }, //
 };
 
 /// What is left to do about a message that changed nothing.
-#[expect(clippy::large_enum_variant)]
 enum Leftover {
-    /// It is a repeat, and its sender has missed this answer of the id.
-    Echo(Mad, Arc<Id>),
+    /// It is a repeat, and its sender has missed an answer of the id.
+    Echo(Arc<Id>),
     /// With the id that it names, or the one that is in its way.
     Refused(Refusal, Option<Arc<Id>>),
     /// It is a LAP on RoCE, where the RDMA core gives no QP an alternate path.
@@ -71,12 +73,15 @@ enum Leftover {
 }
 
 impl Receiver for Port {
+    type Route = Route;
+    type Sender = Id;
+
     fn received(port: &Arc<Self>, mad: RecvMad) {
         receive(port, mad);
     }
 
-    fn sent(port: &Arc<Self>, to: &Ah<Self>, success: bool) {
-        port.complete_send(to, success);
+    fn sent(buffer: SendBuf<Self>, success: bool) {
+        Peer::complete_send(buffer, success);
     }
 
     fn queue(&self) -> &WorkQueue {
@@ -89,15 +94,16 @@ fn receive(port: &Arc<Port>, mut mad: RecvMad) {
     if mad.is_truncated(port.hardware()) {
         return port.count_drop(Dropped::Truncated);
     }
-    port.counters().received.count(mad.bytes());
+    port.counters()
+        .received
+        .count(Header::parse(mad.bytes()).kind());
     rdma::trace::ib_receive(port.hardware(), mad.bytes());
-    let parsed = Packet::parse(mad.bytes());
-    match &parsed {
+    match &Packet::parse(mad.bytes()) {
         Ok(packet) if packet.message.keeps_its_turn() => (),
         Ok(packet) => {
             // The order is worth keeping, but not worth an event.
             if port.has_earlier_datagram(&mad) {
-                let Err((back, _)) = port.defer(mad, &parsed) else {
+                let Err((back, _)) = port.defer(mad) else {
                     return;
                 };
                 mad = back;
@@ -110,7 +116,7 @@ fn receive(port: &Arc<Port>, mut mad: RecvMad) {
         Err(ParseError::Version) => (),
         &Err(error) => return port.count_drop(error.into()),
     }
-    if let Err((_, reason)) = port.defer(mad, &parsed) {
+    if let Err((_, reason)) = port.defer(mad) {
         port.count_drop(reason);
     }
 }
@@ -130,19 +136,31 @@ fn deliver(port: &Port, packet: &Packet, mad: RecvMad) -> Option<(RecvMad, Lefto
         return Some((mad, Leftover::Refused(Refusal::Stray, None)));
     };
     let source = Source::of(port.hardware(), &mad);
+    let mut sequel = Sequel::default();
     let mut context = InputContext {
-        source,
+        source: source.as_ref(),
         received: Some(mad),
+        sequel: Some(&mut sequel),
         ..InputContext::default()
     };
-    let result = id.feed_from(port, Input::Received(packet), &mut context);
-    if packet.message.kind() == Kind::Rep && context.received.is_none() {
-        end_namesakes(port, id.local_id(), id.peer(), source);
+    let result = id.feed_from(port, &Input::Received(packet), &mut context);
+    let entered = context.sequel.as_ref().and_then(|it| it.entered);
+    if let Some((mad, transport)) = context.received.take_if(|_| entered.is_some()).zip(entered) {
+        id.report_at_once(packet, mad, transport);
     }
-    leftover(port, &packet.message, id, result, &mut context)
+    let left = leftover(port, &packet.message, &id, result, &mut context);
+    drop(context);
+    if let Some(peer) = sequel.paired {
+        end_namesakes(port, id.local_id(), peer, source.as_ref());
+    }
+    if let Some(heir) = sequel.heir {
+        heir.ring(Patience::None);
+    }
+    left
 }
 
 /// As [`deliver`], for the one message that has a path to resolve first.
+#[inline(never)]
 fn deliver_lap(
     port: &Arc<Port>,
     packet: &Packet,
@@ -161,41 +179,44 @@ fn deliver_lap(
         .inspect_err(|_| port.count_drop(Dropped::NoMemory))
         .ok()?;
     let input = Input::Proposed(packet, route.as_ref().map(drop).map_err(|status| *status));
+    let source = Source::of(port.hardware(), &mad);
     let mut context = InputContext {
         proposed: route.ok(),
-        source: Source::of(port.hardware(), &mad),
+        source: source.as_ref(),
         received: Some(mad),
         ..InputContext::default()
     };
-    let result = id.feed(input, &mut context);
-    leftover(port, &packet.message, id, result, &mut context)
+    let result = id.feed(&input, &mut context);
+    leftover(port, &packet.message, &id, result, &mut context)
 }
 
 /// Counts a message that its id has not kept, if nothing else is left to do about it.
 fn leftover(
     port: &Port,
     message: &Message,
-    id: Arc<Id>,
+    id: &Arc<Id>,
     result: Result<(), Failure>,
-    context: &mut InputContext,
+    context: &mut InputContext<'_>,
 ) -> Option<(RecvMad, Leftover)> {
     let mad = context.received.take()?;
     let refusal = match result {
         // It has moved the deadline again, and raised no event.
         Ok(()) if message.kind() == Kind::Mra => Refusal::Duplicate,
-        Ok(()) | Err(Failure::Unsent(_)) => return Some((mad, Leftover::Echo(context.echo?, id))),
+        Ok(()) | Err(Failure::Unsent(_) | Failure::WouldWait) => {
+            return context.is_repeat.then(|| (mad, Leftover::Echo(id.clone())))
+        }
         Err(Failure::Refused(refusal)) => refusal,
     };
     match (refusal, message) {
-        (Refusal::Stray, Message::Drep(drep)) if Port::take_probe_answer(&id, drep) => (),
-        (Refusal::Duplicate, _) => port.counters().duplicates.count(mad.bytes()),
+        (Refusal::Stray, Message::Drep(drep)) if Port::take_probe_answer(id, drep) => (),
+        (Refusal::Duplicate, _) => port.counters().duplicates.count(Some(message.kind())),
         _ if refusal.reaction(message.kind()) == Reaction::Ignore => {
             port.count_drop(refusal.into())
         }
         _ => {
             return Some((
                 mad,
-                Leftover::Refused(refusal, context.holder.take().or(Some(id))),
+                Leftover::Refused(refusal, context.holder.take().or_else(|| Some(id.clone()))),
             ))
         }
     }
@@ -203,8 +224,9 @@ fn leftover(
 }
 
 impl TakesBacklog for Port {
-    fn finish(self: &Arc<Self>, mad: RecvMad, parsed: &Parsed, back: &mut WayBack) {
-        let packet = match parsed {
+    fn finish(self: &Arc<Self>, mad: RecvMad, back: &mut WayBack) {
+        let parsed = Packet::parse(mad.bytes());
+        let packet = match &parsed {
             Ok(packet) => packet,
             &Err(error) => return refuse_other_version(self, &mad, error.into(), back),
         };
@@ -221,17 +243,12 @@ impl TakesBacklog for Port {
             packet,
             back,
         };
-        match (leftover, &packet.message) {
-            (Leftover::Echo(answer, id), message) => {
-                id.count_echo();
-                trace::echoed(&id.handle, message.kind());
-                inbound.echo(Some(&answer));
+        match leftover {
+            Leftover::Echo(id) => inbound.echo_of(&id),
+            Leftover::Unsupported => {
+                inbound.answer_as(Refusal::Path(AprStatus::UNSUPPORTED), Dropped::Unsupported)
             }
-            (Leftover::Unsupported, _) => {
-                let answer = Refusal::Path(AprStatus::UNSUPPORTED).answer(packet);
-                inbound.refuse(Dropped::Unsupported, answer);
-            }
-            (Leftover::Refused(refusal, id), _) => {
+            Leftover::Refused(refusal, id) => {
                 if let Some((inquiry, id)) = react(&mut inbound, refusal, id) {
                     inquiry.inquire(&id, Some(mad));
                 }

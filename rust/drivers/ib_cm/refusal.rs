@@ -41,13 +41,13 @@ use rdma::{
             Refusal, //
         },
         wire::{
-            Bytes,
             CommId,
             Mad,
             Message,
             Packet, //
-        },
-    },
+            MAD_SIZE,
+        }, //
+    }, //
 };
 
 /// How many connections are looked into when a new one names their QP from another address.
@@ -67,11 +67,12 @@ impl Inbound<'_> {
     }
 
     /// Counts it as having no effect, and tells its sender so if there is an `answer`.
-    pub(crate) fn refuse(&mut self, reason: Dropped, answer: Option<Packet>) {
+    #[inline(never)]
+    pub(crate) fn refuse(&mut self, reason: Dropped, answer: Option<&Packet>) {
         self.port.count_drop(reason);
         note(self.mad, &self.packet.message, reason);
         if let Some(answer) = answer {
-            trace::answered_without_id(&answer, reason);
+            trace::answered_without_id(answer, reason);
             self.back
                 .answer(self.port, self.mad, &answer.emit(), Purpose::First);
         }
@@ -79,12 +80,30 @@ impl Inbound<'_> {
 
     /// Gives the answer that the protocol has for `refusal`.
     pub(crate) fn answer(&mut self, refusal: Refusal) {
-        self.refuse(refusal.into(), refusal.answer(self.packet));
+        self.answer_as(refusal, refusal.into());
+    }
+
+    /// The same, but counts it under `reason`.
+    #[inline(never)]
+    pub(crate) fn answer_as(&mut self, refusal: Refusal, reason: Dropped) {
+        self.refuse(reason, refusal.answer(self.packet).as_ref());
+    }
+
+    /// Counts it as a repeat, and sends the answer that `id` has for it.
+    #[inline(never)]
+    pub(crate) fn echo_of(&mut self, id: &Id) {
+        let mut answer = [0; MAD_SIZE];
+        let written = id.echo(self.packet, &mut answer);
+        written.inspect(|()| trace::echoed(&id.handle, self.packet.message.kind()));
+        self.echo(written.map(|()| &answer));
     }
 
     /// Counts it as a repeat, and sends what its sender has missed, if anything.
     pub(crate) fn echo(&mut self, answer: Option<&Mad>) {
-        self.port.counters().duplicates.count(self.mad.bytes());
+        self.port
+            .counters()
+            .duplicates
+            .count(Some(self.packet.message.kind()));
         if let Some(answer) = answer {
             self.back.answer(self.port, self.mad, answer, Purpose::Echo);
         }
@@ -93,32 +112,32 @@ impl Inbound<'_> {
     /// Rejects a REQ or REP that names a QP in use, and ends the connection that `holder` has with it.
     pub(crate) fn refuse_stale(&mut self, holder: &Arc<Id>) {
         self.answer(Refusal::Stale);
-        end_as_stale(holder, self.port, self.source());
+        end_as_stale(holder, self.port, self.source().as_ref());
     }
 }
 
 /// Deals with the connections that have the QP of `peer` at other places, now that `new` has it.
-pub(crate) fn end_namesakes(port: &Port, new: CommId, peer: Peer, source: Option<Source>) {
-    let holders = port
+pub(crate) fn end_namesakes(port: &Port, new: CommId, peer: Peer, source: Option<&Source>) {
+    for holder in port
         .manager()
         .search()
-        .holders_of_qp(peer)
-        .take(MAX_NAMESAKES);
-    for holder in holders.filter(|it| it.local_id() != new) {
+        .holders_of_qp(peer, new)
+        .take(MAX_NAMESAKES)
+    {
         end_as_stale(&holder, port, source);
     }
 }
 
 /// Ends a connection, because `source` uses its peer's QP anew and so has forgotten it.
-fn end_as_stale(id: &Arc<Id>, port: &Port, source: Option<Source>) {
+#[inline(never)]
+fn end_as_stale(id: &Arc<Id>, port: &Port, source: Option<&Source>) {
     let mut context = InputContext {
         source,
         ..InputContext::sleeping()
     };
     // One that is not established will come to an end by itself.
-    let no_data = Bytes::default();
-    let disconnect = Input::Command(Command::SendDreq(&no_data));
-    if let Err(NoEffect::Refused(Refusal::Stranger)) = id.feed_from(port, disconnect, &mut context)
+    let disconnect = Input::Command(Command::SendDreq(&[]));
+    if let Err(NoEffect::Refused(Refusal::Stranger)) = id.feed_from(port, &disconnect, &mut context)
     {
         let _ = InquiryReservation::new().map(|it| it.inquire(id, None));
     }

@@ -4,10 +4,13 @@
 //!
 //! Context: any, unless said otherwise.
 
-use crate::tables::{
-    Claim,
-    Conflict,
-    Tables, //
+use crate::{
+    id::Id,
+    tables::{
+        Claim,
+        Conflict,
+        Tables, //
+    }, //
 };
 use core::iter;
 use kernel::sync::{
@@ -22,7 +25,7 @@ use rdma::{
             Services, //
         },
         wire::CommId, //
-    },
+    }, //
 };
 
 /// How many listeners with a mask a device may have. They are searched one by one.
@@ -32,56 +35,47 @@ const MAX_MASKED: usize = 1024;
 const MAX_IN_GAPS: usize = 4096;
 
 /// Tables that are not locked.
-pub(crate) struct Search<'a, T>(pub(crate) &'a SpinLockIrq<Tables<T>>);
+#[derive(Clone, Copy)]
+pub(crate) struct Search<'a>(pub(crate) &'a SpinLockIrq<Tables>);
 
-impl<T> Clone for Search<'_, T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for Search<'_, T> {}
-
-impl<'a, T> Search<'a, T> {
+impl<'a> Search<'a> {
     /// Returns every id.
     ///
     /// Context: may sleep.
-    pub(crate) fn ids(self) -> impl Iterator<Item = Arc<T>> + 'a {
-        let mut from = Some(0);
-        let entries = iter::from_fn(move || {
+    pub(crate) fn ids(self) -> impl Iterator<Item = Arc<Id>> + 'a {
+        let first_from = move |from| {
             kernel::task::might_sleep();
-            let (number, id) = self.0.lock().first_from(CommId(from?))?;
-            from = number.0.checked_add(1);
-            Some(id)
-        });
-        entries.flatten()
+            self.0.lock().first_from(from)
+        };
+        iter::successors(first_from(0), move |it| {
+            first_from(u64::from(it.local_id().0) + 1)
+        })
     }
 
-    /// Returns the claims that are held, in order, from `first` on.
-    fn claims_from(self, first: Claim) -> impl Iterator<Item = Conflict<T>> + 'a {
+    /// Returns the claims of listeners, in order, from `first` on.
+    fn claims_from(self, first: Claim) -> impl Iterator<Item = Conflict> + 'a {
         let mut from = (first, true);
         iter::from_fn(move || {
-            let held = self.0.lock().next_claim(from.0, from.1)?;
+            let held = self.0.lock().next_listener(from.0, from.1)?;
             from = (held.claim, false);
             Some(held)
         })
     }
 
-    /// Returns the ids that are paired with the QP of `peer`, at any place.
-    pub(crate) fn holders_of_qp(self, peer: Peer) -> impl Iterator<Item = Arc<T>> + 'a {
-        self.claims_from(Claim::PeerQp(peer.guid, peer.qpn, 0))
-            .map_while(move |held| match held.claim {
-                Claim::PeerQp(guid, qpn, _) if (guid, qpn) == (peer.guid, peer.qpn) => {
-                    Some(held.holder)
-                }
-                _ => None,
-            })
+    /// Returns the ids but `except` that are paired with the QP of `peer`, at any place.
+    pub(crate) fn holders_of_qp(
+        self,
+        peer: Peer,
+        except: CommId,
+    ) -> impl Iterator<Item = Arc<Id>> + 'a {
+        let next = move |place| self.0.lock().next_holder_of_qp(peer, place, except);
+        iter::successors(next(0), move |it| next(it.0.checked_add(1)?)).map(|it| it.1)
     }
 
     fn masked_listeners(
         self,
         device: DeviceKey,
-    ) -> impl Iterator<Item = (Services, Conflict<T>)> + 'a {
+    ) -> impl Iterator<Item = (Services, Conflict)> + 'a {
         self.claims_from(Claim::Masked(device, Services::ALL))
             .map_while(move |held| match held.claim {
                 Claim::Masked(on, services) if on == device => Some((services, held)),
@@ -94,7 +88,7 @@ impl<'a, T> Search<'a, T> {
         self,
         device: DeviceKey,
         span: Services,
-    ) -> impl Iterator<Item = (Services, Conflict<T>)> + 'a {
+    ) -> impl Iterator<Item = (Services, Conflict)> + 'a {
         self.claims_from(Claim::Service(device, span.first()))
             .map_while(move |held| match held.claim {
                 Claim::Service(on, id) if on == device && id <= span.last() => {
@@ -112,11 +106,7 @@ impl<'a, T> Search<'a, T> {
     }
 
     /// Returns a listener that has any of `services`.
-    pub(crate) fn listener_among(
-        self,
-        device: DeviceKey,
-        services: Services,
-    ) -> Option<Conflict<T>> {
+    pub(crate) fn listener_among(self, device: DeviceKey, services: Services) -> Option<Conflict> {
         let singles = self.listeners_within(device, services);
         let mut all = singles.chain(self.masked_listeners(device));
         all.find_map(|(held, listener)| held.overlaps(services).then_some(listener))

@@ -5,12 +5,14 @@
 //! What another host says can still count, after an inquiry. Context: any.
 
 use crate::abi::parameters;
+use kernel::prelude::*;
 use rdma::{
     device::{
         DeviceKey,
         Port, //
     },
     mad::RecvMad,
+    os::memcg,
     proto::{
         ib::{
             PeerAddress,
@@ -60,6 +62,12 @@ pub(crate) struct Source {
 pub(crate) struct FormerEnds([Option<FarEnd>; MAX_FORMER_ENDS]);
 
 impl FormerEnds {
+    /// Context: may sleep.
+    #[inline(never)]
+    pub(crate) fn new() -> Result<KBox<Self>> {
+        Ok(KBox::new(Self::default(), memcg::flags())?)
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = FarEnd> + '_ {
         self.0.iter().flatten().copied()
     }
@@ -75,9 +83,10 @@ impl FormerEnds {
 impl Source {
     /// Returns the source of `mad`, unless sources are not to be checked.
     pub(crate) fn of(port: &Port, mad: &RecvMad) -> Option<Self> {
+        let addresses = mad.addresses();
         (parameters::check_sender() != 0).then(|| Self {
-            sender: at(port, mad.sender(port)),
-            destination: mad.addresses().map(|(_, destination)| destination),
+            sender: at(port, mad.sender(port, addresses)),
+            destination: addresses.map(|(_, destination)| destination),
         })
     }
 

@@ -2,139 +2,251 @@
 
 //! Finding ids. Context: any, unless said otherwise.
 
+use crate::id::Id;
+use core::cmp::Ordering;
+use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::{
+    alloc::Flags,
     prelude::*,
-    rbtree::{
-        RBTree,
-        RBTreeNodeReservation, //
-    },
     sync::Arc, //
 };
+use rdma::os::tree::Linked;
 use rdma::{
     device::DeviceKey,
+    impl_linked,
     os::{
-        memcg,
-        random_u32, //
+        sparse::{
+            Spare,
+            Sparse, //
+        },
+        tree::{
+            Link,
+            Tree, //
+        }, //
     },
     proto::{
         ib::{
             self,
+            Peer,
             Services, //
         },
         wire::{
             CommId,
+            Guid,
+            Qpn,
             ServiceId, //
-        },
-    },
+        }, //
+    }, //
 };
 
 /// The first service id that the manager gives out, and the value that asks for one.
 pub(crate) const ASSIGN_SERVICE_ID: ServiceId = Services::ASSIGNED.first();
 
+/// How many ids with neighbouring numbers share a node.
+const ROW: usize = 12;
+
 pub(crate) type Claim = ib::Claim<DeviceKey>;
+pub(crate) type IdSpare = Spare<Arc<Id>, ROW>;
 
 /// A claim that another id holds.
-pub(crate) struct Conflict<T> {
+pub(crate) struct Conflict {
     pub(crate) claim: Claim,
-    pub(crate) holder: Arc<T>,
+    pub(crate) holder: Arc<Id>,
 }
 
-enum Node<T> {
-    Spare(RBTreeNodeReservation<Claim, Arc<T>>),
-    InTable(Claim),
+/// Any claim but that of a QP, in an order that is quick for the usual one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Key(Claim);
+
+impl Ord for Key {
+    #[inline(always)]
+    fn cmp(&self, other: &Self) -> Ordering {
+        #[inline(never)]
+        fn of_any(claim: &Claim, other: &Claim) -> Ordering {
+            claim.cmp(other)
+        }
+
+        match (&self.0, &other.0) {
+            (Claim::PeerId(guid, id), Claim::PeerId(other_guid, other_id)) => {
+                (id, guid).cmp(&(other_id, other_guid))
+            }
+            (claim, other) => of_any(claim, other),
+        }
+    }
 }
 
-/// An id's claims, with the memory for them from the start so that claiming cannot run out.
-pub(crate) struct HeldClaims<T>([Option<Node<T>>; 2]);
+impl PartialOrd for Key {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
-impl<T> HeldClaims<T> {
-    /// Context: may sleep.
-    pub(crate) fn new() -> Result<Self> {
-        let spare = || RBTreeNodeReservation::new(memcg::flags()).map(Node::Spare);
-        Ok(Self([Some(spare()?), Some(spare()?)]))
+/// The claim of a QP. The places of one QP are neighbours.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct PackedQp(Guid, u64);
+
+impl PackedQp {
+    fn new(guid: Guid, qpn: Qpn, place: u32) -> Self {
+        Self(guid, (u64::from(qpn.get()) << 32) | u64::from(place))
     }
 
-    pub(crate) fn any_held(&self) -> bool {
-        matches!(self.0[0], Some(Node::InTable(_)))
+    fn place(self) -> u32 {
+        self.1 as u32
     }
 }
 
-/// The memory for an id's entry in [`Tables`].
-pub(crate) type IdReservation<T> = RBTreeNodeReservation<CommId, Option<Arc<T>>>;
+const FIRST: u64 = 0;
+const QP: u64 = 1;
 
-pub(crate) struct Tables<T> {
-    /// `None` while the id is being built.
-    ids: RBTree<CommId, Option<Arc<T>>>,
-    claims: RBTree<Claim, Arc<T>>,
-    last_id: u32,
-    /// Keeps a reloaded module from reusing the ids that peers still remember.
-    id_mask: u32,
+/// The memory for an id's claims, which it has from the start so that claiming cannot run out.
+pub(crate) struct Claimant {
+    id: CommId,
+    /// Where each link was last entered.
+    buckets: [Atomic<i8>; 2],
+    first: Link<Key>,
+    qp: Link<PackedQp>,
+}
+
+impl_linked!(Claimant, FIRST, first: Key);
+impl_linked!(Claimant, QP, qp: PackedQp);
+
+impl Claimant {
+    pub(crate) fn id(&self) -> CommId {
+        self.id
+    }
+
+    /// Context: as `flags` allow.
+    pub(crate) fn new(id: CommId, flags: Flags) -> Result<Arc<Self>> {
+        let claimant = init!(Self {
+            id,
+            buckets: [Atomic::new(0), Atomic::new(0)],
+            first: Link::default(),
+            qp: Link::default(),
+        });
+        Arc::init(claimant, flags)
+    }
+}
+
+/// Trees by the low byte of a number that peers count up. One that does not only gets a deeper tree.
+struct Buckets<const N: u64>(KBox<[Tree<Claimant, N>; 256]>)
+where
+    Claimant: Linked<N>;
+
+impl<const N: u64> Buckets<N>
+where
+    Claimant: Linked<N>,
+{
+    fn new() -> Result<Self> {
+        KBox::init(
+            pin_init::init_array_from_fn(|_| Tree::default()),
+            GFP_KERNEL,
+        )
+        .map(Self)
+    }
+
+    fn of(&self, number: u32) -> &Tree<Claimant, N> {
+        &self.0[usize::from(number as u8)]
+    }
+
+    fn insert(
+        &mut self,
+        number: u32,
+        key: <Claimant as Linked<N>>::Key,
+        claimant: &Arc<Claimant>,
+    ) -> bool {
+        claimant.buckets[N as usize].store(number as i8, Relaxed);
+        self.0[usize::from(number as u8)].insert_unique(key, claimant)
+    }
+
+    fn remove(&mut self, claimant: &Arc<Claimant>) -> bool {
+        let bucket = claimant.buckets[N as usize].load(Relaxed) as u8;
+        self.0[usize::from(bucket)].remove(claimant).is_some()
+    }
+}
+
+pub(crate) struct Tables {
+    ids: Sparse<Arc<Id>, ROW>,
+    listeners: Tree<Claimant, FIRST>,
+    /// By the peer's id.
+    paired: Buckets<FIRST>,
+    qps: Buckets<QP>,
     next_service_id: ServiceId,
     /// How many listeners there have been, and how many of them with a mask.
     listens: [u32; 2],
 }
 
-impl<T> Tables<T> {
-    pub(crate) fn new() -> Self {
-        Self {
-            ids: RBTree::new(),
-            claims: RBTree::new(),
-            last_id: 0,
-            id_mask: random_u32(),
+impl Tables {
+    /// Context: may sleep.
+    pub(crate) fn new() -> Result<Self> {
+        Ok(Self {
+            ids: Sparse::default(),
+            listeners: Tree::default(),
+            paired: Buckets::new()?,
+            qps: Buckets::new()?,
             next_service_id: ASSIGN_SERVICE_ID,
             listens: [0; 2],
-        }
+        })
     }
 
-    /// Picks an unused id, as late as possible after its last use.
-    pub(crate) fn reserve_id(&mut self, node: IdReservation<T>) -> CommId {
-        // Memory runs out long before the ids do, so this ends.
-        loop {
-            self.last_id = self.last_id.wrapping_add(1);
-            let id = CommId(self.last_id ^ self.id_mask);
-            // Zero means "unknown" on the wire.
-            if id != CommId(0) && self.ids.get(&id).is_none() {
-                self.ids.insert(node.into_node(id, None));
-                return id;
-            }
-        }
-    }
-
-    pub(crate) fn publish(&mut self, local_id: CommId, id: &Arc<T>) {
-        if let Some(entry) = self.ids.get_mut(&local_id) {
-            *entry = Some(id.clone());
-        }
+    /// Enters a new id. Fails as [`Sparse::insert`] does.
+    pub(crate) fn publish(&mut self, id: &Arc<Id>, spare: &mut IdSpare) -> Result {
+        self.ids
+            .insert(id.local_id().0.into(), spare, || id.clone())
     }
 
     pub(crate) fn remove(&mut self, local_id: CommId) {
-        self.ids.remove(&local_id);
+        self.ids.remove(local_id.0.into());
     }
 
-    pub(crate) fn get(&self, local_id: CommId) -> Option<Arc<T>> {
-        self.ids.get(&local_id)?.clone()
+    pub(crate) fn get(&self, local_id: CommId) -> Option<Arc<Id>> {
+        self.ids.get(local_id.0.into()).cloned()
     }
 
-    /// Returns the first number in use that is not below `from`, and its id if that is published.
-    pub(crate) fn first_from(&self, from: CommId) -> Option<(CommId, Option<Arc<T>>)> {
-        let cursor = self.ids.cursor_lower_bound(&from)?;
-        let (local_id, id) = cursor.current();
-        Some((*local_id, id.clone()))
+    /// Returns the first id whose number is not below `from`.
+    pub(crate) fn first_from(&self, from: u64) -> Option<Arc<Id>> {
+        self.ids.first_from(from).map(|it| it.1.clone())
     }
 
-    pub(crate) fn holder(&self, claim: Claim) -> Option<Arc<T>> {
-        self.conflict(&[Some(claim), None])
-            .map(|conflict| conflict.holder)
-    }
-
-    /// Returns the first claim that is held from `from` on, or after it, and its holder.
-    pub(crate) fn next_claim(&self, from: Claim, inclusive: bool) -> Option<Conflict<T>> {
-        let cursor = self.claims.cursor_lower_bound(&from)?;
-        let (&claim, holder) = match cursor.current() {
-            (claim, _) if *claim == from && !inclusive => cursor.peek_next()?,
-            first => first,
+    pub(crate) fn holder(&self, claim: Claim) -> Option<Arc<Id>> {
+        let claimant = match claim {
+            Claim::Service(..) | Claim::Masked(..) => self.listeners.get(&Key(claim)),
+            Claim::PeerId(_, id) | Claim::SidrReq(_, id) => self.paired.of(id.0).get(&Key(claim)),
+            Claim::PeerQp(guid, qpn, place) => {
+                self.qps.of(qpn.get()).get(&PackedQp::new(guid, qpn, place))
+            }
         };
-        let holder = holder.clone();
+        self.get(claimant?.id)
+    }
+
+    /// Returns the first listener from `from` on, or after it.
+    pub(crate) fn next_listener(&self, from: Claim, inclusive: bool) -> Option<Conflict> {
+        let (Key(claim), claimant) =
+            (self.listeners).first_with(|it| it.0 > from || inclusive && it.0 == from)?;
+        let holder = self.get(claimant.id)?;
         Some(Conflict { claim, holder })
+    }
+
+    /// Returns the first id but `except` that is paired with the QP of `peer`, and its place, from `place` on.
+    pub(crate) fn next_holder_of_qp(
+        &self,
+        peer: Peer,
+        mut place: u32,
+        except: CommId,
+    ) -> Option<(u32, Arc<Id>)> {
+        let last = PackedQp::new(peer.guid, peer.qpn, u32::MAX);
+        loop {
+            let from = PackedQp::new(peer.guid, peer.qpn, place);
+            let (key, claimant) = self
+                .qps
+                .of(peer.qpn.get())
+                .first_from(&from)
+                .filter(|it| it.0 <= last)?;
+            if claimant.id != except {
+                return Some((key.place(), self.get(claimant.id)?));
+            }
+            place = key.place().checked_add(1)?;
+        }
     }
 
     /// Returns a number that changes whenever a listener begins that only a search would find to
@@ -148,44 +260,46 @@ impl<T> Tables<T> {
     }
 
     /// Returns the first of `wanted` that is taken. Listeners that only overlap are not found.
-    pub(crate) fn conflict(&self, wanted: &ib::Claims<DeviceKey>) -> Option<Conflict<T>> {
+    pub(crate) fn conflict(&self, wanted: &ib::Claims<DeviceKey>) -> Option<Conflict> {
         wanted.iter().flatten().find_map(|&claim| {
-            let holder = self.claims.get(&claim)?.clone();
+            let holder = self.holder(claim)?;
             Some(Conflict { claim, holder })
         })
     }
 
-    /// Gives `id`, which holds nothing, all of `wanted` or none.
+    /// Gives an id that holds nothing all of `wanted`, or none.
     pub(crate) fn claim(
         &mut self,
-        id: &Arc<T>,
-        claims: &mut HeldClaims<T>,
+        claimant: &Arc<Claimant>,
         wanted: &ib::Claims<DeviceKey>,
-    ) -> Result<(), Conflict<T>> {
-        if let Some(conflict) = self.conflict(wanted) {
-            return Err(conflict);
-        }
-        for (node, &claim) in claims.0.iter_mut().zip(wanted.iter().flatten()) {
-            if let Some(Node::Spare(spare)) = node.replace(Node::InTable(claim)) {
-                self.claims.insert(spare.into_node(claim, id.clone()));
-            }
-            let counts = match claim {
-                Claim::Service(..) => 1,
-                Claim::Masked(..) => 2,
-                _ => 0,
+    ) -> Result<(), Conflict> {
+        for &claim in wanted.iter().flatten() {
+            let (entered, counts) = match claim {
+                Claim::Service(..) => (self.listeners.insert_unique(Key(claim), claimant), 1),
+                Claim::Masked(..) => (self.listeners.insert_unique(Key(claim), claimant), 2),
+                Claim::PeerId(_, id) | Claim::SidrReq(_, id) => {
+                    (self.paired.insert(id.0, Key(claim), claimant), 0)
+                }
+                Claim::PeerQp(guid, qpn, place) => (
+                    self.qps
+                        .insert(qpn.get(), PackedQp::new(guid, qpn, place), claimant),
+                    0,
+                ),
             };
+            if let Some(holder) = (!entered).then(|| self.holder(claim)).flatten() {
+                self.release(claimant);
+                return Err(Conflict { claim, holder });
+            }
             (self.listens.iter_mut().take(counts)).for_each(|it| *it = it.wrapping_add(1));
         }
         Ok(())
     }
 
-    pub(crate) fn release(&mut self, claims: &mut HeldClaims<T>) {
-        for node in &mut claims.0 {
-            if let Some(Node::InTable(claim)) = node {
-                let entry = self.claims.remove_node(claim);
-                *node = entry.map(|entry| Node::Spare(entry.into_reservation()));
-            }
+    pub(crate) fn release(&mut self, claimant: &Arc<Claimant>) {
+        if !self.paired.remove(claimant) {
+            self.listeners.remove(claimant);
         }
+        self.qps.remove(claimant);
     }
 
     pub(crate) fn assign_service_id(&mut self) -> ServiceId {

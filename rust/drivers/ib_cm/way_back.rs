@@ -2,7 +2,10 @@
 
 //! Finding the way back to the sender of a datagram.
 
-use crate::port::Port;
+use crate::{
+    port::Port,
+    route::Course, //
+};
 use kernel::{
     prelude::*,
     sync::Arc, //
@@ -13,12 +16,12 @@ use rdma::{
     proto::{
         ib::Purpose,
         wire::Mad, //
-    },
+    }, //
 };
 
 /// What the searches for one sender have found during a batch.
 ///
-/// On RoCE each search is a trip through another work queue. A batch has only datagrams that came
+/// On RoCE a search can take a second. A batch has only datagrams that came
 /// before a search ended, so no result is older than the datagram that it is used for.
 #[derive(Default)]
 pub(crate) struct WayBack {
@@ -46,11 +49,10 @@ impl WayBack {
     ///
     /// Context: may sleep.
     pub(crate) fn roughly(&mut self, port: &Port, mad: &RecvMad) -> Result<&AhAttr> {
-        let found = match self.found.take().filter(|_| port.hardware().is_roce()) {
-            Some(found) => found,
-            None => self.find(port, mad)?,
-        };
-        Ok(self.found.insert(found))
+        if self.found.is_none() || !port.hardware().is_roce() {
+            self.found = Some(self.find(port, mad)?);
+        }
+        self.found.as_ref().ok_or(EINVAL)
     }
 
     /// Sends `answer` to where `received` came from. A failure counts as a lost packet.
@@ -63,7 +65,14 @@ impl WayBack {
         answer: &Mad,
         purpose: Purpose,
     ) {
-        let send = |to| port.send_unasked(&to, received.pkey_index(), answer, purpose);
+        let send = |to| {
+            let course = Course {
+                to,
+                pkey_index: received.pkey_index(),
+                data_lid: None,
+            };
+            course.alone(port, None)?.send_unasked(answer, purpose)
+        };
         let _ = self.find(port, received).and_then(send);
     }
 }

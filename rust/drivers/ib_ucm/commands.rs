@@ -23,7 +23,6 @@ use rdma::{
         memcg,
         net::Net, //
     },
-    path::Paths,
     proto::{
         ib::*,
         uapi::{
@@ -35,6 +34,7 @@ use rdma::{
             abi::v5::AttrIdResp,
             Action, //
         },
+        wire::Bytes,
         wire::ServiceId, //
     },
     verbs::{
@@ -183,23 +183,22 @@ impl<H: Handler> Live<H> {
     }
 
     #[inline(never)]
-    fn send_req(&mut self, param: &ReqParam, net: &Net) -> Result {
+    fn send_req(&mut self, param: &ReqParam<Bytes<92>>, net: &Net) -> Result {
         let reach = Reach {
             device: self.id.device(),
             net,
         };
-        let alternate = (param.alternate.as_ref())
+        let mut alternate = (param.alternate.as_ref())
             .map(|path| reach.alternate(path, param.service_id))
             .transpose()?;
-        let (primary, source) = reach.route(&param.primary, param.service_id)?;
+        let (mut primary, source) = reach.route(&param.primary, param.service_id)?;
         if self.spent {
             return Err(EINVAL);
         }
         let sent = self.id.send_req(ib_cm::ReqParam {
-            paths: &mut Paths {
-                alternate,
-                ..Paths::new(primary)
-            },
+            primary: &mut primary,
+            alternate: alternate.as_mut(),
+            one_way: [None, None],
             source: Some(&source),
             service_id: param.service_id,
             qp_type: param.transport.into(),
@@ -219,7 +218,7 @@ impl<H: Handler> Live<H> {
 fn send_sidr_req<H: Handler>(
     id: &Id<H>,
     reach: &Reach<'_>,
-    param: &SidrReqParam,
+    param: &SidrReqParam<Bytes<216>>,
     path: &Path,
 ) -> Result {
     let (mut path, source) = reach.route(path, param.service_id)?;

@@ -44,8 +44,9 @@ impl cdev::Operations for Opened {
     fn write(&self, file: &OpenFile<Self>, bytes: UserPtr, count: usize) -> Result {
         file.check_opener()?;
         let mut write = Write::new(&Caller, address(bytes), count).map_err(errno)?;
-        let call = write.decode().map_err(errno)?;
-        self.file().execute(&call, &write, may_wait(file))
+        let call = write.decode();
+        let call = call.as_ref().map_err(|&refusal| errno(refusal))?;
+        self.file().execute(call, &write, may_wait(file))
     }
 
     fn ioctl(&self, file: &OpenFile<Self>, request: u32, argument: UserPtr) -> Result {
@@ -54,8 +55,9 @@ impl cdev::Operations for Opened {
             return Err(ENOTTY);
         }
         let mut ioctl = Ioctl::new(&Caller, address(argument));
-        let call = ioctl.decode(number).map_err(errno)?;
-        self.file().execute(&call, &ioctl, may_wait(file))
+        let call = ioctl.decode(number);
+        let call = call.as_ref().map_err(|&refusal| errno(refusal))?;
+        self.file().execute(call, &ioctl, may_wait(file))
     }
 
     fn poll(&self, file: &fs::File, poll: &PollTable<'_>) -> Readiness {

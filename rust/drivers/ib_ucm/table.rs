@@ -275,6 +275,8 @@ impl<H: Clone> Table<H> {
     }
 
     /// Returns the oldest event, and leaves it where it is.
+    // Out of line, so that only one copy is on the stack while the caller may fault.
+    #[inline(never)]
     pub(crate) fn peek(&self) -> Option<(Ticket, Delivery)> {
         let (ticket, id) = self.queue.first()?;
         let slot = self.slots.get(&id)?;

@@ -29,10 +29,7 @@ use rdma::{
         self,
         MemCgroup, //
     },
-    proto::iw::{
-        Machine,
-        Upcall, //
-    },
+    proto::iw::Upcall, //
 };
 
 /// How many requests beyond a backlog can await their rejection, which waits for no handler.
@@ -69,7 +66,7 @@ fn reserved<T>(capacity: usize) -> Result<KVVec<T>> {
 impl Backlog {
     /// Context: may sleep.
     pub(crate) fn new(limit: usize, manager: &Lease, provider: &Provider) -> Result<Self> {
-        let stand_in = || Id::unowned(manager.clone(), provider, Machine::idle()).map(StandIn);
+        let stand_in = || Id::unowned(manager.clone(), provider, None).map(StandIn);
         let mut backlog = Self {
             slots: reserved(limit)?,
             limit,
@@ -136,10 +133,11 @@ impl Backlog {
     /// Takes out the request whose turn it is, unless that was in the backlog of a failed listen.
     ///
     /// Context: any.
-    pub(crate) fn take(&mut self, index: usize, ticket: Ticket) -> Option<Event> {
-        let (_, request) = self.slots.get_mut(index)?.take_if(|it| it.0 == ticket)?;
+    pub(crate) fn take(&mut self, index: usize, ticket: Ticket) -> Option<(Ticket, Event)> {
+        let slot = self.slots.get_mut(index)?;
+        slot.as_ref().filter(|it| it.0 == ticket)?;
         let _fits = self.vacant.push_within_capacity(index);
-        Some(request)
+        slot.take()
     }
 
     /// Takes back the room of a request whose turn has ended.

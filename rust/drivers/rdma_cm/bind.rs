@@ -10,22 +10,23 @@ use crate::{
         Binding,
         Id, //
     },
-    index::{
-        IndexReservation,
-        Serial, //
-    },
+    index::Serial,
     port::{
         Addressing,
         DeviceAttachment, //
     },
     registry::{
+        Attaching,
         Number,
         Registry, //
-    },
+    }, //
 };
 use kernel::{
     prelude::*,
-    sync::Arc, //
+    sync::{
+        Arc,
+        ArcBorrow, //
+    }, //
 };
 use rdma::{
     addr,
@@ -35,44 +36,50 @@ use rdma::{
     },
     os,
     proto::cma::{
+        ephemeral_ports, //
         Address,
         Call,
         Claim,
         Conflict,
         Ends,
         Link,
-        PortSpace, //
-    },
+        PortSpace,
+    }, //
 };
 
 const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
 
 pub(crate) fn bind(id: &Arc<Id>, local: &Address) -> Result {
     check_family(local)?;
-    id.attempt(Call::Bind, |_| take_address(id, local, &local.blank(), 0))?;
+    id.attempt(Call::Bind, |_| {
+        take_address(id, local, &local.blank(), 0, &mut Addressing::default())
+    })?;
     id.show_device();
     Ok(())
 }
 
 /// Binds the id in one step, or changes nothing. `interface` is zero for any.
+///
+/// `addressing` gets what the id has then.
+#[inline(never)]
 pub(crate) fn take_address(
     id: &Arc<Id>,
     local: &Address,
     remote: &Address,
     interface: i32,
+    addressing: &mut Addressing,
 ) -> Result {
-    let ends = Ends {
+    addressing.ends = Ends {
         local: *local,
         remote: *remote,
     };
-    let link = link_for(id, local, interface).inspect_err(|&error| {
+    addressing.link = link_for(id, local, interface).inspect_err(|&error| {
         let cause = match error {
             EADDRNOTAVAIL => Cause::NoSuchAddress,
             _ => Cause::Failed(Step::Bind, error),
         };
-        failures::failure(id, cause, &ends).record();
+        failures::note_at(id, cause, &addressing.ends);
     })?;
-    let mut addressing = Addressing { ends, link };
     let (options, family_only) = (id.options(), is_family_only_by_default(id, local));
     let claim = Claim {
         local: *local,
@@ -80,34 +87,32 @@ pub(crate) fn take_address(
         reusable: options.reusable,
         family_only: options.family_only.unwrap_or(family_only),
     };
-    let (for_number, for_device) = (IndexReservation::new()?, IndexReservation::new()?);
-
-    let mut registry = id.manager().registry.lock();
-    let attachment = (!local.is_wildcard()).then(|| find_attachment(id, &registry, &addressing));
+    let attachment = (!local.is_wildcard()).then(|| find_attachment(id, addressing));
     let attachment = attachment.transpose()?;
-    let number = choose_number(id, &mut registry, &claim).inspect_err(|&error| {
-        failures::failure(id, failures::of_port(local.port(), error), &ends).record();
-    })?;
+    let (mut registry, space, port) =
+        choose_number(id, &claim, attachment.is_some()).inspect_err(|&error| {
+            failures::note_at(id, failures::of_port(local.port(), error), &addressing.ends);
+        })?;
     if let Some(attachment) = attachment {
-        id.attach(&mut registry, for_device, attachment)?;
+        id.attach(&mut registry, attachment)?;
     }
-    number
-        .space
-        .set_port(&mut addressing.ends.local, number.port);
+    space.set_port(&mut addressing.ends.local, port);
     id.bind(
         &mut registry,
-        for_number,
         Binding {
-            number,
+            space,
+            port,
             family_only,
         },
-        &addressing,
+        addressing,
     )
 }
 
 /// Takes back [`take_address`], for a call that went on to fail.
-pub(crate) fn give_up_address(id: &Id) {
-    id.release(&mut id.manager().registry.lock());
+#[inline(never)]
+pub(crate) fn give_up_address(id: &Arc<Id>) {
+    let attachment = id.handle.detach();
+    id.release(&mut id.manager().registry.lock(), attachment);
     id.set_addressing(&Addressing::default());
 }
 
@@ -135,42 +140,51 @@ fn is_family_only_by_default(id: &Id, local: &Address) -> bool {
 }
 
 /// Finds the first port that has the local address.
-pub(crate) fn find_attachment(
-    id: &Id,
-    registry: &Registry<Id>,
-    addressing: &Addressing,
-) -> Result<DeviceAttachment> {
+pub(crate) fn find_attachment(id: &Id, addressing: &Addressing) -> Result<DeviceAttachment> {
     check_link(id.handle.space(), &addressing.link)?;
-    let (options, ports) = (id.options(), registry.ports());
+    let (options, ports) = (id.options(), id.manager().ports());
     ports
         .filter(|port| options.allow(port.hardware.device()))
         .find_map(|port| port.attachment_for(id.handle.net(), addressing))
         .ok_or_else(|| failures::note_no_gid(id, addressing))
 }
 
-fn choose_number(id: &Id, registry: &mut Registry<Id>, claim: &Claim) -> Result<Number> {
-    let (net, space) = (id.handle.net(), id.handle.space());
-    let wanted = Number {
-        net: net.key(),
-        space: space.for_address(&claim.local).ok_or(EPROTONOSUPPORT)?,
-        port: claim.local.port(),
-    };
-    if wanted.port != 0 {
-        if wanted.port < FIRST_UNPRIVILEGED_PORT && !os::may_bind_privileged_port() {
+/// Returns the registry, still locked, and a number that is free in it.
+fn choose_number<'a>(
+    id: &'a Id,
+    claim: &Claim,
+    to_attach: bool,
+) -> Result<(Attaching<'a>, PortSpace, u16)> {
+    let (net, manager, wanted) = (id.handle.net(), id.manager(), claim.local.port());
+    let space = (id.handle.space().for_address(&claim.local)).ok_or(EPROTONOSUPPORT)?;
+    let lock = || manager.attaching(to_attach.then_some(id));
+    if wanted != 0 {
+        if wanted < FIRST_UNPRIVILEGED_PORT && !os::may_bind_privileged_port() {
             return Err(EACCES);
         }
-        return check_conflicts(id, registry, wanted, claim).map(|()| wanted);
+        let registry = lock()?;
+        check_conflicts(id, &registry, Number::new(net.key(), space, wanted), claim)?;
+        return Ok((registry, space, wanted));
     }
-    let may_share = |holder: &Id| claim.is_distinct_from(&holder.claim());
-    registry
-        .ephemeral(net, wanted, may_share)
-        .ok_or(EADDRNOTAVAIL)
+    for port in ephemeral_ports(net.ephemeral_ports(), os::random_u32(), 0) {
+        let mut registry = lock()?;
+        let may_share = |holder: ArcBorrow<'_, Id>| claim.is_distinct_from(&holder.claim());
+        if port != registry.last_ephemeral
+            && registry
+                .holders(Number::new(net.key(), space, port))
+                .all(may_share)
+        {
+            registry.last_ephemeral = port;
+            return Ok((registry, space, port));
+        }
+    }
+    Err(EADDRNOTAVAIL)
 }
 
 /// Checks `claim` against the other ids that have `number`. The youngest decides the errno.
 pub(crate) fn check_conflicts(
     id: &Id,
-    registry: &Registry<Id>,
+    registry: &Registry,
     number: Number,
     claim: &Claim,
 ) -> Result {

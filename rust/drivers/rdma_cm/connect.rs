@@ -46,11 +46,15 @@ use rdma::{
         wire::{
             Qpn,
             RejectReason,
+            ServiceId,
             SidrStatus, //
         },
     },
     rdma_cm::ConnParam, //
 };
+
+/// How much private data a REQ holds.
+const REQ_DATA: usize = 92;
 
 pub(crate) fn connect(
     id: &Arc<Id>,
@@ -69,11 +73,11 @@ pub(crate) fn connect(
             return Err(EINVAL);
         }
         id.with_depths(|it| it.own = param.depths);
-        id.manager()
-            .openings
-            .wait_for(id.addressing().ends.remote.port());
+        id.manager().openings.wait_for(|| id.ends().remote.port());
         // The handler mutex keeps the answer out until the lower id is in its place.
-        let sent = if port.cap_ib_cm() {
+        let sent = if port.cap_ib_cm() && id.is_for_datagrams() {
+            id.set_lower(|| ask_for_service(id, &attachment, param.private_data).map(Lower::Ib))
+        } else if port.cap_ib_cm() {
             id.set_lower(|| connect_ib(id, &attachment, &param).map(Lower::Ib))
         } else if port.cap_iw_cm() {
             id.set_lower(|| connect_iw(id, &attachment, &param))
@@ -86,8 +90,10 @@ pub(crate) fn connect(
 
 /// Puts the id's QP in `param`, and returns whether there is one. It must not have been freed.
 fn speak_for_qp(id: &Id, param: &mut ConnParam<'_>) -> Result<bool> {
-    let mut qp = id.qp();
-    let identity = qp.identity()?;
+    let identity = match id.handle.may_have_qp() {
+        true => id.qp().identity()?,
+        false => None,
+    };
     if let Some((qpn, has_srq)) = identity {
         (param.qpn, param.srq) = (qpn, has_srq.into());
     }
@@ -95,41 +101,33 @@ fn speak_for_qp(id: &Id, param: &mut ConnParam<'_>) -> Result<bool> {
     Ok(identity.is_some())
 }
 
+#[inline(never)]
 fn connect_ib(
     id: &Arc<Id>,
     attachment: &DeviceAttachment,
     param: &ConnParam<'_>,
 ) -> Result<ib_cm::Id<Id>> {
-    let ends = id.addressing().ends;
-    let data = RequestData::new(&ends, param.private_data).ok_or(EINVAL)?;
-    let service_id = id.handle.space().service_id(&ends.remote);
-    let mut paths = id.handle.paths().ok_or(EINVAL)?;
-    let lower = Lower::hidden(ib_cm::Id::new(attachment.hardware().device(), id.clone())?)?;
-    let (source, private_data) = (attachment.source.as_deref(), data.bytes());
+    let data = &mut [0; REQ_DATA];
+    let (private_data, service_id) = request_of(id, param.private_data, data)?;
+    let mut primary = id.handle.primary_path();
+    let primary = primary.as_mut().ok_or(EINVAL)?;
+    let lower = Lower::hidden(
+        ib_cm::Id::new(attachment.hardware().device(), id.clone())?,
+        &id.handle,
+    )?;
+    let source = attachment.source.as_deref();
     let Timeout { response, retries } = id.options().chosen_timeout().unwrap_or(Timeout::USUAL);
-    if id.is_for_datagrams() {
-        id.handle.trace(Point::SendSidrReq);
-        let (path, timing) = (
-            &mut paths.primary,
-            Timing {
-                interval: response.millis(),
-                retries,
-            },
-        );
-        lower.send_sidr_req(SidrReqParam {
-            path,
-            source,
-            service_id,
-            timing,
-            private_data,
-        })?;
-        return Ok(lower);
+    if id.handle.may_have_qp() {
+        initialise_qp(id)?;
     }
-    id.qp()
-        .initialise_if_deferred(&|state| qp_attr::choose(id, None, state))?;
+    let mut others = id.handle.other_paths()?;
+    let [alternate, inbound, outbound] =
+        (others.as_deref_mut()).map_or([None, None, None], |it| it.each_mut().map(Option::as_mut));
     id.handle.trace(Point::SendReq);
     lower.send_req(ReqParam {
-        paths: &mut paths,
+        primary,
+        alternate,
+        one_way: [inbound, outbound],
         source,
         service_id,
         qp_type: id.handle.qp_type(),
@@ -143,12 +141,13 @@ fn connect_ib(
     Ok(lower)
 }
 
+#[inline(never)]
 fn connect_iw(
     id: &Arc<Id>,
     attachment: &DeviceAttachment,
     param: &ConnParam<'_>,
 ) -> Result<Lower<Id>> {
-    let (device, ends) = (attachment.hardware().device(), id.addressing().ends);
+    let (device, ends) = (attachment.hardware().device(), id.ends());
     let mut lower = Lower::Iw(iw_cm::Id::new(
         device,
         id.clone(),
@@ -163,7 +162,50 @@ fn connect_iw(
     Ok(lower)
 }
 
+#[inline(never)]
+fn ask_for_service(
+    id: &Arc<Id>,
+    attachment: &DeviceAttachment,
+    data: &[u8],
+) -> Result<ib_cm::Id<Id>> {
+    let room = &mut [0; u8::MAX as usize];
+    let (private_data, service_id) = request_of(id, data, room)?;
+    let path = &mut id.handle.primary_path().ok_or(EINVAL)?;
+    let lower = Lower::hidden(
+        ib_cm::Id::new(attachment.hardware().device(), id.clone())?,
+        &id.handle,
+    )?;
+    let Timeout { response, retries } = id.options().chosen_timeout().unwrap_or(Timeout::USUAL);
+    id.handle.trace(Point::SendSidrReq);
+    lower.send_sidr_req(SidrReqParam {
+        path,
+        source: attachment.source.as_deref(),
+        service_id,
+        timing: Timing {
+            interval: response.millis(),
+            retries,
+        },
+        private_data,
+    })?;
+    Ok(lower)
+}
+
+/// Returns the private data of a request, which it writes to `room`, and the service that it is for.
+#[inline(never)]
+fn request_of<'a>(id: &Id, data: &[u8], room: &'a mut [u8]) -> Result<(&'a [u8], ServiceId)> {
+    let ends = id.ends();
+    let whole = RequestData::new(&ends, data);
+    let whole = whole.as_ref().ok_or(EINVAL)?.bytes();
+    let room = room.get_mut(..whole.len()).ok_or(EINVAL)?;
+    room.copy_from_slice(whole);
+    Ok((room, id.handle.space().service_id(&ends.remote)))
+}
+
+#[inline(never)]
 fn make_qp_ready(id: &Id, lower: &Lower<Id>, depths: Depths) -> Result {
+    if !id.handle.may_have_qp() {
+        return Ok(());
+    }
     let choose = |state| qp_attr::choose(id, Some(lower), state);
     id.qp().make_ready(&choose, depths, lower.as_ib().is_some())
 }
@@ -186,15 +228,15 @@ pub(crate) fn accept(id: &Id, _held: &HandlerLock<'_>, param: Option<ConnParam<'
 }
 
 fn reply(id: &Id, lower: &Lower<Id>, mut param: ConnParam<'_>) -> Result {
-    let (wanted, device) = (param.depths, device_depths(id));
     if speak_for_qp(id, &mut param)? {
+        let (wanted, device) = (param.depths, device_depths(id));
         param.depths = match lower {
             Lower::Ib(_) => wanted.answering(id.with_depths(|it| it.peer), device),
             // The provider negotiates. With the first version of MPA, the peer has said nothing.
             Lower::Iw(_) => wanted.within(device),
         };
+        make_qp_ready(id, lower, wanted.serving(param.depths, device))?;
     }
-    make_qp_ready(id, lower, wanted.serving(param.depths, device))?;
     match lower {
         Lower::Ib(ib) => {
             pass_timeout_down(id);
@@ -217,11 +259,9 @@ fn reply(id: &Id, lower: &Lower<Id>, mut param: ConnParam<'_>) -> Result {
 /// Readies the QP after a reply and sends the RTU. Returns the depths that hold from now on.
 pub(crate) fn send_rtu(id: &Id, lower: &Lower<Id>) -> Result<Depths> {
     let ib = lower.as_ib().ok_or(EINVAL)?;
-    let (managed, device) = (id.qp().exists(), device_depths(id));
-    let depths = id.with_depths(|said| match managed {
-        true => said.own.after_reply(said.peer, device),
-        false => said.peer,
-    });
+    let device = id.has_qp().then(|| device_depths(id));
+    let depths =
+        id.with_depths(|said| device.map_or(said.peer, |it| said.own.after_reply(said.peer, it)));
     make_qp_ready(id, lower, depths)?;
     pass_timeout_down(id);
     id.handle.trace(Point::SendRtu);
@@ -240,6 +280,7 @@ fn device_depths(id: &Id) -> Depths {
     (id.attachment()).map_or_else(Depths::default, |it| it.hardware().device().read_depths())
 }
 
+#[inline(never)]
 fn offer_service(id: &Id, lower: &ib_cm::Id<Id>, param: Option<ConnParam<'_>>) -> Result {
     let mut param = param.unwrap_or_default();
     speak_for_qp(id, &mut param)?;
@@ -329,4 +370,9 @@ pub(crate) fn is_consumer_reject(id: &Id, status: c_int) -> bool {
         true => status == ECONNREFUSED.to_errno(),
         false => status == RejectReason::CONSUMER_DEFINED.0.into(),
     })
+}
+
+#[inline(never)]
+fn initialise_qp(id: &Id) -> Result {
+    (id.qp()).initialise_if_deferred(&|state| qp_attr::choose(id, None, state))
 }

@@ -8,10 +8,12 @@
 use crate::{
     abi::{
         trace::Point,
+        Handle,
         HandlerLock, //
     },
     id::Id,
-    lower::Running, //
+    lower::Running,
+    pending::Waiting, //
 };
 use kernel::{
     prelude::*,
@@ -73,6 +75,7 @@ pub(crate) fn stop_following_devices(id: &Id) {
 impl DestroyToken {
     /// As [`DestroyToken::finish`], within the callback of the lower id. Destroying that would wait
     /// for the callback itself, so it is left to its manager.
+    #[inline(never)]
     pub(crate) fn finish_within(self, running: Running<'_>) {
         if let Some(lower) = self.id.close_lower() {
             lower.surrender(running, self.errno);
@@ -80,23 +83,39 @@ impl DestroyToken {
         self.finish();
     }
 
+    /// Leaves it to the id's work, for a caller that must not wait.
+    pub(crate) fn finish_later(self) {
+        self.id.post(Waiting::Destruction);
+    }
+
+    /// Returns the token that [`DestroyToken::finish_later`] has left.
+    pub(crate) fn resumed(id: &Arc<Id>, _held: &HandlerLock<'_>) -> Self {
+        Self {
+            id: id.clone(),
+            errno: 0,
+        }
+    }
+
+    #[inline(never)]
     pub(crate) fn finish(self) {
         let id = self.id;
         id.handle.trace(Point::IdDestroy);
-        id.stop_asking();
-        stop_following_devices(&id);
-        id.stop_watching_peer();
+        let groups = id.stop_asking();
+        if id.handle.has_listened() {
+            stop_following_devices(&id);
+        }
         // A driver that lists the id looks at the lower one.
-        id.handle.unlist();
+        let unlisted = Handle::unlist(&id);
         drop(id.close_lower());
-        if let Some(groups) = id.groups() {
+        if let Some(groups) = groups {
             groups.close();
         }
+        let attachment = unlisted.detach();
         // Last, since this is what the removal of the device waits for.
         let mut registry = id.manager().registry.lock();
         if let Some(wildcard) = id.wildcard() {
             registry.listeners.remove_per_device(wildcard, &id);
         }
-        id.release(&mut registry);
+        id.release(&mut registry, attachment);
     }
 }

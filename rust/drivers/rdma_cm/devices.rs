@@ -2,11 +2,9 @@
 
 //! The coming and going of devices. Context: may sleep.
 
+use crate::abi::Handle;
 use crate::{
-    abi::{
-        trace,
-        Handle, //
-    },
+    abi::trace,
     destroy::destroy,
     dispatch,
     event::Event,
@@ -15,9 +13,9 @@ use crate::{
     index::Serial,
     listen,
     manager::{
-        Manager,
-        MANAGER, //
-    },
+        Manager, //
+        MANAGER,
+    }, //
 };
 use core::iter;
 use kernel::{
@@ -52,7 +50,7 @@ impl Client for Manager {
         for listener in iter::successors(next(0), |id| next(id.serial() + 1)) {
             let listen = || listen::listen_on_device(&listener, &first_port);
             // Its owner could not be told of a failure, so a cgroup that is full is let off.
-            let charged = listener.with_payer(|it| it.clone()).charge(listen);
+            let charged = listener.payer().charge(listen);
             if let Err(error) = charged.or_else(|it| if it == ENOMEM { listen() } else { Err(it) })
             {
                 let (guid, port) = (device.guid().0, listener.claim().local.port());
@@ -69,13 +67,11 @@ impl Client for Manager {
         let device = device.key();
         manager.registry.lock().remove_ports(device);
 
-        let next =
-            |previous: Option<&Id>| manager.registry.lock().attached().next(device, previous);
-        for id in iter::successors(next(None), |id| next(Some(id))) {
+        for id in manager.attached().filter(|it| it.is_on(device)) {
             evict(&id, device);
         }
         let mut registry = manager.registry.lock();
-        while registry.attached().next(device, None).is_some() {
+        while !registry.remove_ports(device) {
             manager.detached.wait(&mut registry);
         }
     }
@@ -87,16 +83,12 @@ fn evict(id: &Arc<Id>, device: DeviceKey) {
         return destroy(id);
     }
     dispatch::under_handler_mutex(id, |held| {
-        // A call that failed may have given the device back meanwhile.
-        let attachment = id
-            .attachment()
-            .filter(|it| it.port.device_key() == device)?;
-        if !id.step(|machine| machine.admit(Happening::Removal)) {
+        // A call that is under way has not shown the device yet, and one that has failed gives it back.
+        if !Handle::list(id, Some(device)) || !id.step(|machine| machine.admit(Happening::Removal))
+        {
             return None;
         }
         failures::note(id, Cause::DeviceRemoved);
-        // A call that is under way has not shown it yet, and no other device can follow now.
-        Handle::list(id, attachment);
         dispatch::report(id, held, &Event::plain(EventType::DeviceRemoval))
     });
 }

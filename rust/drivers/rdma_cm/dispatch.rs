@@ -3,28 +3,24 @@
 //! Calling the consumer's handler. Context: may sleep.
 //!
 //! A lower manager's events are reported from its own callback. All others have room in the id, and
-//! are reported by its work. A token that is returned must be finished once the mutex is released.
+//! are reported by its work, or for a consumer that never blocks within the call that they answer.
+//! A token that is returned must be finished once the mutex is released.
 
 use crate::{
     abi::HandlerLock,
     destroy::{
-        begin_destroy,
-        DestroyToken, //
+        begin_destroy, //
+        DestroyToken,
     },
     event::Event,
     failures,
-    id::{
-        Id,
-        EVENTS,
-        SEARCH, //
-    },
+    id::Id,
     join,
     pending::{
-        Outcome,
         Pending,
+        Question,
         Waiting, //
-    },
-    resolve, //
+    }, //
 };
 use kernel::{
     prelude::*,
@@ -32,24 +28,11 @@ use kernel::{
     workqueue::WorkItem, //
 };
 use rdma::{
-    proto::cma::{
-        Happening,
-        State, //
-    },
+    proto::cma::Happening,
     rdma_cm::EventType, //
 };
 
-impl WorkItem<SEARCH> for Id {
-    type Pointer = Arc<Self>;
-
-    fn run(id: Arc<Self>) {
-        under_handler_mutex(&id, |held| {
-            report_outcome(&id, held, id.with_pending(Pending::take_search)?)
-        });
-    }
-}
-
-impl WorkItem<EVENTS> for Id {
+impl WorkItem for Id {
     type Pointer = Arc<Self>;
 
     /// Delivers one event, so that a busy id takes turns with the others.
@@ -102,7 +85,8 @@ pub(crate) fn report_if(
 
 fn report_next(id: &Arc<Id>, held: &HandlerLock<'_>) -> Option<DestroyToken> {
     match id.with_pending(Pending::take) {
-        Some(Waiting::Outcome(outcome)) => report_outcome(id, held, outcome),
+        Some(Waiting::Outcome(asked, result)) => report_outcome(id, held, asked, result),
+        Some(Waiting::Destruction) => Some(DestroyToken::resumed(id, held)),
         Some(Waiting::AddressChanged) => report_if(
             id,
             held,
@@ -120,24 +104,25 @@ fn report_next(id: &Arc<Id>, held: &HandlerLock<'_>) -> Option<DestroyToken> {
     }
 }
 
-fn report_outcome(id: &Arc<Id>, held: &HandlerLock<'_>, outcome: Outcome) -> Option<DestroyToken> {
-    let (result, ended, success, failure): (_, fn(bool) -> Happening, _, _) = match outcome {
-        Outcome::Address(_) if id.state() != State::AddrQuery => return None,
-        // The device is taken only now, so that its removal cannot be the id's first event.
-        Outcome::Address(found) => (
-            found.and_then(|(local, link)| resolve::adopt_link(id, local, link)),
+/// Reports how a query has ended.
+pub(crate) fn report_outcome(
+    id: &Arc<Id>,
+    held: &HandlerLock<'_>,
+    asked: Question,
+    result: Result,
+) -> Option<DestroyToken> {
+    let (ended, success, failure): (fn(bool) -> Happening, _, _) = match asked {
+        Question::Address => (
             Happening::AddrQueryEnded,
             EventType::AddrResolved,
             EventType::AddrError,
         ),
-        Outcome::Service(result) => (
-            result,
+        Question::Service => (
             Happening::ServiceQueryEnded,
             EventType::AddrInfoResolved,
             EventType::AddrInfoError,
         ),
-        Outcome::Route(result) => (
-            result,
+        Question::Route => (
             Happening::RouteQueryEnded,
             EventType::RouteResolved,
             EventType::RouteError,
@@ -150,4 +135,31 @@ fn report_outcome(id: &Arc<Id>, held: &HandlerLock<'_>, outcome: Outcome) -> Opt
         Err(error) => Event::failure(failure, error),
     };
     report_if(id, held, ended(result.is_ok()), &event)
+}
+
+/// Runs `report` in the caller's task, if the consumer allows that, no event is ahead, and the
+/// handler mutex is free. Returns whether it has.
+pub(crate) fn at_once(
+    id: &Arc<Id>,
+    report: impl FnOnce(&HandlerLock<'_>) -> Option<DestroyToken>,
+) -> bool {
+    let held = id
+        .handle
+        .is_nowait()
+        .then(|| id.handle.try_lock_handler())
+        .flatten();
+    let Some(held) = held.filter(|_| id.with_pending(|it| it.is_empty())) else {
+        return false;
+    };
+    if let Some(token) = report(&held) {
+        token.finish_later();
+    }
+    true
+}
+
+/// Reports the outcome of a query that has ended within its call.
+pub(crate) fn answer(id: &Arc<Id>, asked: Question) {
+    if !at_once(id, |held| report_outcome(id, held, asked, Ok(()))) {
+        id.post(Waiting::Outcome(asked, Ok(())));
+    }
 }

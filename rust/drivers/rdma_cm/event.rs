@@ -23,9 +23,9 @@ pub(crate) enum Detail<'a> {
     None,
     Connection(ConnParam<'a>),
     /// With the private data.
-    Datagram(&'a [u8], Option<Destination>),
+    Datagram(&'a [u8], Option<&'a Destination>),
     /// With what the consumer gave when it joined.
-    Group(Cookie, Option<Destination>),
+    Group(Cookie, Option<&'a Destination>),
 }
 
 pub(crate) struct Event<'a> {

@@ -58,6 +58,7 @@ pub(crate) fn of_resolution(error: Error) -> Cause {
 }
 
 /// Records a request that has found no listener in `net`.
+#[inline(never)]
 pub(crate) fn note_refusal(cause: Cause, net: &Net, target: &Target, service_id: ServiceId) {
     let (local, remote) = match target {
         Target::Ip(ends) => (ends.local.into(), ends.remote.into()),
@@ -88,10 +89,17 @@ pub(crate) fn failure(id: &Id, cause: Cause, ends: &Ends) -> Failure {
 /// Records a failure at the id's present addresses.
 #[inline(never)]
 pub(crate) fn note(id: &Id, cause: Cause) {
-    failure(id, cause, &id.addressing().ends).record();
+    note_at(id, cause, &id.ends());
+}
+
+/// Records a failure at the given addresses.
+#[inline(never)]
+pub(crate) fn note_at(id: &Id, cause: Cause, ends: &Ends) {
+    failure(id, cause, ends).record();
 }
 
 /// Records that no device has the local address, and returns the error for that.
+#[inline(never)]
 pub(crate) fn note_no_gid(id: &Id, addressing: &Addressing) -> Error {
     let interface = id.handle.net().device(addressing.link.interface);
     let cause = Cause::NoGid(interface.map(|it| it.name()));
@@ -99,6 +107,7 @@ pub(crate) fn note_no_gid(id: &Id, addressing: &Addressing) -> Error {
     ENODEV
 }
 
+#[inline(never)]
 pub(crate) fn note_failed_connect(id: &Id, error: Error) {
     note(
         id,
@@ -112,17 +121,19 @@ pub(crate) fn note_failed_connect(id: &Id, error: Error) {
 }
 
 /// Records that the handler has returned `errno` for the request that made this id.
+#[inline(never)]
 pub(crate) fn note_unwanted(id: &Id, errno: c_int) {
     match to_result(errno).err().unwrap_or(ECONNREFUSED) {
         // The C `rdma_ucm` says the same when it has no memory.
-        ENOMEM if id.owner().is_process() => {
-            failure(id, Cause::BacklogFull, &id.addressing().ends).record_and_log();
+        ENOMEM if id.creator().is_process() => {
+            failure(id, Cause::BacklogFull, &id.ends()).record_and_log();
         }
         error => note(id, Cause::Failed(Step::TakeRequest, error)),
     }
 }
 
 /// Records an event whose status is not zero.
+#[inline(never)]
 pub(crate) fn note_event(id: &Id, happening: Happening, event: &Event<'_>) {
     let cause = match (happening, to_result(event.status)) {
         // It has been noted, where more was known.
@@ -164,8 +175,5 @@ fn tries(id: &Id) -> u32 {
 }
 
 fn remote_service(id: &Id) -> Service {
-    id.handle
-        .space()
-        .service_id(&id.addressing().ends.remote)
-        .into()
+    id.handle.space().service_id(&id.ends().remote).into()
 }

@@ -9,21 +9,14 @@ use crate::{
         Handle,
         IdParams, //
     },
-    index::{
-        IndexReservation,
-        Serial, //
-    },
+    index::Serial,
     lower::Lower,
     manager::Manager,
     multicast::{
         Groups,
         Messenger, //
     },
-    neighbours::{
-        Neighbour,
-        Peer,
-        PeerWatch, //
-    },
+    neighbours::Party,
     options::Options,
     pending::{
         Pending,
@@ -36,9 +29,11 @@ use crate::{
     qp::ManagedQp,
     query::RouteQuery,
     registry::{
+        Attaching,
         Number,
         Registry, //
     },
+    search::Search, //
 };
 use kernel::{
     impl_has_work,
@@ -50,20 +45,17 @@ use kernel::{
         SpinLockIrq,
         SpinLockIrqGuard, //
     },
-    time::{
-        BootTime,
-        Delta,
-        Instant, //
-    },
     workqueue::Work, //
 };
 use rdma::{
     addr::Resolution,
     device::DeviceKey,
     diagnosis::{
-        names,
-        Owner, //
+        names, //
+        Creator,
+        Owner,
     },
+    impl_linked,
     os::{
         lender::{
             Lender,
@@ -73,7 +65,8 @@ use rdma::{
             self,
             MemCgroup, //
         },
-        net::Net, //
+        net::Net,
+        tree::Link, //
     },
     path::PathRec,
     proto::cma::{
@@ -83,6 +76,7 @@ use rdma::{
         Depths,
         Ends,
         Machine,
+        PortSpace,
         State, //
     },
     sa::Query,
@@ -90,15 +84,14 @@ use rdma::{
     verbs::{
         EventType,
         QpType, //
-    },
+    }, //
 };
 
-/// The work that reports most events.
-pub(crate) const EVENTS: u64 = 0;
-/// The work that reports the end of a search for an address.
-pub(crate) const SEARCH: u64 = 1;
-/// The work that tells other ids that their peer has moved.
-pub(crate) const MOVE: u64 = 2;
+/// The link by which it has its port number.
+pub(crate) const BOUND: u64 = 0;
+
+/// Lets 32 bits hold an age of 13 years.
+const MILLIS_PER_TICK: i64 = 100;
 
 /// What has been said about read depths.
 #[derive(Default)]
@@ -111,7 +104,8 @@ pub(crate) struct Negotiation {
 /// An id's port number.
 #[derive(Clone, Copy)]
 pub(crate) struct Binding {
-    pub(crate) number: Number,
+    pub(crate) space: PortSpace,
+    pub(crate) port: u16,
     /// Holds unless the consumer has chosen.
     pub(crate) family_only: bool,
 }
@@ -119,33 +113,34 @@ pub(crate) struct Binding {
 /// Whatever may sleep when it is dropped holds the id, and is taken out by its destruction. So the
 /// last reference to an id may go in any context.
 ///
-/// It just fits a slab object of 2 KiB.
+/// It just fits a slab object of 1 KiB.
 #[pin_data]
 pub(crate) struct Id {
     #[pin]
     pub(crate) handle: Handle,
-    manager: Arc<Manager>,
-    serial: u64,
-    owner: Owner,
-    born: Instant<BootTime>,
     /// Set if this is a per-device listener.
     wildcard: Option<Arc<Id>>,
-    #[pin]
-    inner: SpinLockIrq<Inner>,
-    #[pin]
+    bound: Link<Number>,
     lower: Lender<Lower<Id>>,
     #[pin]
-    events_work: Work<Self, EVENTS>,
-    #[pin]
-    search_work: Work<Self, SEARCH>,
-    #[pin]
-    move_work: Work<Self, MOVE>,
+    events: Work<Self>,
 }
 
+/// The rest of an id, which its handle keeps for it.
+#[pin_data]
+pub(crate) struct Parts {
+    manager: Arc<Manager>,
+    serial: u64,
+    creator: Creator,
+    born: u32,
+    #[pin]
+    inner: SpinLockIrq<Inner>,
+}
+
+impl_linked!(Id, BOUND, bound: Number);
+
 impl_has_work! {
-    impl HasWork<Self, EVENTS> for Id { self.events_work }
-    impl HasWork<Self, SEARCH> for Id { self.search_work }
-    impl HasWork<Self, MOVE> for Id { self.move_work }
+    impl HasWork<Self> for Id { self.events }
 }
 
 #[derive(Default)]
@@ -153,24 +148,29 @@ struct Inner {
     machine: Machine,
     options: Options,
     binding: Option<Binding>,
-    attachment: Option<DeviceAttachment>,
-    /// The latest search for the peer's address, which is kept after its end.
-    search: Option<Arc<Resolution<Id>>>,
-    query: RouteQuery,
-    peer_watch: PeerWatch,
+    watch: Option<Arc<Party>>,
     depths: Negotiation,
     /// Zero until it is known.
     qkey: u32,
+    pending: Pending,
+    rare: Option<KBox<Rare>>,
+}
+
+/// What an id needs only if it listens, joins, or has to ask for its way.
+#[derive(Default)]
+struct Rare {
+    /// The latest search for the peer's address, which is kept after its end.
+    search: Option<Arc<Resolution<Search>>>,
+    query: RouteQuery,
     /// From the first join on.
     groups: Option<Arc<Groups>>,
-    pending: Pending,
     /// Who pays for the requests of a listener.
     payer: MemCgroup,
 }
 
 impl Serial for Id {
     fn serial(&self) -> u64 {
-        self.serial
+        self.parts().serial
     }
 }
 
@@ -183,124 +183,176 @@ impl Messenger for Id {
 /// Context: may sleep.
 impl Id {
     /// Creates an id that has no consumer yet.
+    #[inline(never)]
     pub(crate) fn create(
-        manager: &Arc<Manager>,
+        manager: Arc<Manager>,
         net: &Net,
         params: IdParams,
-        owner: Owner,
+        creator: Creator,
         wildcard: Option<Arc<Self>>,
     ) -> Result<Arc<Self>> {
-        Arc::pin_init(
-            pin_init!(Self {
-                handle <- Handle::new(net, params),
-                manager: manager.clone(),
-                serial: manager.next_serial(),
-                owner,
-                born: Instant::now(),
-                wildcard,
-                inner <- new_spinlock_irq!(Inner::default(), "rdma_cm::id"),
-                lower <- Lender::new(),
-                events_work <- new_work!("rdma_cm::events"),
-                search_work <- new_work!("rdma_cm::search"),
-                move_work <- new_work!("rdma_cm::move"),
-            }),
-            memcg::flags(),
-        )
+        let parts = pin_init!(Parts {
+            serial: manager.next_serial(),
+            born: (manager.age().as_millis() / MILLIS_PER_TICK) as u32,
+            manager,
+            creator,
+            inner <- new_spinlock_irq!(Inner::default(), "rdma_cm::id"),
+        });
+        let flags = memcg::flags();
+        let id = try_pin_init!(Self {
+            handle <- Handle::new(net, params, parts, flags),
+            wildcard,
+            bound: Link::default(),
+            lower: Lender::default(),
+            events <- new_work!("rdma_cm::events"),
+        });
+        Arc::pin_init(id, flags)
     }
 
     /// Lets C see the id's device, if it has one. That is final, so no call may still fail and
     /// give the device back.
     pub(crate) fn show_device(self: &Arc<Self>) {
-        if let Some(attachment) = self.attachment() {
-            Handle::list(self, attachment);
-        }
+        Handle::list(self, None);
     }
 
     /// Gives the id its device, unless either of them is going.
     pub(crate) fn attach(
         self: &Arc<Self>,
-        registry: &mut Registry<Self>,
-        memory: IndexReservation<DeviceKey, Self>,
+        registry: &mut Attaching<'_>,
         attachment: DeviceAttachment,
     ) -> Result {
-        let mut inner = self.lock_unless_destroyed()?;
-        if inner.attachment.is_some() {
+        let _inner = self.lock_unless_destroyed()?;
+        if self.attachment().is_some() {
             return Err(EINVAL);
         }
-        registry.attach(memory, &attachment.port, self)?;
-        inner.attachment = Some(attachment);
-        Ok(())
+        let port = attachment.port.clone();
+        registry.attach(&port, self)?;
+        (self.handle.attach(attachment)).inspect_err(|_| _ = registry.detach(&port, self))
     }
 
     /// Gives the id its port number, and the addresses that have it.
     pub(crate) fn bind(
         self: &Arc<Self>,
-        registry: &mut Registry<Self>,
-        memory: IndexReservation<Number, Self>,
+        registry: &mut Registry,
         binding: Binding,
         addressing: &Addressing,
     ) -> Result {
         let mut inner = self.lock_unless_destroyed()?;
-        registry.bind(memory, binding.number, self);
+        registry.bind(self.number_of(binding), self);
         inner.binding = Some(binding);
         self.handle.set_addressing(&mut inner, addressing);
         Ok(())
     }
 
-    /// Takes away its device and its port number.
-    pub(crate) fn release(&self, registry: &mut Registry<Self>) {
-        let mut inner = self.inner.lock();
-        if let Some(binding) = inner.binding.take() {
-            registry.unbind(binding.number, self);
+    /// Takes away its port number, and notes that it has left the device of `attachment`.
+    pub(crate) fn release(
+        self: &Arc<Self>,
+        registry: &mut Registry,
+        attachment: Option<DeviceAttachment>,
+    ) {
+        if registry.unbind(self) {
+            self.parts().inner.lock().binding = None;
         }
-        if let Some(attachment) = inner.attachment.take() {
-            registry.detach(&attachment.port, self);
-            self.manager.detached.notify_all();
+        let is_awaited = attachment.is_some_and(|it| registry.detach(&it.port, self));
+        if is_awaited || self.wildcard.is_some() {
+            self.manager().detached.notify_all();
         }
     }
 
-    /// Keeps a search that is about to start from `addressing`, in place of the last one.
-    pub(crate) fn keep_search(
-        &self,
-        search: Arc<Resolution<Self>>,
-        addressing: &Addressing,
-    ) -> Result {
+    /// Lets `change` at what few ids need, which is allocated for the first that does.
+    #[inline(never)]
+    fn with_rare<R>(&self, change: impl FnOnce(&mut Rare) -> R) -> Result<R> {
+        let is_missing = self.parts().inner.lock().rare.is_none();
+        let mut new = is_missing
+            .then(|| KBox::new(Rare::default(), memcg::flags()))
+            .transpose()?;
         let mut inner = self.lock_unless_destroyed()?;
-        self.handle.set_addressing(&mut inner, addressing);
-        let previous = inner.search.replace(search);
-        drop(inner);
-        drop(previous);
+        if inner.rare.is_none() {
+            inner.rare = new.take();
+        }
+        inner.rare.as_deref_mut().map(change).ok_or(ENOMEM)
+    }
+
+    /// Keeps a search that is about to start, in place of the last one.
+    pub(crate) fn keep_search(&self, search: &Arc<Resolution<Search>>) -> Result {
+        self.with_rare(|it| it.search.replace(search.clone()))
+            .map(drop)
+    }
+
+    /// Has the query that `start` sends cancelled when the id is destroyed.
+    pub(crate) fn keep_query(&self, start: impl FnOnce() -> Result<Query>) -> Result {
+        self.with_rare(|_| ())?;
+        let query = start()?;
+        let too_late =
+            (self.parts().inner.lock().rare.as_mut()).and_then(|it| it.query.keep(query));
+        too_late.into_iter().for_each(Query::cancel);
         Ok(())
     }
 
-    /// Has `query` cancelled when the id is destroyed.
-    pub(crate) fn keep_query(&self, query: Query) {
-        let too_late = self.inner.lock().query.keep(query);
-        too_late.into_iter().for_each(Query::cancel);
-    }
-
-    /// Cancels the search and the query of an id that is being destroyed.
-    pub(crate) fn stop_asking(&self) {
-        let mut inner = self.inner.lock();
-        let (search, query) = (inner.search.take(), inner.query.close());
+    /// Cancels the search and the query of an id that is being destroyed, and ends the watch on its peer.
+    ///
+    /// Returns its multicast groups.
+    pub(crate) fn stop_asking(&self) -> Option<Arc<Groups>> {
+        let mut inner = self.parts().inner.lock();
+        let watch = inner.watch.take();
+        let rare =
+            (inner.rare.as_mut()).map(|it| (it.search.take(), it.query.close(), it.groups.clone()));
         drop(inner);
+        if let Some(party) = watch {
+            self.manager().neighbours.leave(self, &party);
+        }
+        let (search, query, groups) = rare?;
         drop(search);
         query.into_iter().for_each(Query::cancel);
+        groups
     }
 
     /// Returns its multicast groups, which are made for the first join.
     pub(crate) fn make_groups(&self) -> Result<Arc<Groups>> {
         let groups = self.groups().map_or_else(Groups::new, Ok)?;
-        Ok(self
-            .lock_unless_destroyed()?
-            .groups
-            .get_or_insert(groups)
-            .clone())
+        self.with_rare(|it| it.groups.get_or_insert_with(|| groups.clone()).clone())
+    }
+
+    /// Has the caller's payer, if any, pay for the requests of this listener.
+    pub(crate) fn note_payer(&self) -> Result {
+        self.with_rare(|it| it.payer = MemCgroup::paying())
+    }
+
+    /// Has it told if its peer's IP address comes to have another hardware address.
+    pub(crate) fn watch_peer(self: &Arc<Self>, addressing: &Addressing) -> Result {
+        let neighbours = &self.manager().neighbours;
+        let former = self.parts().inner.lock().watch.take();
+        former.inspect(|party| neighbours.leave(self, party));
+        let Some(party) = neighbours.enter(self, addressing)? else {
+            return Ok(());
+        };
+        match self.lock_unless_destroyed() {
+            Ok(mut inner) => inner.watch = Some(party),
+            Err(_) => neighbours.leave(self, &party),
+        }
+        Ok(())
+    }
+
+    /// Stores an alternate path for the request, which must be yet to be sent.
+    pub(crate) fn set_first_alternate_path(&self, path: &PathRec) -> Result {
+        if self.state() == State::RouteResolved {
+            self.handle.make_room_for_alternate_path()?;
+        }
+        let mut inner = self.parts().inner.lock();
+        match inner.machine.state() {
+            State::RouteResolved => self.handle.set_alternate_path(&mut inner, path),
+            _ => Err(EINVAL),
+        }
     }
 
     /// Locks the QP that it moves for its consumer.
     pub(crate) fn qp(&self) -> ManagedQp<'_> {
         ManagedQp::of(&self.handle)
+    }
+
+    /// Returns whether it has one, or has had one that the consumer has freed.
+    pub(crate) fn has_qp(&self) -> bool {
+        self.handle.may_have_qp() && self.qp().exists()
     }
 
     /// Gives it the lower id that `make` returns, unless it has had one.
@@ -316,11 +368,15 @@ impl Id {
 
 /// Context: any.
 impl Id {
+    fn parts(&self) -> &Parts {
+        self.handle.parts()
+    }
+
     /// Locks the id in order to store something that its destruction must take out again.
     ///
     /// A handler can have the id destroyed while the call that caused its event is still running.
     fn lock_unless_destroyed(&self) -> Result<SpinLockIrqGuard<'_, Inner>> {
-        let inner = self.inner.lock();
+        let inner = self.parts().inner.lock();
         match inner.machine.state() {
             State::Destroying => Err(EINVAL),
             _ => Ok(inner),
@@ -329,7 +385,7 @@ impl Id {
 
     /// The one way to change the state, since `ib_core` reads a copy of it.
     pub(crate) fn step<R>(&self, change: impl FnOnce(&mut Machine) -> R) -> R {
-        let mut inner = self.inner.lock();
+        let mut inner = self.parts().inner.lock();
         let from = inner.machine.state();
         let result = change(&mut inner.machine);
         let to = inner.machine.state();
@@ -355,19 +411,24 @@ impl Id {
     }
 
     pub(crate) fn state(&self) -> State {
-        self.inner.lock().machine.state()
+        self.handle.shown_state()
     }
 
     pub(crate) fn manager(&self) -> &Arc<Manager> {
-        &self.manager
+        &self.parts().manager
+    }
+
+    pub(crate) fn creator(&self) -> Creator {
+        self.parts().creator
     }
 
     pub(crate) fn owner(&self) -> Owner {
-        self.owner
+        self.creator().in_net(self.handle.net())
     }
 
-    pub(crate) fn age(&self) -> Delta {
-        self.born.elapsed()
+    pub(crate) fn age_ms(&self) -> u64 {
+        let now = (self.manager().age().as_millis() / MILLIS_PER_TICK) as u32;
+        u64::from(now.wrapping_sub(self.parts().born)) * MILLIS_PER_TICK as u64
     }
 
     /// Returns the listener that this one listens for on one device.
@@ -399,35 +460,59 @@ impl Id {
         }
     }
 
-    pub(crate) fn attachment(&self) -> Option<DeviceAttachment> {
-        self.inner.lock().attachment.clone()
+    /// No loan may be held while the consumer is called, or the device is given back.
+    pub(crate) fn attachment(&self) -> Option<Loan<'_, DeviceAttachment>> {
+        self.handle.attachment()
     }
 
     pub(crate) fn is_on(&self, device: DeviceKey) -> bool {
-        let inner = self.inner.lock();
-        inner
-            .attachment
-            .as_ref()
-            .is_some_and(|attachment| attachment.port.device_key() == device)
+        self.attachment()
+            .is_some_and(|it| it.port.device_key() == device)
     }
 
+    #[inline(never)]
     pub(crate) fn addressing(&self) -> Addressing {
-        self.handle.addressing(&self.inner.lock())
+        let inner = self.parts().inner.lock();
+        Addressing {
+            ends: self.handle.ends(&inner),
+            link: self.handle.link(&inner),
+        }
+    }
+
+    #[inline(never)]
+    pub(crate) fn ends(&self) -> Ends {
+        self.handle.ends(&self.parts().inner.lock())
+    }
+
+    /// Gives the id of a request what it starts with. `depths` are the peer's.
+    pub(crate) fn start_as_request(
+        &self,
+        options: Options,
+        depths: Depths,
+        addressing: &Addressing,
+    ) {
+        let mut inner = self.parts().inner.lock();
+        (inner.options, inner.depths.peer) = (options, depths);
+        self.handle.set_addressing(&mut inner, addressing);
     }
 
     pub(crate) fn set_addressing(&self, addressing: &Addressing) {
         self.handle
-            .set_addressing(&mut self.inner.lock(), addressing);
+            .set_addressing(&mut self.parts().inner.lock(), addressing);
+    }
+
+    fn number_of(&self, binding: Binding) -> Number {
+        Number::new(self.handle.net().key(), binding.space, binding.port)
     }
 
     pub(crate) fn number(&self) -> Option<Number> {
-        Some(self.inner.lock().binding?.number)
+        Some(self.number_of(self.parts().inner.lock().binding?))
     }
 
     /// Returns what it asks of its port number.
     pub(crate) fn claim(&self) -> Claim {
-        let inner = self.inner.lock();
-        let Ends { local, remote } = self.handle.addressing(&inner).ends;
+        let inner = self.parts().inner.lock();
+        let Ends { local, remote } = self.handle.ends(&inner);
         let by_default = inner.binding.is_some_and(|binding| binding.family_only);
         Claim {
             local,
@@ -437,81 +522,39 @@ impl Id {
         }
     }
 
-    /// Stores an alternate path for the request, which must be yet to be sent.
-    pub(crate) fn set_first_alternate_path(&self, path: &PathRec) -> Result {
-        let mut inner = self.inner.lock();
-        match inner.machine.state() {
-            State::RouteResolved => self.handle.set_alternate_path(&mut inner, path),
-            _ => Err(EINVAL),
-        }
-    }
-
-    pub(crate) fn with_payer<R>(&self, change: impl FnOnce(&mut MemCgroup) -> R) -> R {
-        change(&mut self.inner.lock().payer)
+    pub(crate) fn payer(&self) -> MemCgroup {
+        (self.parts().inner.lock().rare.as_ref())
+            .map_or_else(MemCgroup::default, |it| it.payer.clone())
     }
 
     pub(crate) fn options(&self) -> Options {
-        self.inner.lock().options
+        self.parts().inner.lock().options
     }
 
     /// Lets `change` at the options, in a state that lasts meanwhile.
     pub(crate) fn configure<R>(&self, change: impl FnOnce(&mut Options, State) -> R) -> R {
-        let inner = &mut *self.inner.lock();
+        let inner = &mut *self.parts().inner.lock();
         change(&mut inner.options, inner.machine.state())
     }
 
     pub(crate) fn with_depths<R>(&self, change: impl FnOnce(&mut Negotiation) -> R) -> R {
-        change(&mut self.inner.lock().depths)
+        change(&mut self.parts().inner.lock().depths)
     }
 
     pub(crate) fn read_depths(&self) -> Result<Depths> {
-        self.inner.lock().depths.agreed.ok_or(ENOTCONN)
+        self.parts().inner.lock().depths.agreed.ok_or(ENOTCONN)
     }
 
     pub(crate) fn with_qkey<R>(&self, change: impl FnOnce(&mut u32) -> R) -> R {
-        change(&mut self.inner.lock().qkey)
+        change(&mut self.parts().inner.lock().qkey)
     }
 
     pub(crate) fn groups(&self) -> Option<Arc<Groups>> {
-        self.inner.lock().groups.clone()
-    }
-
-    pub(crate) fn with_peer_watch<R>(&self, change: impl FnOnce(&mut PeerWatch) -> R) -> R {
-        change(&mut self.inner.lock().peer_watch)
-    }
-
-    /// Has it told if its peer's IP address comes to have another hardware address.
-    pub(crate) fn watch_peer(
-        self: &Arc<Self>,
-        memory: IndexReservation<Peer, Self>,
-        addressing: &Addressing,
-    ) {
-        let mut neighbours = self.manager.neighbours.lock();
-        let (Some(ip), Ok(mut inner)) = (addressing.ends.remote.ip(), self.lock_unless_destroyed())
-        else {
-            return;
-        };
-        let neighbour = Neighbour {
-            net: self.handle.net().key(),
-            interface: addressing.link.interface,
-            ip,
-        };
-        let (peer, now) = (
-            (neighbour, addressing.link.destination),
-            self.manager.next_serial(),
-        );
-        neighbours.enter(memory, self, &mut inner.peer_watch, peer, now);
-    }
-
-    pub(crate) fn stop_watching_peer(&self) {
-        if self.with_peer_watch(|it| it.is_entered()) {
-            let mut neighbours = self.manager.neighbours.lock();
-            self.with_peer_watch(|it| neighbours.remove(self, it));
-        }
+        self.parts().inner.lock().rare.as_ref()?.groups.clone()
     }
 
     pub(crate) fn with_pending<R>(&self, change: impl FnOnce(&mut Pending) -> R) -> R {
-        change(&mut self.inner.lock().pending)
+        change(&mut self.parts().inner.lock().pending)
     }
 
     /// Has an event reported by the id's work.
@@ -522,6 +565,6 @@ impl Id {
 
     /// Has the waiting events reported.
     pub(crate) fn wake(self: &Arc<Self>) {
-        self.manager.events.enqueue::<_, EVENTS>(self);
+        self.manager().events.enqueue(self);
     }
 }

@@ -85,8 +85,4 @@ impl<K: Copy + Ord, T: Serial> Index<K, T> {
     pub(crate) fn ids(&self, key: K) -> impl Iterator<Item = Arc<T>> + '_ {
         iter::successors(self.next(key, None), move |id| self.next(key, Some(id)))
     }
-
-    pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<T>> {
-        self.0.values()
-    }
 }

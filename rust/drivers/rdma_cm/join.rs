@@ -129,6 +129,7 @@ fn subscribe_with_sa(
 }
 
 /// Reports the oldest news. The handler cannot have the id destroyed over it.
+#[inline(never)]
 pub(crate) fn report_news(id: &Arc<Id>, held: &HandlerLock<'_>) {
     let Some(groups) = id.groups() else { return };
     groups.tell(|cookie, outcome| {
@@ -137,7 +138,10 @@ pub(crate) fn report_news(id: &Arc<Id>, held: &HandlerLock<'_>) {
                 Ok(to) => (EventType::MulticastJoin, 0, Some(to)),
                 Err(error) => (EventType::MulticastError, error.to_errno(), None),
             };
-            held.call(id, &Event::new(kind, status, Detail::Group(cookie, to)));
+            held.call(
+                id,
+                &Event::new(kind, status, Detail::Group(cookie, to.as_ref())),
+            );
         }
     });
 }

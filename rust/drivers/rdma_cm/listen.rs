@@ -31,7 +31,6 @@ use rdma::{
     },
     ib_cm,
     iw_cm,
-    os::memcg::MemCgroup,
     proto::cma::{
         Address,
         Call,
@@ -45,7 +44,13 @@ use rdma::{
 pub(crate) fn listen(id: &Arc<Id>, backlog: c_int) -> Result {
     id.attempt(Call::Listen, |begun| {
         if begun.was_idle() {
-            bind::take_address(id, &Address::ANY_V4, &Address::ANY_V4, 0)?;
+            bind::take_address(
+                id,
+                &Address::ANY_V4,
+                &Address::ANY_V4,
+                0,
+                &mut Addressing::default(),
+            )?;
         }
         let before = id.options();
         start_listening(id, backlog).inspect_err(|&error| {
@@ -69,7 +74,7 @@ fn start_listening(id: &Arc<Id>, backlog: c_int) -> Result {
     id.handle.mark_as_listener();
     stop_sharing_port(id)?;
     id.configure(|it, _| it.backlog = backlog);
-    id.with_payer(|it| *it = MemCgroup::paying());
+    id.note_payer()?;
     let port = id.claim().local.port();
     id.manager()
         .openings
@@ -100,7 +105,11 @@ fn listen_below(id: &Arc<Id>, attachment: &DeviceAttachment) -> Result {
     id.set_lower(|| {
         if port.cap_ib_cm() {
             let service_id = id.handle.space().service_id(&claim.local);
-            Lower::hidden(ib_cm::Id::insert_listen(port.device(), service_id)?).map(Lower::Ib)
+            Lower::hidden(
+                ib_cm::Id::insert_listen(port.device(), service_id)?,
+                &front.handle,
+            )
+            .map(Lower::Ib)
         } else if port.cap_iw_cm() {
             let ends = Ends {
                 local: claim.local,
@@ -155,10 +164,10 @@ pub(crate) fn listen_on_device(id: &Arc<Id>, first_port: &Arc<Port>) -> Result {
     }
     let params = id.handle.params();
     let listener = Id::create(
-        id.manager(),
+        id.manager().clone(),
         id.handle.net(),
         params,
-        id.owner(),
+        id.creator(),
         Some(id.clone()),
     )?;
     listener.handle.mark_as_listener();
@@ -192,8 +201,8 @@ pub(crate) fn listen_on_device(id: &Arc<Id>, first_port: &Arc<Port>) -> Result {
 
 /// Returns false if the wildcard or the device has gone, or another listener came first.
 fn enlist(wildcard: &Id, listener: &Arc<Id>, attachment: DeviceAttachment) -> Result<bool> {
-    let (for_listener, for_device) = (IndexReservation::new()?, IndexReservation::new()?);
-    let mut registry = wildcard.manager().registry.lock();
+    let for_listener = IndexReservation::new()?;
+    let mut registry = wildcard.manager().attaching(Some(listener))?;
     let device = attachment.port.device_key();
     let enlisted = registry.listeners.has_wildcard(wildcard)
         && !registry
@@ -201,9 +210,7 @@ fn enlist(wildcard: &Id, listener: &Arc<Id>, attachment: DeviceAttachment) -> Re
             .per_device(wildcard)
             .any(|it| it.is_on(device))
         && listener.handle.name_after(&wildcard.handle).is_ok()
-        && listener
-            .attach(&mut registry, for_device, attachment)
-            .is_ok();
+        && listener.attach(&mut registry, attachment).is_ok();
     if enlisted {
         registry
             .listeners

@@ -26,7 +26,7 @@ fn oldest_from(serial: u64) -> Option<Arc<Id>> {
     let manager = MANAGER.get().ok()?;
     let registry = manager.registry.lock();
     let found = [
-        registry.attached().oldest_from(serial),
+        registry.attached_from(serial),
         registry.listeners.wildcard_from(serial),
     ];
     found.into_iter().flatten().min_by_key(|id| id.serial())
@@ -51,7 +51,7 @@ impl proc::Table for Id {
 fn describe(id: &Id, row: &Row<'_>) {
     let (state, ends) = (id.state(), id.addressing().ends);
     row.text("local", Endpoint::from(ends.local));
-    row.number("age_ms", id.age().as_millis().unsigned_abs());
+    row.number("age_ms", id.age_ms());
     row.text("cm_state", names::rdma_state(state));
     if let Some(attachment) = id.attachment() {
         row.number("id", id.handle.number());

@@ -62,10 +62,13 @@ impl Running<'_> {
 
 /// Context: any, unless stated.
 impl<H: ib_cm::Handler + iw_cm::Handler> Lower<H> {
-    /// Takes an id that we have made. We list it ourselves.
+    /// Takes an id that we have made for the consumer of `handle`. We list it ourselves.
     ///
     /// Context: may sleep.
-    pub(crate) fn hidden(id: ib_cm::Id<H>) -> Result<ib_cm::Id<H>> {
+    pub(crate) fn hidden(id: ib_cm::Id<H>, handle: &Handle) -> Result<ib_cm::Id<H>> {
+        if handle.is_nowait() {
+            id.set_nowait();
+        }
         id.set_listing(ib_cm::Listing::Hidden).map(|()| id)
     }
 
@@ -76,6 +79,7 @@ impl<H: ib_cm::Handler + iw_cm::Handler> Lower<H> {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn init_qp_attr(&self, state: QpState) -> Result<QpAttr> {
         match self {
             Self::Ib(id) => id.init_qp_attr(state),

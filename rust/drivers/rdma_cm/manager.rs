@@ -3,7 +3,6 @@
 //! What all ids share.
 
 use crate::{
-    id::Id,
     neighbours::Neighbours,
     openings::Openings,
     registry::Registry, //
@@ -11,18 +10,21 @@ use crate::{
 use kernel::{
     new_condvar,
     new_mutex,
-    new_spinlock_irq,
     prelude::*,
     static_lock_class,
     sync::{
         atomic::{
             Atomic,
             Relaxed, //
-        },
+        }, //
         Arc,
         CondVar,
         Mutex,
-        SpinLockIrq, //
+    },
+    time::{
+        BootTime,
+        Delta,
+        Instant, //
     }, //
 };
 use rdma::{
@@ -47,16 +49,15 @@ pub(crate) static MANAGER: Singleton<Manager> =
 #[pin_data]
 pub(crate) struct Manager {
     #[pin]
-    pub(crate) registry: Mutex<Registry<Id>>,
-    /// Signalled when an id leaves its device.
+    pub(crate) registry: Mutex<Registry>,
+    /// Signalled when a per-device listener goes, or the last id of a device that is being removed.
     #[pin]
     pub(crate) detached: CondVar,
     /// Apart, because soft irq reads it.
     #[pin]
-    pub(crate) neighbours: SpinLockIrq<Neighbours<Id>>,
+    pub(crate) neighbours: Neighbours,
     #[pin]
     pub(crate) openings: Openings,
-    #[pin]
     pub(crate) sa: Lender<sa::Client>,
     /// Delivers the events that come neither from a lower manager nor from a search, even when
     /// memory is short.
@@ -65,6 +66,7 @@ pub(crate) struct Manager {
     /// no rescuer. It needs no other workers than the search itself has needed.
     pub(crate) searches: WorkQueue,
     serials: Atomic<u64>,
+    born: Instant<BootTime>,
 }
 
 impl Manager {
@@ -72,19 +74,25 @@ impl Manager {
     pub(crate) fn new() -> Result<Arc<Self>> {
         let manager = Arc::pin_init(
             try_pin_init!(Self {
-                registry <- new_mutex!(Registry::new(), "rdma_cm::registry"),
+                registry <- new_mutex!(Registry::default(), "rdma_cm::registry"),
                 detached <- new_condvar!("rdma_cm::detached"),
-                neighbours <- new_spinlock_irq!(Neighbours::new(), "rdma_cm::neighbours"),
+                neighbours <- Neighbours::new(),
                 openings <- Openings::new(),
-                sa <- Lender::new(),
+                sa: Lender::default(),
                 events: WorkQueue::per_cpu_for_reclaim(c"rdma_cm", HANDLERS_PER_CPU)?,
                 searches: WorkQueue::unbound(c"rdma_cm_addr")?,
                 serials: Atomic::new(1),
+                born: Instant::now(),
             }),
             GFP_KERNEL,
         )?;
         manager.sa.fill(sa::Client::new)?;
         Ok(manager)
+    }
+
+    /// Context: any.
+    pub(crate) fn age(&self) -> Delta {
+        self.born.elapsed()
     }
 
     /// Returns a number that is greater than all before it, and than zero.

@@ -37,7 +37,7 @@ fn offer_path(id: &Id, mut path: PathRec) -> Result {
     if !port.is_infiniband() {
         return Err(EOPNOTSUPP);
     }
-    let (primary, wanted) = (id.handle.paths().ok_or(EINVAL)?.primary.path(), path.path());
+    let (primary, wanted) = (id.handle.primary_path().ok_or(EINVAL)?.path(), path.path());
     // A connection has one partition and one MTU, and its QP one device.
     if id.is_for_datagrams()
         || (wanted.pkey, wanted.mtu) != (primary.pkey, primary.mtu)
@@ -100,7 +100,7 @@ fn if_known(id: &Id, event: Event<'static>) -> Option<Event<'static>> {
 
 /// Has further messages take the path that the QP is on, though the consumer has not told us.
 pub(crate) fn follow(id: &Id) {
-    if id.qp().take_migration() {
+    if id.handle.may_have_qp() && id.qp().take_migration() {
         // Twice: after a LAP has shown an earlier migration, `ib_cm` takes the first for that.
         for _ in 0..2 {
             let _may_know_already = id.notify(verbs::EventType::PATH_MIG);

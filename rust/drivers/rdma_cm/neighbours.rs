@@ -1,130 +1,199 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Which ids rely on which hardware address of a neighbour. Context: any.
+//! Which ids rely on which hardware address of a neighbour.
+//!
+//! A neighbour is updated in soft irq, and may be the peer of any number of ids. So those that have
+//! found the same address form a party, whose work tells them.
 
-use crate::index::{
-    Index,
-    IndexReservation,
-    Serial, //
+use crate::{
+    id::Id,
+    index::Serial,
+    manager::Manager,
+    pending::Waiting,
+    port::Addressing, //
 };
-use core::net::IpAddr;
-use kernel::sync::Arc;
-use rdma::os::net::{
-    HardwareAddress,
-    NetKey, //
+use kernel::{
+    impl_has_work,
+    new_spinlock_irq,
+    new_work,
+    prelude::*,
+    rbtree::{
+        RBTree,
+        RBTreeNode, //
+    },
+    sync::{
+        Arc,
+        SpinLockIrq, //
+    },
+    task::might_sleep,
+    workqueue::{
+        Work,
+        WorkItem, //
+    }, //
+};
+use rdma::{
+    os::{
+        memcg,
+        net::{
+            HardwareAddress,
+            NetKey, //
+        },
+        sparse::{
+            Spare,
+            Sparse, //
+        }, //
+    },
+    proto::wire::Gid, //
 };
 
 /// Names an entry of the neighbour tables.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Neighbour {
-    pub(crate) net: NetKey,
+    pub(crate) ip: Gid,
     pub(crate) interface: i32,
-    pub(crate) ip: IpAddr,
+    pub(crate) net: NetKey,
 }
 
-/// A neighbour, and the hardware address that an id has found for it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Peer {
-    neighbour: Neighbour,
-    address: [u8; 32],
+/// A neighbour, and the hardware address that some ids have found for it.
+type Key = (Neighbour, [u8; 32]);
+
+/// The ids that have found one address for one neighbour.
+#[pin_data]
+pub(crate) struct Party {
+    key: Key,
+    manager: Arc<Manager>,
+    #[pin]
+    work: Work<Self>,
 }
 
-/// A change of a neighbour's hardware address.
-#[derive(Clone, Copy)]
-pub(crate) struct Move {
-    neighbour: Neighbour,
-    /// Missing if it has moved on from there, so that no id's address has held throughout.
-    to: Option<HardwareAddress>,
-    when: u64,
+impl_has_work! {
+    impl HasWork<Self> for Party { self.work }
 }
 
-/// An id's part in all this. Serials stand for the time here.
-#[derive(Default)]
-pub(crate) struct PeerWatch {
-    /// Its entry in the table, and since when it has had that.
-    entry: Option<(Peer, u64)>,
-    /// What it is to pass on to all that have its peer.
-    noticed: Option<Move>,
-}
+/// How many members share a node.
+const ROW: usize = 6;
 
-impl PeerWatch {
-    /// Returns whether the id had found its peer's address before that moved.
-    pub(crate) fn predates(&self, moved: &Move) -> bool {
-        self.entry.is_some_and(|(_, since)| since < moved.when)
-    }
-
-    pub(crate) fn notice(&mut self, mut moved: Move) {
-        if self.noticed.is_some_and(|earlier| earlier.to != moved.to) {
-            moved.to = None;
-        }
-        self.noticed = Some(moved);
-    }
-
-    pub(crate) fn take_noticed(&mut self) -> Option<Move> {
-        self.noticed.take()
-    }
-
-    pub(crate) fn is_entered(&self) -> bool {
-        self.entry.is_some()
-    }
-}
-
-impl Move {
-    pub(crate) fn new(neighbour: Neighbour, to: HardwareAddress, when: u64) -> Self {
-        Self {
-            neighbour,
-            to: Some(to),
-            when,
-        }
-    }
+struct Roll {
+    party: Arc<Party>,
+    /// By serial, each with what `changes` was when it came. There is at least one.
+    members: Sparse<(Arc<Id>, u64), ROW>,
+    /// How often the neighbour has been seen with another address.
+    changes: u64,
 }
 
 /// The ids that have a RoCE route, by their peer.
-pub(crate) struct Neighbours<T>(Index<Peer, T>);
+#[pin_data]
+pub(crate) struct Neighbours {
+    #[pin]
+    parties: SpinLockIrq<RBTree<Key, Roll>>,
+}
 
-impl<T: Serial> Neighbours<T> {
-    pub(crate) fn new() -> Self {
-        Self(Index::default())
+impl Neighbours {
+    pub(crate) fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            parties <- new_spinlock_irq!(RBTree::new(), "rdma_cm::neighbours"),
+        })
     }
 
+    /// Enters an id that is in no party, unless its peer has no IP address.
+    ///
+    /// Context: may sleep.
+    #[inline(never)]
     pub(crate) fn enter(
-        &mut self,
-        memory: IndexReservation<Peer, T>,
-        id: &Arc<T>,
-        watch: &mut PeerWatch,
-        (neighbour, address): (Neighbour, [u8; 32]),
-        now: u64,
-    ) {
-        let peer = Peer { neighbour, address };
-        self.0.insert(memory, peer, id);
-        watch.entry = Some((peer, now));
-    }
-
-    pub(crate) fn remove(&mut self, id: &T, watch: &mut PeerWatch) {
-        if let Some((peer, _)) = watch.entry.take() {
-            self.0.remove(peer, id);
-        }
-    }
-
-    /// Returns the first id after `previous` that has another address. Those that have the new one
-    /// are passed over in one step.
-    pub(crate) fn next_left_behind(
         &self,
-        moved: &Move,
-        previous: Option<&(Peer, Arc<T>)>,
-    ) -> Option<(Peer, Arc<T>)> {
-        let first = Peer {
-            neighbour: moved.neighbour,
-            address: [0; 32],
+        id: &Arc<Id>,
+        addressing: &Addressing,
+    ) -> Result<Option<Arc<Party>>> {
+        let Some(ip) = addressing.ends.remote.roce_gid() else {
+            return Ok(None);
         };
-        let (peer, from) = previous.map_or((first, 0), |(peer, id)| (*peer, id.serial() + 1));
-        let mut entry = self.0.entry_from(peer, from)?;
-        while entry.0.neighbour == moved.neighbour {
-            if !moved.to.is_some_and(|to| to.matches(&entry.0.address)) {
-                return Some(entry);
+        let (interface, net) = (addressing.link.interface, id.handle.net().key());
+        let key = (
+            Neighbour { ip, interface, net },
+            addressing.link.destination,
+        );
+        let (mut new, mut spare) = (None, Spare::default());
+        loop {
+            let mut parties = self.parties.lock();
+            // A new party comes with a spare, so it is not left without a member.
+            if let Some(node) = new.take_if(|_| parties.get(&key).is_none()) {
+                parties.insert(node);
             }
-            entry = self.0.entry_from(entry.0, u64::MAX)?;
+            let entered = parties.get_mut(&key).map(|roll| {
+                let member = || (id.clone(), roll.changes);
+                (roll.members.insert(id.serial(), &mut spare, member)).map(|()| roll.party.clone())
+            });
+            drop(parties);
+            match entered {
+                None => new = Some(Party::founded(id.manager(), key)?),
+                Some(Err(ENOMEM)) => (),
+                Some(outcome) => return outcome.map(Some),
+            }
+            spare = Spare::new(memcg::flags())?;
         }
-        None
+    }
+
+    /// Context: any.
+    pub(crate) fn leave(&self, id: &Id, party: &Party) {
+        let mut parties = self.parties.lock();
+        if let Some(mut roll) = parties.find_mut(&party.key) {
+            roll.get_mut().members.remove(id.serial());
+            if roll.get().members.is_empty() {
+                roll.remove_node();
+            }
+        }
+    }
+
+    /// Has the ids told that have found another address for `neighbour`.
+    ///
+    /// Context: any.
+    pub(crate) fn update(&self, neighbour: Neighbour, address: &HardwareAddress) {
+        let mut parties = self.parties.lock();
+        let mut cursor = parties.cursor_lower_bound_mut(&(neighbour, [0; 32]));
+        while let Some(mut at) = cursor.filter(|it| it.current().0 .0 == neighbour) {
+            let roll = at.current_mut().1;
+            if !address.matches(&roll.party.key.1) {
+                roll.changes += 1;
+                roll.party.manager.events.enqueue(&roll.party);
+            }
+            cursor = at.move_next();
+        }
+    }
+}
+
+impl Party {
+    #[inline(never)]
+    fn founded(manager: &Arc<Manager>, key: Key) -> Result<RBTreeNode<Key, Roll>> {
+        let party = pin_init!(Self {
+            key,
+            manager: manager.clone(),
+            work <- new_work!("rdma_cm::move"),
+        });
+        let roll = Roll {
+            party: Arc::pin_init(party, memcg::flags())?,
+            members: Sparse::default(),
+            changes: 0,
+        };
+        RBTreeNode::new(key, roll, memcg::flags())
+    }
+}
+
+impl WorkItem for Party {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        // The lock is taken anew for each, since it keeps interrupts off.
+        let next = |from| {
+            let parties = this.manager.neighbours.parties.lock();
+            let roll = parties.get(&this.key)?;
+            let (_, (id, changes)) = roll.members.first_from(from)?;
+            Some((id.clone(), *changes != roll.changes))
+        };
+        for (id, is_left_behind) in core::iter::successors(next(0), |it| next(it.0.serial() + 1)) {
+            if is_left_behind {
+                id.post(Waiting::PeerMoved);
+            }
+            might_sleep();
+        }
     }
 }

@@ -1,70 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Telling ids that the link addresses they resolved no longer hold.
-//!
-//! A neighbour is updated in soft irq, and may be the peer of any number of ids. So the notifier only
-//! looks for one id that has another address, and the work of that one tells the rest.
 
 use crate::{
-    id::{
-        Id,
-        MOVE, //
-    },
     manager::Manager,
-    neighbours::{
-        Move,
-        Neighbour,
-        Peer,
-        PeerWatch, //
-    },
+    neighbours::Neighbour,
     pending::Waiting, //
 };
-use core::{
-    iter,
-    net::IpAddr, //
-};
-use kernel::{
-    prelude::*,
-    sync::Arc,
-    task::might_sleep,
-    workqueue::WorkItem, //
-};
-use rdma::os::{
-    net::{
-        HardwareAddress,
-        NetDevice, //
+use core::net::IpAddr;
+use kernel::prelude::*;
+use rdma::{
+    os::{
+        net::{
+            HardwareAddress,
+            NetDevice, //
+        },
+        notifier::Watcher, //
     },
-    notifier::Watcher, //
+    proto::wire::Gid, //
 };
-
-impl WorkItem<MOVE> for Id {
-    type Pointer = Arc<Self>;
-
-    fn run(first: Arc<Self>) {
-        let Some(moved) = first.with_peer_watch(PeerWatch::take_noticed) else {
-            return;
-        };
-        let next = |previous: Option<&(Peer, Arc<Id>)>| {
-            first
-                .manager()
-                .neighbours
-                .lock()
-                .next_left_behind(&moved, previous)
-        };
-        for (_, id) in iter::successors(next(None), |entry| next(Some(entry))) {
-            if id.with_peer_watch(|it| it.predates(&moved)) {
-                id.post(Waiting::PeerMoved);
-            }
-            might_sleep();
-        }
-    }
-}
 
 impl Watcher for Manager {
     fn bond_failed_over(&self, bond: &NetDevice) {
         let (net, interface, address) = (bond.net_key(), bond.index(), bond.address());
         let mut affected = 0usize;
-        for id in self.registry.lock().attached().all() {
+        for id in self.attached() {
             let link = id.addressing().link;
             if (id.handle.net().key(), link.interface) == (net, interface)
                 && !address.matches(&link.source)
@@ -79,17 +39,14 @@ impl Watcher for Manager {
     }
 
     fn neighbour_updated(&self, device: &NetDevice, ip: IpAddr, address: &HardwareAddress) {
-        let neighbours = self.neighbours.lock();
         let neighbour = Neighbour {
-            net: device.net_key(),
+            ip: Gid(match ip {
+                IpAddr::V4(ip) => ip.to_ipv6_mapped().octets(),
+                IpAddr::V6(ip) => ip.octets(),
+            }),
             interface: device.index(),
-            ip,
+            net: device.net_key(),
         };
-        let moved = Move::new(neighbour, *address, self.next_serial());
-        if let Some((_, id)) = neighbours.next_left_behind(&moved, None) {
-            // It is passed on even if the id is destroyed first, or its handler is stuck.
-            id.with_peer_watch(|it| it.notice(moved));
-            self.events.enqueue::<_, MOVE>(&id);
-        }
+        self.neighbours.update(neighbour, address);
     }
 }

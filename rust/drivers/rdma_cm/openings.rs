@@ -65,8 +65,10 @@ impl Openings {
     }
 
     /// Waits for the listens on `port`, in whichever namespace.
-    pub(crate) fn wait_for(&self, port: u16) {
+    #[inline(never)]
+    pub(crate) fn wait_for(&self, port: impl FnOnce() -> u16) {
         if self.count.load(Acquire) != 0 {
+            let port = port();
             drop(wait::at_most(
                 PATIENCE,
                 &self.done,

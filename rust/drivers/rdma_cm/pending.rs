@@ -4,32 +4,31 @@
 
 use core::mem;
 use kernel::prelude::*;
-use rdma::proto::cma::{
-    Address,
-    Link, //
-};
 
-/// How the id's one query has ended.
-pub(crate) enum Outcome {
-    /// With the local address that the route starts at.
-    Address(Result<(Address, Link)>),
-    Service(Result),
-    Route(Result),
+/// What an id has asked for.
+#[derive(Clone, Copy)]
+pub(crate) enum Question {
+    Address,
+    Service,
+    Route,
 }
 
 pub(crate) enum Waiting {
-    Outcome(Outcome),
+    /// How the id's one query has ended.
+    Outcome(Question, Result),
     AddressChanged,
     PeerMoved,
+    /// Its handler has had it destroyed in a call that could not wait for that.
+    Destruction,
 }
 
 #[derive(Default)]
 pub(crate) struct Pending {
-    outcome: Option<Outcome>,
-    /// Whether the outcome is that of a search, which has its own work.
-    searched: bool,
+    asked: Option<Question>,
+    failure: Option<Error>,
     address_changed: bool,
     peer_moved: bool,
+    destruction: bool,
     /// The lower manager has nothing more to say than that timewait is over, so it waits for that.
     pub(crate) unsent_dreq: Option<Error>,
 }
@@ -37,32 +36,28 @@ pub(crate) struct Pending {
 impl Pending {
     pub(crate) fn add(&mut self, event: Waiting) {
         match event {
-            Waiting::Outcome(outcome) => (self.outcome, self.searched) = (Some(outcome), false),
+            Waiting::Outcome(asked, result) => {
+                (self.asked, self.failure) = (Some(asked), result.err())
+            }
             Waiting::AddressChanged => self.address_changed = true,
             Waiting::PeerMoved => self.peer_moved = true,
+            Waiting::Destruction => self.destruction = true,
         }
     }
 
     pub(crate) fn take(&mut self) -> Option<Waiting> {
         let outcome = self
-            .outcome
-            .take_if(|_| !self.searched)
-            .map(Waiting::Outcome);
+            .asked
+            .take()
+            .map(|it| Waiting::Outcome(it, self.failure.map_or(Ok(()), Err)));
         outcome
             .or_else(|| mem::take(&mut self.address_changed).then_some(Waiting::AddressChanged))
             .or_else(|| mem::take(&mut self.peer_moved).then_some(Waiting::PeerMoved))
+            .or_else(|| mem::take(&mut self.destruction).then_some(Waiting::Destruction))
     }
 
     /// Returns whether [`Pending::take`] would find nothing.
     pub(crate) fn is_empty(&self) -> bool {
-        (self.outcome.is_none() || self.searched) && !self.address_changed && !self.peer_moved
-    }
-
-    pub(crate) fn add_search(&mut self, found: Result<(Address, Link)>) {
-        (self.outcome, self.searched) = (Some(Outcome::Address(found)), true);
-    }
-
-    pub(crate) fn take_search(&mut self) -> Option<Outcome> {
-        self.outcome.take_if(|_| self.searched)
+        self.asked.is_none() && !self.address_changed && !self.peer_moved && !self.destruction
     }
 }

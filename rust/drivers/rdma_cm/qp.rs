@@ -25,8 +25,8 @@ use rdma::{
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Progress {
     Reset,
-    /// On the port with this number.
-    Init(u32),
+    /// On the port with this number, which has eight bits on the wire.
+    Init(u8),
     /// It has been given an alternate path, and may have migrated since.
     Armed,
     /// Further on, or not known.
@@ -58,7 +58,7 @@ fn modify(qp: &LockedQp<'_>, attr: &QpAttr) -> Result {
 
 fn initialise(qp: &LockedQp<'_>, choose: Choose<'_>) -> Result<Progress> {
     let attr = choose(QpState::Init)?;
-    modify(qp, &attr).map(|()| Progress::Init(attr.port_num().unwrap_or(0)))
+    modify(qp, &attr).map(|()| Progress::Init(attr.port_num().unwrap_or(0) as u8))
 }
 
 impl<'a> ManagedQp<'a> {
@@ -140,7 +140,7 @@ impl<'a> ManagedQp<'a> {
             let (port, extra) = choose(QpState::Init).map(|init| {
                 let access = init.qp_access_flags().map(Attr::AccessFlags);
                 (
-                    init.port_num().unwrap_or(0),
+                    init.port_num().unwrap_or(0) as u8,
                     [access, init.pkey_index().map(Attr::PkeyIndex)],
                 )
             })?;

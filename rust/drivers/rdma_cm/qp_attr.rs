@@ -54,11 +54,16 @@ pub(crate) fn set_init_time(id: &Id, time: InitTime) -> Result {
 pub(crate) fn choose(id: &Id, lower: Option<&Lower<Id>>, state: QpState) -> Result<QpAttr> {
     let attachment = id.attachment().ok_or(EINVAL)?;
     let port = attachment.hardware();
-    let mut attr = match lower {
-        Some(lower @ Lower::Iw(_)) => lower.init_qp_attr(state)?.with(Attr::Port(port.number())),
-        Some(lower) if !id.is_for_datagrams() => lower.init_qp_attr(state)?,
-        _ => unconnected(id, port, state)?,
+    let mut chosen = match lower {
+        Some(lower) if lower.as_ib().is_none() || !id.is_for_datagrams() => {
+            lower.init_qp_attr(state)
+        }
+        _ => unconnected(id, port, state),
     };
+    let attr = chosen.as_mut().map_err(|it| *it)?;
+    if let Some(Lower::Iw(_)) = lower {
+        attr.set(Attr::Port(port.number()));
+    }
     // A passive QP reaches RTR before the lower manager has been told the PSN.
     attr.amend(Attr::RqPsn(id.handle.psn().get()));
     let options = id.options();
@@ -67,9 +72,10 @@ pub(crate) fn choose(id: &Id, lower: Option<&Lower<Id>>, state: QpState) -> Resu
         options.min_rnr_timer.map(Attr::MinRnrTimer),
     ];
     timers.into_iter().flatten().for_each(|it| attr.amend(it));
-    Ok(attr)
+    chosen
 }
 
+#[inline(never)]
 fn unconnected(id: &Id, port: &Port, state: QpState) -> Result<QpAttr> {
     let mut attr = QpAttr::to(state).with(Attr::Port(port.number()));
     if port.cap_ib_cm() {

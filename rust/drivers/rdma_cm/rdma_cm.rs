@@ -5,14 +5,13 @@
 //! Its rules are [`rdma::proto::cma`]; the wire belongs to `ib_cm` and `iw_cm`, the *lower*
 //! managers. Contexts are named as in the [`rdma`] crate.
 //!
-//! Lock order: a listener's handler mutex, a request's, the RTNL, the registry, an id's QP mutex or
-//! its tracking mutex, the table of neighbours or that of the QPs' makers, the id's own lock or
-//! that of its groups. A
-//! consumer is called under the handler mutexes alone.
+//! Lock order: a listener's handler mutex, a request's, the RTNL, the registry, an id's QP mutex,
+//! the table of neighbours or that of the QPs' makers, the id's own lock or that of its groups.
+//! A consumer is called under the handler mutexes alone.
 //!
 //! Lockdep cannot see these waits. A lower manager's callback holds its gate while it takes a
-//! handler mutex, so no lower id that can have events is destroyed under one. A loan of a lower id
-//! is taken after the handler mutex, and returned before the consumer is called.
+//! handler mutex, so no lower id that can have events is destroyed under one. A loan of a lower id or of
+//! a device is taken after the handler mutex, and returned before the consumer is called.
 
 #![deny(unsafe_code)]
 
@@ -50,6 +49,7 @@ mod registry;
 mod request;
 mod resolve;
 mod route;
+mod search;
 
 use kernel::prelude::*;
 use manager::{

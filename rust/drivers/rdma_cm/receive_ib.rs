@@ -3,9 +3,10 @@
 //! Passing the events of `ib_cm` on to the consumer. Context: may sleep.
 
 use crate::{
+    abi::HandlerLock,
     connect,
     destroy::DestroyToken,
-    dispatch::report_if,
+    dispatch::{self, report_if},
     event::{
         Destination,
         Detail,
@@ -45,12 +46,24 @@ use rdma::{
 };
 
 impl ib_cm::Handler for Id {
+    const CAN_TRY: bool = true;
+
+    fn try_event(self: &Arc<Self>, event: &ib_cm::Event<'_>) -> Option<()> {
+        use ib_cm::Event::*;
+
+        // Moving a QP sleeps.
+        let is_simple =
+            matches!(event, Rep(..) | Rtu(_) | Dreq(_) | Drep(_)) && !self.handle.may_have_qp();
+        (is_simple && dispatch::at_once(self, |held| take_event(self, held, event))).then_some(())
+    }
+
     fn event(self: &Arc<Self>, running: &ib_cm::Running<'_>, event: &ib_cm::Event<'_>) {
         // An MRA is no news to a consumer, and need not wait for its mutex.
         if matches!(event, ib_cm::Event::Mra(..)) {
             return;
         }
-        if let Some(token) = take_event(self, event) {
+        let token = take_event(self, &self.handle.lock_handler(), event);
+        if let Some(token) = token {
             token.finish_within(Running::Ib(running));
         }
     }
@@ -61,25 +74,34 @@ impl ib_cm::Handler for Id {
     }
 }
 
-fn take_event(id: &Arc<Id>, event: &ib_cm::Event<'_>) -> Option<DestroyToken> {
-    let held = id.handle.lock_handler();
+#[inline(never)]
+fn take_event(
+    id: &Arc<Id>,
+    held: &HandlerLock<'_>,
+    event: &ib_cm::Event<'_>,
+) -> Option<DestroyToken> {
     if let ib_cm::Event::Notice(Notice::TimewaitExit, _) = event {
         let noted = id.qp();
         let unsent_dreq = id.with_pending(|it| it.unsent_dreq.take());
         drop(noted);
         let failure = unsent_dreq.map(|error| Event::failure(EventType::Disconnected, error));
         if let token @ Some(_) =
-            failure.and_then(|it| report_if(id, &held, Happening::Disconnected, &it))
+            failure.and_then(|it| report_if(id, held, Happening::Disconnected, &it))
         {
             return token;
         }
     } else if id.state() != State::Connect {
         return None;
     }
-    let (happening, event) = act_on(id, event)?;
-    report_if(id, &held, happening, &event)
+    if let ib_cm::Event::SidrRep(rep, data) = event {
+        return take_sidr_rep(id, held, rep, *data);
+    }
+    let acted = act_on(id, event);
+    let (happening, event) = acted.as_ref()?;
+    report_if(id, held, *happening, event)
 }
 
+#[inline(never)]
 fn act_on<'a>(id: &Id, event: &ib_cm::Event<'a>) -> Option<(Happening, Event<'a>)> {
     use {ib_cm::Event as Ib, Notice::*};
 
@@ -126,8 +148,7 @@ fn act_on<'a>(id: &Id, event: &ib_cm::Event<'a>) -> Option<(Happening, Event<'a>
         Ib::Lap(..) => (Happening::Progress, migration::take_lap(id)?),
         Ib::Apr(status, ..) => (Happening::Progress, migration::take_apr(id, status)?),
         Ib::Notice(LapTimedOut, _) => (Happening::Progress, migration::take_timeout(id)?),
-        Ib::SidrRep(ref rep, data) => take_sidr_rep(id, rep, data),
-        Ib::Mra(..) => return None,
+        Ib::SidrRep(..) | Ib::Mra(..) => return None,
     })
 }
 
@@ -135,7 +156,7 @@ fn take_rep<'a>(id: &Id, mut param: ConnParam<'a>) -> (Happening, Event<'a>) {
     id.with_depths(|it| it.peer = param.depths);
     let confirmed = id.lower().ok_or(EINVAL).and_then(|lower| {
         lower::prepare_mra(lower.as_ib().ok_or(EINVAL)?, &id.handle);
-        let managed = id.qp().exists();
+        let managed = id.has_qp();
         managed.then(|| connect::send_rtu(id, &lower)).transpose()
     });
     let (happening, kind, status) = match confirmed {
@@ -158,7 +179,13 @@ fn take_rep<'a>(id: &Id, mut param: ConnParam<'a>) -> (Happening, Event<'a>) {
     )
 }
 
-fn take_sidr_rep<'a>(id: &Id, rep: &SidrRepEvent<'_>, data: &'a [u8]) -> (Happening, Event<'a>) {
+#[inline(never)]
+fn take_sidr_rep(
+    id: &Arc<Id>,
+    held: &HandlerLock<'_>,
+    rep: &SidrRepEvent<'_>,
+    data: &[u8],
+) -> Option<DestroyToken> {
     let (happening, kind, status, to) =
         match (rep.status == SidrStatus::SUCCESS).then(|| way_to_service(id, rep)) {
             Some(Ok(to)) => (Happening::Progress, EventType::Established, 0, Some(to)),
@@ -175,17 +202,22 @@ fn take_sidr_rep<'a>(id: &Id, rep: &SidrRepEvent<'_>, data: &'a [u8]) -> (Happen
                 None,
             ),
         };
-    (
+    report_if(
+        id,
+        held,
         happening,
-        Event::new(kind, status, Detail::Datagram(data, to)),
+        &Event::new(kind, status, Detail::Datagram(data, to.as_ref())),
     )
 }
 
 fn way_to_service(id: &Id, rep: &SidrRepEvent<'_>) -> Result<Destination> {
     let qkey = qp_attr::agree_on_qkey(id, rep.qkey)?;
-    let (attachment, mut paths) = id.attachment().zip(id.handle.paths()).ok_or(EINVAL)?;
+    let (attachment, mut path) = id
+        .attachment()
+        .zip(id.handle.primary_path())
+        .ok_or(EINVAL)?;
     let source = attachment.source.as_deref();
-    let way = AhAttr::from_path(attachment.hardware(), &mut paths.primary, source)?;
+    let way = AhAttr::from_path(attachment.hardware(), &mut path, source)?;
     Ok(Destination {
         way,
         qpn: rep.qpn,

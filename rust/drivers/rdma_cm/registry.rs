@@ -2,20 +2,32 @@
 
 //! Which ports there are, and which ids have which device and port number.
 //!
-//! Context: may sleep, since a mutex guards it all.
+//! Context: may sleep, since a mutex guards it all. A walk takes that anew for each step.
 
 use crate::{
-    index::{
-        Index,
-        IndexReservation,
-        Serial, //
+    id::{
+        Id,
+        BOUND, //
     },
+    index::Serial,
     listener::Listeners,
+    manager::Manager,
     port::Port, //
+};
+use core::{
+    iter,
+    ops::{
+        Deref,
+        DerefMut, //
+    },
 };
 use kernel::{
     prelude::*,
-    sync::Arc, //
+    sync::{
+        Arc,
+        ArcBorrow,
+        MutexGuard, //
+    },
 };
 use rdma::{
     device::{
@@ -23,49 +35,58 @@ use rdma::{
         DeviceKey, //
     },
     os::{
-        net::{
-            Net,
-            NetKey, //
+        memcg,
+        net::NetKey,
+        sparse::{
+            Spare,
+            Sparse, //
         },
-        random_u32, //
+        tree::Tree, //
     },
-    proto::cma::{
-        ephemeral_ports,
-        PortSpace, //
-    },
+    proto::cma::PortSpace, //
 };
 
-/// A port number, as opposed to a port of a device.
+/// How many ids with neighbouring serials share a node.
+const ROW: usize = 12;
+
+/// A port number in its space and its namespace, as opposed to a port of a device.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Number {
-    pub(crate) net: NetKey,
-    pub(crate) space: PortSpace,
-    pub(crate) port: u16,
-}
+pub(crate) struct Number(u64, NetKey);
 
-pub(crate) struct Registry<T> {
-    /// The ports of all devices, the oldest first.
-    ports: KVec<Arc<Port>>,
-    attached: Index<DeviceKey, T>,
-    bound: Index<Number, T>,
-    pub(crate) listeners: Listeners<T>,
-    last_ephemeral: u16,
-}
-
-impl<T: Serial> Registry<T> {
-    pub(crate) fn new() -> Self {
-        Self {
-            ports: KVec::new(),
-            attached: Index::default(),
-            bound: Index::default(),
-            listeners: Listeners::default(),
-            last_ephemeral: 0,
-        }
+impl Number {
+    pub(crate) fn new(net: NetKey, space: PortSpace, port: u16) -> Self {
+        Self((u64::from(space.0) << 16) | u64::from(port), net)
     }
+}
 
+struct Entry {
+    port: Arc<Port>,
+    ids: usize,
+    /// Its device is being removed, and waits for those ids.
+    is_going: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Registry {
+    /// The ports of all devices, the oldest first.
+    ports: KVec<Entry>,
+    /// The ids that have a device, by serial.
+    attached: Sparse<Arc<Id>, ROW>,
+    bound: Tree<Id, BOUND>,
+    pub(crate) listeners: Listeners<Id>,
+    pub(crate) last_ephemeral: u16,
+}
+
+/// The registry, locked, with the memory to attach one id.
+pub(crate) struct Attaching<'a>(MutexGuard<'a, Registry>, Spare<Arc<Id>, ROW>);
+
+impl Registry {
     /// Returns the ports of all devices, the oldest first.
     pub(crate) fn ports(&self) -> impl Iterator<Item = &Arc<Port>> + Clone {
-        self.ports.iter()
+        self.ports
+            .iter()
+            .filter(|it| !it.is_going)
+            .map(|it| &it.port)
     }
 
     pub(crate) fn port(&self, device: DeviceKey, number: u32) -> Option<&Arc<Port>> {
@@ -81,71 +102,121 @@ impl<T: Serial> Registry<T> {
     ) -> Result<Arc<Port>> {
         let before = self.ports.len();
         let added = device.ports().try_for_each(|hardware| -> Result {
-            Ok(self
-                .ports
-                .push(Port::new(hardware, next_serial())?, GFP_KERNEL)?)
+            let entry = Entry {
+                port: Port::new(hardware, next_serial())?,
+                ids: 0,
+                is_going: false,
+            };
+            Ok(self.ports.push(entry, GFP_KERNEL)?)
         });
         added.inspect_err(|_| self.ports.truncate(before))?;
-        self.ports.get(before).cloned().ok_or(ENODEV)
+        self.ports
+            .get(before)
+            .map(|it| it.port.clone())
+            .ok_or(ENODEV)
     }
 
-    /// Afterwards no id can be attached to the device.
-    pub(crate) fn remove_ports(&mut self, device: DeviceKey) {
-        self.ports.retain(|port| port.device_key() != device);
+    /// Afterwards no id can be attached to the device. Its ports go as their last ids do.
+    ///
+    /// Returns whether all have gone.
+    pub(crate) fn remove_ports(&mut self, device: DeviceKey) -> bool {
+        self.ports.retain(|it| {
+            it.is_going |= it.port.device_key() == device;
+            !it.is_going || it.ids > 0
+        });
+        self.ports.iter().all(|it| it.port.device_key() != device)
     }
 
-    /// Returns the ids that have a device.
-    pub(crate) fn attached(&self) -> &Index<DeviceKey, T> {
-        &self.attached
+    /// Returns the oldest id that has a device, and whose serial is not below `from`.
+    pub(crate) fn attached_from(&self, from: u64) -> Option<Arc<Id>> {
+        self.attached.first_from(from).map(|it| it.1.clone())
     }
 
+    fn entry(&mut self, port: &Arc<Port>) -> Option<&mut Entry> {
+        self.ports.iter_mut().find(|it| Arc::ptr_eq(&it.port, port))
+    }
+
+    /// Returns whether the removal of the device has been waiting for this.
+    pub(crate) fn detach(&mut self, port: &Arc<Port>, id: &Id) -> bool {
+        let entry = self
+            .attached
+            .remove(id.serial())
+            .and_then(|_| self.entry(port));
+        entry.is_some_and(|it| {
+            it.ids -= 1;
+            it.is_going && it.ids == 0
+        })
+    }
+
+    /// Returns the ids that have `number`, in the order in which they took it.
+    pub(crate) fn holders(&self, number: Number) -> impl Iterator<Item = ArcBorrow<'_, Id>> {
+        self.bound.all_with(number)
+    }
+
+    pub(crate) fn bind(&mut self, number: Number, id: &Arc<Id>) {
+        self.bound.insert(number, id);
+    }
+
+    /// Returns whether the id has had a number.
+    pub(crate) fn unbind(&mut self, id: &Arc<Id>) -> bool {
+        self.bound.remove(id).is_some()
+    }
+}
+
+impl Attaching<'_> {
     /// Enters `id` under the device of `port`, unless that is going.
-    pub(crate) fn attach(
-        &mut self,
-        memory: IndexReservation<DeviceKey, T>,
-        port: &Arc<Port>,
-        id: &Arc<T>,
-    ) -> Result {
-        self.ports()
-            .find(|it| Arc::ptr_eq(it, port))
-            .ok_or(ENODEV)?;
-        self.attached.insert(memory, port.device_key(), id);
+    pub(crate) fn attach(&mut self, port: &Arc<Port>, id: &Arc<Id>) -> Result {
+        self.0.entry(port).filter(|it| !it.is_going).ok_or(ENODEV)?;
+        (self.0.attached).insert(id.serial(), &mut self.1, || id.clone())?;
+        self.0.entry(port).into_iter().for_each(|it| it.ids += 1);
         Ok(())
     }
+}
 
-    pub(crate) fn detach(&mut self, port: &Port, id: &T) {
-        self.attached.remove(port.device_key(), id);
+impl Deref for Attaching<'_> {
+    type Target = Registry;
+
+    fn deref(&self) -> &Registry {
+        &self.0
+    }
+}
+
+impl DerefMut for Attaching<'_> {
+    fn deref_mut(&mut self) -> &mut Registry {
+        &mut self.0
+    }
+}
+
+impl Manager {
+    /// Locks the registry in order to attach `id`, if one is given.
+    pub(crate) fn attaching(&self, id: Option<&Id>) -> Result<Attaching<'_>> {
+        let registry = self.registry.lock();
+        if id.is_none_or(|it| registry.attached.has_room_for(it.serial())) {
+            return Ok(Attaching(registry, Spare::default()));
+        }
+        drop(registry);
+        let spare = Spare::new(memcg::flags())?;
+        Ok(Attaching(self.registry.lock(), spare))
     }
 
-    /// Returns the ids that have `number`, the oldest first.
-    pub(crate) fn holders(&self, number: Number) -> impl Iterator<Item = Arc<T>> + '_ {
-        self.bound.ids(number)
+    /// Returns the ports of all devices, the oldest first.
+    pub(crate) fn ports(&self) -> impl Iterator<Item = Arc<Port>> + '_ {
+        let mut from = 0;
+        iter::from_fn(move || {
+            let port = self
+                .registry
+                .lock()
+                .ports()
+                .find(|it| it.serial >= from)?
+                .clone();
+            from = port.serial + 1;
+            Some(port)
+        })
     }
 
-    pub(crate) fn bind(
-        &mut self,
-        memory: IndexReservation<Number, T>,
-        number: Number,
-        id: &Arc<T>,
-    ) {
-        self.bound.insert(memory, number, id);
-    }
-
-    pub(crate) fn unbind(&mut self, number: Number, id: &T) {
-        self.bound.remove(number, id);
-    }
-
-    /// Picks a port in the space of `like`, all of whose holders `may_share` it.
-    pub(crate) fn ephemeral(
-        &mut self,
-        net: &Net,
-        like: Number,
-        may_share: impl Fn(&T) -> bool,
-    ) -> Option<Number> {
-        let number = ephemeral_ports(net.ephemeral_ports(), random_u32(), self.last_ephemeral)
-            .map(|port| Number { port, ..like })
-            .find(|&number| self.holders(number).all(|holder| may_share(&holder)))?;
-        self.last_ephemeral = number.port;
-        Some(number)
+    /// Returns the ids that have a device, the oldest first.
+    pub(crate) fn attached(&self) -> impl Iterator<Item = Arc<Id>> + '_ {
+        let next = |from| self.registry.lock().attached_from(from);
+        iter::successors(next(0), move |id| next(id.serial() + 1))
     }
 }

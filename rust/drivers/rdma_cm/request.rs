@@ -9,18 +9,20 @@ use crate::{
     },
     bind::check_link,
     destroy::begin_destroy,
-    event::Detail,
+    event::{
+        Detail,
+        Event, //
+    },
     failures,
     id::Id,
-    index::IndexReservation,
     lower::{
         self,
         Lower,
         Running, //
     },
     manager::{
-        Manager,
-        MANAGER, //
+        Manager, //
+        MANAGER,
     },
     port::{
         Addressing,
@@ -32,9 +34,10 @@ use crate::{
 use kernel::{
     prelude::*,
     sync::{
-        aref::ARef,
-        Arc, //
-    },
+        aref::ARef, //
+        Arc,
+        ArcBorrow,
+    }, //
 };
 use rdma::{
     addr,
@@ -49,7 +52,7 @@ use rdma::{
     },
     iw_cm,
     os::net::Net,
-    path::Paths,
+    path::PathRec,
     proto::{
         cma::{
             Address,
@@ -64,7 +67,10 @@ use rdma::{
         },
         wire::ServiceId, //
     },
-    rdma_cm::ConnParam,
+    rdma_cm::{
+        ConnParam,
+        EventType, //
+    },
     verbs::QpType, //
 };
 
@@ -74,25 +80,21 @@ struct IbRequest<'a> {
     pkey: u16,
     /// The local address that it came to, if it had a global header.
     source: Option<&'a GidEntry>,
-    /// A SIDR_REQ has none.
-    paths: Option<Paths>,
+    /// The primary path and the alternate. A SIDR_REQ has none.
+    paths: [Option<&'a PathRec>; 2],
     qp_type: QpType,
     param: ConnParam<'a>,
 }
 
 /// What a request's id starts with.
+#[derive(Default)]
 struct Arrival<'a> {
     params: IdParams,
     addressing: Addressing,
-    attachment: DeviceAttachment,
-    paths: Option<&'a Paths>,
+    /// Until the id takes it.
+    attachment: Option<DeviceAttachment>,
+    paths: [Option<&'a PathRec>; 2],
     param: ConnParam<'a>,
-}
-
-/// The interface that a request for an IP address came in on.
-struct Ingress {
-    net: ARef<Net>,
-    link: Link,
 }
 
 impl<'a> IbRequest<'a> {
@@ -103,10 +105,7 @@ impl<'a> IbRequest<'a> {
                 service_id,
                 pkey: req.primary_path.path().pkey,
                 source,
-                paths: Some(Paths {
-                    alternate: req.alternate_path.copied(),
-                    ..Paths::new(*req.primary_path)
-                }),
+                paths: [Some(req.primary_path), req.alternate_path],
                 qp_type: req.qp_type,
                 param: ConnParam {
                     retry_count: req.retry_count,
@@ -117,7 +116,7 @@ impl<'a> IbRequest<'a> {
                 service_id,
                 pkey,
                 source,
-                paths: None,
+                paths: [None; 2],
                 qp_type: QpType::UD,
                 param: ConnParam {
                     private_data,
@@ -128,11 +127,14 @@ impl<'a> IbRequest<'a> {
     }
 
     /// The addresses are only the sender's word, so they are checked against the routes.
-    fn ingress(&self, port: &Port, ends: &Ends) -> Result<Ingress> {
+    ///
+    /// Returns the namespace of the interface that it came in on, and leaves that in `link`.
+    #[inline(never)]
+    fn ingress(&self, port: &Port, ends: &Ends, link: &mut Link) -> Result<ARef<Net>> {
         let interface = if port.hardware.is_roce() {
             self.source.and_then(GidEntry::net_device)
         } else {
-            let gid = self.paths.as_ref().map(|paths| paths.primary.path().sgid);
+            let gid = self.paths[0].map(|it| it.path().sgid);
             port.hardware.ipoib_device(self.pkey, gid, &ends.local)
         };
         let interface = interface.ok_or(ENODEV)?;
@@ -142,14 +144,15 @@ impl<'a> IbRequest<'a> {
         if !ends.are_plausible() || !interface.leads_to(&net, local, remote, link_local) {
             return Err(EHOSTUNREACH);
         }
-        let link = addr::link_of_device(&interface);
-        Ok(Ingress { net, link })
+        *link = addr::link_of_device(&interface);
+        Ok(net)
     }
 
     /// Returns the addresses for a listener on the native address `own`.
+    #[inline(never)]
     fn native_ends(&self, own: &IbAddress) -> (IbAddress, IbAddress) {
         let (mut local, mut remote) = (*own, IbAddress::default());
-        if let Some(path) = self.paths.as_ref().map(|paths| paths.primary.path()) {
+        if let Some(path) = self.paths[0].map(PathRec::path) {
             remote = IbAddress {
                 pkey: path.pkey,
                 flow_info: path.flow_label,
@@ -166,35 +169,80 @@ impl<'a> IbRequest<'a> {
         (local, remote)
     }
 
-    fn addressing(
-        &self,
-        own: &Address,
-        target: &Target,
-        ingress: Option<Link>,
-    ) -> Result<Addressing> {
-        let mut link = ingress.unwrap_or_default();
-        let ends = match (own, target) {
+    /// Completes `addressing`, which has the link of the ingress if the target is an IP address.
+    fn address(&self, own: &Address, target: &Target, addressing: &mut Addressing) -> Result {
+        let Addressing { ends, link } = addressing;
+        match (own, target) {
             (Address::Ib(own), _) => {
                 let (local, remote) = self.native_ends(own);
-                if ingress.is_none() {
+                if *target == Target::Native {
                     link.set_ib_source(&local);
                 }
-                Ends {
-                    local: Address::Ib(local),
-                    remote: Address::Ib(remote),
-                }
+                (ends.local, ends.remote) = (Address::Ib(local), Address::Ib(remote));
             }
-            (_, Target::Ip(ends)) => *ends,
+            (_, Target::Ip(named)) => *ends = *named,
             (_, Target::Native) => return Err(EINVAL),
-        };
-        if let Some(paths) = &self.paths {
-            link.set_destination_gid(paths.primary.path().dgid);
         }
-        Ok(Addressing { ends, link })
+        if let Some(path) = self.paths[0] {
+            link.set_destination_gid(path.path().dgid);
+        }
+        Ok(())
     }
 }
 
 pub(crate) fn take_ib_request(new: &ib_cm::NewId<'_, Id>, request: &ib_cm::Request<'_>) -> Result {
+    let (mut listener, mut id) = (None, None);
+    prepare_ib(new, request, &mut listener, &mut id)
+        .and_then(|it| it.announce(Running::Ib(new.running())))
+        .inspect_err(|&error| {
+            if error == ENOBUFS {
+                let _is_ours = new.drop_request();
+            }
+        })
+}
+
+/// Out of line, so that the [`Arrival`] is off the stack while the consumer runs.
+#[inline(never)]
+fn prepare_ib<'a>(
+    new: &ib_cm::NewId<'_, Id>,
+    request: &ib_cm::Request<'a>,
+    listener: &'a mut Option<Arc<Id>>,
+    id: &'a mut Option<Arc<Id>>,
+) -> Result<Newcomer<'a>> {
+    let arrival = &mut Arrival::default();
+    let listener = &*listener.insert(look_up(new, request, arrival)?);
+    let listening = match new.may_wait() {
+        true => listener.front().handle.lock_handler(),
+        false => listener.front().handle.try_lock_handler().ok_or(EAGAIN)?,
+    };
+    let adopt = |id: Arc<Id>| {
+        let is_nowait = id.handle.is_nowait();
+        let lower = new.adopt(id)?;
+        if is_nowait {
+            lower.set_nowait();
+        }
+        Ok(Lower::Ib(lower))
+    };
+    listener
+        .handle
+        .trace_request(arrival.params.qp_type == QpType::UD);
+    Newcomer::new(
+        listener,
+        listening,
+        arrival,
+        Running::Ib(new.running()),
+        adopt,
+        id,
+    )
+}
+
+/// Finds the listener for a request, and fills in `arrival`.
+#[inline(never)]
+fn look_up<'a>(
+    new: &ib_cm::NewId<'_, Id>,
+    request: &ib_cm::Request<'a>,
+    arrival: &mut Arrival<'a>,
+) -> Result<Arc<Id>> {
     let (manager, device) = (MANAGER.get()?, new.device().key());
     let port = manager
         .registry
@@ -204,63 +252,54 @@ pub(crate) fn take_ib_request(new: &ib_cm::NewId<'_, Id>, request: &ib_cm::Reque
     let request = IbRequest::new(request);
     let port = port.ok_or(ENODEV)?;
     let (space, number) = PortSpace::of_service(request.service_id);
-    let target = Target::parse(request.param.private_data, number).ok_or(EINVAL)?;
+    let target = Target::parse(request.param.private_data, number);
+    let (target, addressing) = (target.as_ref().ok_or(EINVAL)?, &mut arrival.addressing);
     let refuse = |cause, net: &Net, error| {
-        failures::note_refusal(cause, net, &target, request.service_id);
+        failures::note_refusal(cause, net, target, request.service_id);
         error
     };
-    let ingress = match &target {
-        Target::Ip(ends) => Some(request.ingress(&port, ends).map_err(|error| {
-            let cause = match error {
-                ENODEV => Cause::NoGid(None),
-                _ => Cause::WrongInterface,
-            };
-            refuse(cause, Net::initial(), error)
-        })?),
+    // IPoIB names the interface under locks that it holds while it waits for the fabric.
+    if !new.may_wait() && !port.hardware.is_roce() && matches!(target, Target::Ip(_)) {
+        return Err(EAGAIN);
+    }
+    let ingress = match target {
+        Target::Ip(ends) => Some(request.ingress(&port, ends, &mut addressing.link).map_err(
+            |error| {
+                let cause = match error {
+                    ENODEV => Cause::NoGid(None),
+                    _ => Cause::WrongInterface,
+                };
+                refuse(cause, Net::initial(), error)
+            },
+        )?),
         Target::Native => None,
     };
-    let net = ingress.as_ref().map_or(Net::initial(), |it| &it.net);
-    let number = Number {
-        net: net.key(),
-        space,
-        port: number,
-    };
-    let link = ingress.as_ref().map(|ingress| ingress.link);
-    let interface = link.map_or(0, |link| link.interface);
-    let listener = find_listener(&manager, number, &target, &port, interface)
+    let net = ingress.as_deref().unwrap_or(Net::initial());
+    let number = Number::new(net.key(), space, number);
+    let listener = find_listener(&manager, number, target, &port, addressing.link.interface)
         .filter(|it| [QpType::ANY, request.qp_type].contains(&it.handle.qp_type()))
         .ok_or_else(|| refuse(Cause::NoListener(request.service_id.into()), net, EINVAL))?;
-    listener.handle.trace_request(request.qp_type == QpType::UD);
+    // Another who shares the lower listener may have allowed this call.
+    if !new.may_wait() && !listener.front().handle.is_nowait() {
+        return Err(EAGAIN);
+    }
 
-    let (space, own) = (listener.handle.space(), listener.claim().local);
-    let addressing = request.addressing(&own, &target, link)?;
+    let (space, own) = (listener.handle.space(), &listener.ends().local);
+    request.address(own, target, addressing)?;
     check_link(space, &addressing.link)?;
-    let mut param = request.param;
-    let header = RequestData::header_size(&own);
-    param.private_data = param.private_data.get(header..).unwrap_or_default();
-    let arrival = Arrival {
-        params: IdParams {
-            space,
-            qp_type: request.qp_type,
-        },
-        attachment: port
-            .attachment_for(listener.handle.net(), &addressing)
-            .ok_or_else(|| failures::note_no_gid(&listener, &addressing))?,
-        addressing,
-        paths: request.paths.as_ref(),
-        param,
-    };
-    let running = Running::Ib(new.running());
-    let announced = announce(&listener, &arrival, running, |id| {
-        new.adopt(id).map(Lower::Ib)
-    });
-    announced.inspect_err(|&error| {
-        if error == ENOBUFS {
-            let _is_ours = new.drop_request();
-        }
-    })
+    let attachment = port.attachment_for(listener.handle.net(), addressing);
+    arrival.attachment =
+        Some(attachment.ok_or_else(|| failures::note_no_gid(&listener, addressing))?);
+    let (qp_type, data) = (request.qp_type, request.param.private_data);
+    (arrival.params, arrival.paths, arrival.param) =
+        (IdParams { space, qp_type }, request.paths, request.param);
+    arrival.param.private_data = data
+        .get(RequestData::header_size(own)..)
+        .unwrap_or_default();
+    Ok(listener)
 }
 
+#[inline(never)]
 fn find_listener(
     manager: &Manager,
     number: Number,
@@ -269,7 +308,7 @@ fn find_listener(
     ingress: i32,
 ) -> Option<Arc<Id>> {
     let registry = manager.registry.lock();
-    let listening_here = |id: Arc<Id>| match id.attachment() {
+    let listening_here = |id: ArcBorrow<'_, Id>| match id.attachment() {
         None => registry
             .listeners
             .per_device(&id)
@@ -277,13 +316,13 @@ fn find_listener(
         Some(attachment) => {
             // An IP address may be reached through any port of its device.
             let port_fits = *target != Target::Native || attachment.port.serial == port.serial;
-            (port_fits && attachment.port.device_key() == port.device_key()).then_some(id)
+            (port_fits && attachment.port.device_key() == port.device_key()).then(|| id.into())
         }
     };
     let holders = registry.holders(number);
     holders
         .filter(|id| id.state() == State::Listen)
-        .filter(|id| target.suits(&id.claim(), id.addressing().link.interface, ingress))
+        .filter(|id| target.suits(&id.claim(), id.handle.interface(), ingress))
         .filter_map(listening_here)
         .last()
 }
@@ -299,75 +338,130 @@ pub(crate) fn take_iw_request(
         ends: request.ends,
         link,
     };
-    let attachment = {
-        let registry = listener.manager().registry.lock();
-        // A wildcard socket also gets requests for the addresses of other devices. Those are
-        // refused: the provider would take a QP number of that device for one of its own.
-        let mut own = registry
-            .ports()
-            .filter(|it| listener.is_on(it.device_key()));
-        own.find_map(|port| port.attachment_for(net, &addressing))
-    };
-    let arrival = Arrival {
-        params: IdParams {
-            space: PortSpace::TCP,
-            qp_type: QpType::RC,
-        },
+    // A wildcard socket also gets requests for the addresses of other devices. Those are
+    // refused: the provider would take a QP number of that device for one of its own.
+    let mut own = listener
+        .manager()
+        .ports()
+        .filter(|it| listener.is_on(it.device_key()));
+    let attachment = own.find_map(|port| port.attachment_for(net, &addressing));
+    let arrival = &mut Arrival {
+        params: IdParams::default(),
         addressing,
-        attachment: attachment.ok_or_else(|| failures::note_no_gid(listener, &addressing))?,
-        paths: None,
+        attachment: Some(attachment.ok_or_else(|| failures::note_no_gid(listener, &addressing))?),
+        paths: [None; 2],
         param: ConnParam {
             private_data: request.private_data,
             depths: request.depths,
             ..ConnParam::default()
         },
     };
-    announce(listener, &arrival, Running::Iw(new.running()), |id| {
+    let (running, mut id) = (Running::Iw(new.running()), None);
+    let (listening, adopt) = (listener.front().handle.lock_handler(), |id| {
         new.adopt(id).map(Lower::Iw)
-    })
+    });
+    let newcomer = Newcomer::new(listener, listening, arrival, running, adopt, &mut id)?;
+    newcomer.announce(running)
 }
 
+/// The id of a request, until its consumer has been told.
+///
 /// The handler mutex of the consumer's listener is held throughout, since its context is in use.
 /// That of a per-device one would not do: the C `rdma_ucm` changes the context under
 /// `rdma_lock_handler`.
-///
-/// Fails with what [`Running::out_of_memory`] gives, also if it is the handler that has none.
-fn announce(
-    listener: &Id,
-    arrival: &Arrival<'_>,
-    running: Running<'_>,
-    adopt: impl FnOnce(Arc<Id>) -> Result<Lower<Id>>,
-) -> Result {
-    let listening = listener.front().handle.lock_handler();
-    if listener.state() != State::Listen || listener.front().state() != State::Listen {
-        return Err(ECONNABORTED);
-    }
-    let explain = |error| match error {
-        ENOMEM => {
-            let cause = Cause::Failed(Step::TakeRequest, ENOMEM);
-            failures::failure(listener, cause, &arrival.addressing.ends).record_and_log();
-            running.out_of_memory()
+struct Newcomer<'a> {
+    id: &'a Arc<Id>,
+    held: HandlerLock<'a>,
+    listener: &'a Id,
+    listening: HandlerLock<'a>,
+    /// What the peer has said, unless the id could not be made ready.
+    param: Result<ConnParam<'a>>,
+}
+
+/// Both fail with what [`Running::out_of_memory`] gives, also if it is the handler that has none.
+impl<'a> Newcomer<'a> {
+    /// Makes the id, which it leaves in `place`.
+    #[inline(always)]
+    fn new(
+        listener: &'a Id,
+        listening: HandlerLock<'a>,
+        arrival: &mut Arrival<'a>,
+        running: Running<'_>,
+        adopt: impl FnOnce(Arc<Id>) -> Result<Lower<Id>>,
+        place: &'a mut Option<Arc<Id>>,
+    ) -> Result<Self> {
+        if listener.state() != State::Listen
+            || listener
+                .wildcard()
+                .is_some_and(|it| it.state() != State::Listen)
+        {
+            return Err(ECONNABORTED);
         }
-        other => other,
-    };
-    let (manager, net) = (listener.manager(), listener.handle.net());
-    let payer = listener.front().with_payer(|it| it.clone());
-    let create = || Id::create(manager, net, arrival.params, listener.owner(), None);
-    let id = payer.charge(create).map_err(explain)?;
-    let held = id.handle.lock_handler_under_listener();
-    let ready = payer
-        .charge(|| id.attempt(Call::TakeRequest, |_| settle_in(&id, listener, arrival)))
-        .and_then(|()| id.set_lower(|| adopt(id.clone())));
-    let told = ready
-        .and_then(|()| tell(&id, &held, &listening, &arrival.param))
-        .map_err(explain);
-    let errno = told.unwrap_or_else(Error::to_errno);
-    let token = (errno != 0).then(|| begin_destroy(&id, &held, errno));
-    drop((held, listening));
-    if let Some(token) = token.flatten() {
-        token.finish_within(running);
+        let (manager, net) = (listener.manager(), listener.handle.net());
+        let payer = listener.front().payer();
+        let create = || {
+            Id::create(
+                manager.clone(),
+                net,
+                arrival.params,
+                listener.creator(),
+                None,
+            )
+        };
+        let id = payer
+            .charge(create)
+            .map_err(|it| explain(listener, &arrival.addressing.ends, running, it))?;
+        let id = &*place.insert(id);
+        let held = id.handle.lock_handler_under_listener();
+        let param = payer
+            .charge(|| id.attempt(Call::TakeRequest, |_| settle_in(id, listener, arrival)))
+            .and_then(|()| id.set_lower(|| adopt(id.clone())))
+            .map(|()| arrival.param)
+            .map_err(|it| explain(listener, &arrival.addressing.ends, running, it));
+        Ok(Self {
+            id,
+            held,
+            listener,
+            listening,
+            param,
+        })
     }
-    told.map(drop)
+
+    #[inline(always)]
+    fn announce(self, running: Running<'_>) -> Result {
+        let Self {
+            id,
+            held,
+            listener,
+            listening,
+            param,
+        } = self;
+        let told = param.as_ref().map_err(|it| *it).and_then(|param| {
+            tell(id, &held, &listening, param).map_err(|it| explain_for(listener, id, running, it))
+        });
+        let errno = told.unwrap_or_else(Error::to_errno);
+        let token = (errno != 0).then(|| begin_destroy(id, &held, errno));
+        drop((held, listening));
+        if let Some(token) = token.flatten() {
+            token.finish_within(running);
+        }
+        told.map(drop)
+    }
+}
+
+#[inline(never)]
+fn explain_for(listener: &Id, id: &Id, running: Running<'_>, error: Error) -> Error {
+    explain(listener, &id.ends(), running, error)
+}
+
+#[inline(never)]
+fn explain(listener: &Id, ends: &Ends, running: Running<'_>, error: Error) -> Error {
+    if error != ENOMEM {
+        return error;
+    }
+    let cause = Cause::Failed(Step::TakeRequest, ENOMEM);
+    failures::failure(listener, cause, ends).record_and_log();
+    running.out_of_memory()
 }
 
 /// Returns what the handler has, or `ENOMEM` if that is how our `rdma_ucm` says it has no memory.
@@ -381,8 +475,12 @@ fn tell(
         true => Detail::Datagram(param.private_data, None),
         false => Detail::Connection(*param),
     };
-    let errno = held.announce(id, listening, detail);
-    if errno == ENOBUFS.to_errno() && id.owner().is_process() {
+    let errno = held.announce(
+        id,
+        listening,
+        &Event::new(EventType::ConnectRequest, 0, detail),
+    );
+    if errno == ENOBUFS.to_errno() && id.creator().is_process() {
         return Err(ENOMEM);
     } else if errno != 0 {
         failures::note_unwanted(id, errno);
@@ -392,17 +490,19 @@ fn tell(
     Ok(errno)
 }
 
-fn settle_in(id: &Arc<Id>, listener: &Id, arrival: &Arrival<'_>) -> Result {
+#[inline(never)]
+fn settle_in(id: &Arc<Id>, listener: &Id, arrival: &mut Arrival<'_>) -> Result {
     id.handle.name_after(&listener.handle)?;
-    if let Some(paths) = arrival.paths {
-        id.handle.set_paths(paths)?;
+    if let [Some(primary), alternate] = arrival.paths {
+        id.handle.set_paths(primary, alternate, [None; 2])?;
+    }
+    if listener.front().handle.is_nowait() {
+        id.handle.set_nowait();
     }
     let options = listener.front().options().for_request();
-    id.configure(|it, _| *it = options);
-    id.with_depths(|it| it.peer = arrival.param.depths);
-    id.set_addressing(&arrival.addressing);
-    let (memory, attachment) = (IndexReservation::new()?, arrival.attachment.clone());
-    id.attach(&mut id.manager().registry.lock(), memory, attachment)?;
+    id.start_as_request(options, arrival.param.depths, &arrival.addressing);
+    let attachment = arrival.attachment.take().ok_or(EINVAL)?;
+    id.attach(&mut id.manager().attaching(Some(id))?, attachment)?;
     id.show_device();
     Ok(())
 }

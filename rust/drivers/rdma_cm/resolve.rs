@@ -7,31 +7,23 @@ use crate::{
         self,
         check_family, //
     },
+    dispatch,
     failures,
-    id::{
-        Id,
-        SEARCH, //
-    },
-    index::IndexReservation,
-    pending::{
-        Outcome,
-        Waiting, //
-    },
+    id::Id,
+    manager::Manager,
+    pending::Question,
     port::{
         Addressing,
         DeviceAttachment, //
     },
-    registry::Registry, //
+    search, //
 };
 use kernel::{
     prelude::*,
     sync::Arc, //
 };
 use rdma::{
-    addr::{
-        Resolution,
-        Resolver, //
-    },
+    addr,
     diagnosis::{
         Cause,
         Step, //
@@ -40,12 +32,13 @@ use rdma::{
         cma::{
             Address,
             Call,
+            Ends,
             IbAddress,
             Link,
             State, //
         },
         wire::Gid, //
-    },
+    }, //
 };
 
 /// Binds to `local` first, unless the id is bound already.
@@ -63,105 +56,99 @@ pub(crate) fn resolve_addr(
         check_family(&local)?;
     }
     id.attempt(Call::ResolveAddr, |begun| {
+        let addressing = &mut Addressing::default();
         if begun.was_idle() {
-            bind::take_address(id, &local, remote, interface)?;
+            bind::take_address(id, &local, remote, interface, addressing)?;
+            return look_for(id, addressing, remote, timeout_ms)
+                .inspect_err(|_| bind::give_up_address(id));
         }
-        let before = id.addressing();
-        look_for(id, before, remote, timeout_ms).inspect_err(|_| {
-            if begun.was_idle() {
-                bind::give_up_address(id);
-            } else {
-                id.set_addressing(&before);
-            }
-        })
+        look_from_bound_address(id, addressing, remote, timeout_ms)
     })?;
     id.show_device();
     Ok(())
 }
 
-fn look_for(id: &Arc<Id>, mut it: Addressing, remote: &Address, timeout_ms: c_ulong) -> Result {
+#[inline(never)]
+fn look_from_bound_address(
+    id: &Arc<Id>,
+    it: &mut Addressing,
+    remote: &Address,
+    timeout_ms: c_ulong,
+) -> Result {
+    let before = id.addressing();
+    *it = before;
+    look_for(id, it, remote, timeout_ms).inspect_err(|_| id.set_addressing(&before))
+}
+
+#[inline(never)]
+fn look_for(id: &Arc<Id>, it: &mut Addressing, remote: &Address, timeout_ms: c_ulong) -> Result {
     if it.ends.local.family() != remote.family() {
         return Err(EINVAL);
     }
     it.ends.remote = *remote;
-    let ends = it.ends;
-    let note = |&error: &Error| {
-        failures::failure(id, Cause::Failed(Step::ResolveAddress, error), &ends).record()
-    };
+    let manager = id.manager();
     let peer = match remote {
         _ if remote.is_wildcard() => {
-            attach_if_needed(id, |registry| loopback_attachment(registry, &mut it))
-                .inspect_err(note)?;
-            it.link.source_gid()
+            attach_if_needed(id, || loopback_attachment(manager, it)).map(|()| it.link.source_gid())
         }
         Address::Ib(peer) => {
-            attach_if_needed(id, |registry| native_attachment(registry, peer, &mut it))
-                .inspect_err(note)?;
-            peer.gid
+            attach_if_needed(id, || native_attachment(manager, peer, it)).map(|()| peer.gid)
         }
-        _ => return ask_neighbours(id, &it, timeout_ms),
+        _ if id.handle.is_nowait() && answer_from_tables(id, it) => return Ok(()),
+        _ => return search::start(id, it, timeout_ms),
     };
+    let note = |&error: &Error| {
+        failures::note_at(id, Cause::Failed(Step::ResolveAddress, error), &it.ends)
+    };
+    let peer = peer.inspect_err(note)?;
     it.link.set_destination_gid(peer);
-    id.set_addressing(&it);
-    id.post(Waiting::Outcome(Outcome::Address(Ok((
-        it.ends.local,
-        it.link,
-    )))));
+    id.set_addressing(it);
+    dispatch::answer(id, Question::Address);
     Ok(())
 }
 
-fn ask_neighbours(id: &Arc<Id>, addressing: &Addressing, timeout_ms: c_ulong) -> Result {
-    let resolution = Resolution::new(id.clone(), id.handle.net(), &addressing.link)?;
-    // Stored first: the consumer may have started another before `start` returns.
-    id.keep_search(resolution.clone(), addressing)?;
-    let started = resolution.start(&addressing.ends, timeout_ms);
-    started.inspect_err(|&error| failures::note(id, failures::of_resolution(error)))
+/// Reports the end of the search within the call, and returns true, if the neighbour is known.
+fn answer_from_tables(id: &Arc<Id>, it: &Addressing) -> bool {
+    let Some((local, link)) = addr::resolve_at_once(id.handle.net(), &it.ends, it.link.interface)
+    else {
+        return false;
+    };
+    let found = Addressing {
+        ends: Ends { local, ..it.ends },
+        link,
+    };
+    dispatch::at_once(id, |held| {
+        let adopted = adopt(id, &found).inspect_err(|_| id.set_addressing(it));
+        dispatch::report_outcome(id, held, Question::Address, adopted)
+    })
 }
 
-/// Takes on what the search found. It fails if no device has the route's source address.
-pub(crate) fn adopt_link(id: &Arc<Id>, local: Address, link: Link) -> Result {
-    let mut addressing = id.addressing();
-    (addressing.ends.local, addressing.link) = (local, link);
-    attach_if_needed(id, |registry| {
-        bind::find_attachment(id, registry, &addressing)
-    })?;
-    id.set_addressing(&addressing);
+/// Takes on what a search has found. It fails if no device has the route's source address.
+pub(crate) fn adopt(id: &Arc<Id>, addressing: &Addressing) -> Result {
+    attach_if_needed(id, || bind::find_attachment(id, addressing))?;
+    id.set_addressing(addressing);
     Ok(())
 }
 
-fn attach_if_needed(
-    id: &Arc<Id>,
-    find: impl FnOnce(&Registry<Id>) -> Result<DeviceAttachment>,
-) -> Result {
+fn attach_if_needed(id: &Arc<Id>, find: impl FnOnce() -> Result<DeviceAttachment>) -> Result {
     if id.attachment().is_some() {
         return Ok(());
     }
-    let room = IndexReservation::new()?;
-    let mut registry = id.manager().registry.lock();
-    let attachment = find(&registry)?;
-    id.attach(&mut registry, room, attachment)
-}
-
-impl Resolver for Id {
-    fn address_resolved(self: &Arc<Self>, outcome: Result<(Address, Link)>) {
-        if let Err(error) = outcome {
-            failures::note(self, failures::of_resolution(error));
-        }
-        self.with_pending(|it| it.add_search(outcome));
-        self.manager().searches.enqueue::<_, SEARCH>(self);
-    }
+    let attachment = find()?;
+    id.attach(&mut id.manager().attaching(Some(id))?, attachment)
 }
 
 /// Any port reaches this host; one that is active is preferred.
-fn loopback_attachment(
-    registry: &Registry<Id>,
-    addressing: &mut Addressing,
-) -> Result<DeviceAttachment> {
+#[inline(never)]
+fn loopback_attachment(manager: &Manager, addressing: &mut Addressing) -> Result<DeviceAttachment> {
     let native = matches!(addressing.ends.local, Address::Ib(_));
-    let ports = registry.ports();
-    let mut ports = ports.filter(|port| !native || port.hardware.cap_ib_cm());
-    let active = ports.clone().find(|port| port.hardware.is_active());
-    let attachment = DeviceAttachment::on(active.or_else(|| ports.next()).ok_or(ENODEV)?);
+    let ports = || {
+        manager
+            .ports()
+            .filter(|port| !native || port.hardware.cap_ib_cm())
+    };
+    let active = ports().find(|port| port.hardware.is_active());
+    let attachment = DeviceAttachment::on(&active.or_else(|| ports().next()).ok_or(ENODEV)?);
 
     let port = attachment.hardware();
     let hardware = if port.is_infiniband() {
@@ -177,19 +164,21 @@ fn loopback_attachment(
 }
 
 /// Takes the first port in the peer's partition that is the peer, or is active in its subnet.
+#[inline(never)]
 fn native_attachment(
-    registry: &Registry<Id>,
+    manager: &Manager,
     peer: &IbAddress,
     addressing: &mut Addressing,
 ) -> Result<DeviceAttachment> {
-    let found = registry.ports().find_map(|port| {
+    let found = manager.ports().find_map(|port| {
         let it = &port.hardware;
         if !it.takes_native_addresses() || it.find_pkey(peer.pkey).is_err() {
             return None;
         }
         let active = it.is_active();
-        let mut gids = it.gids();
-        let gid = gids.find(|gid| *gid == peer.gid || (active && gid.0[..8] == peer.gid.0[..8]))?;
+        let gid = it
+            .gids()
+            .find(|gid| *gid == peer.gid || (active && gid.0[..8] == peer.gid.0[..8]))?;
         Some((port, gid))
     });
     let (port, gid) = found.ok_or(ENODEV)?;
@@ -197,7 +186,7 @@ fn native_attachment(
         local.gid = gid;
         addressing.link.set_ib_source(local);
     }
-    Ok(DeviceAttachment::on(port))
+    Ok(DeviceAttachment::on(&port))
 }
 
 /// Returns the GIDs of the id and of its peer.

@@ -3,17 +3,17 @@
 //! Finding the path to the peer, or a service by its name. Context: may sleep.
 
 use crate::{
+    dispatch,
     failures,
     id::Id,
-    index::IndexReservation,
     pending::{
-        Outcome,
+        Question,
         Waiting, //
     },
     port::{
         Addressing,
         DeviceAttachment, //
-    },
+    }, //
 };
 use kernel::{
     prelude::*,
@@ -44,7 +44,7 @@ use rdma::{
         PathQuestion,
         ServiceQuestion,
         ServiceRec, //
-    },
+    }, //
 };
 
 pub(crate) fn resolve_route(id: &Arc<Id>, timeout_ms: c_ulong) -> Result {
@@ -66,14 +66,14 @@ pub(crate) fn resolve_route(id: &Arc<Id>, timeout_ms: c_ulong) -> Result {
             });
         }
         if port.is_roce() {
-            let room = IndexReservation::new()?;
-            id.handle
-                .set_paths(&Paths::new(roce_path(id, &attachment, &addressing)?))?;
-            id.watch_peer(room, &addressing);
+            let path = roce_path(id, &attachment, &addressing)?;
+            id.watch_peer(&addressing)?;
+            id.handle.set_paths(&path, None, [None; 2])?;
         } else if !port.cap_iw_cm() {
             return Err(ENOSYS);
         }
-        id.post(Waiting::Outcome(Outcome::Route(Ok(()))));
+        drop(attachment);
+        dispatch::answer(id, Question::Route);
         Ok(())
     })
     .inspect_err(|&error| failures::note(id, Cause::Failed(Step::ResolveRoute, error)))
@@ -108,7 +108,7 @@ pub(crate) fn set_path(id: &Id, mut rec: PathRec) -> Result {
             id.handle.net().device(link.interface).ok_or(ENODEV)?;
             rec.set_next_hop(link.roce_kind(attachment.kind), link.destination_mac());
         }
-        id.handle.set_paths(&Paths::new(rec))
+        id.handle.set_paths(&rec, None, [None; 2])
     })
 }
 
@@ -126,7 +126,7 @@ pub(crate) fn resolve_service(id: &Arc<Id>, question: &ServiceQuestion) -> Resul
 
 fn ask(id: &Id, start: impl FnOnce(&sa::Client) -> Result<sa::Query>) -> Result {
     let sa = id.manager().sa.borrow().ok_or(ENODEV)?;
-    start(&sa).map(|query| id.keep_query(query))
+    id.keep_query(|| start(&sa))
 }
 
 fn adopt_services(id: &Id, services: &[ServiceRec]) -> Result {
@@ -149,12 +149,12 @@ impl Asker for Id {
     fn paths_found(self: Arc<Self>, paths: Result<&[PathRec]>) {
         let kept = paths
             .and_then(Paths::from_answer)
-            .and_then(|it| self.handle.set_paths(&it));
-        self.post(Waiting::Outcome(Outcome::Route(kept)));
+            .and_then(|it| (self.handle).set_paths(it.primary, None, it.one_way));
+        self.post(Waiting::Outcome(Question::Route, kept));
     }
 
     fn services_found(self: Arc<Self>, services: Result<&[ServiceRec]>) {
         let kept = services.and_then(|it| adopt_services(&self, it));
-        self.post(Waiting::Outcome(Outcome::Service(kept)));
+        self.post(Waiting::Outcome(Question::Service, kept));
     }
 }

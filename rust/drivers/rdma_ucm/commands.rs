@@ -10,8 +10,8 @@ use crate::{
     groups,
     mailbox::{
         News,
-        Room,
-        Size, //
+        Record,
+        Subject, //
     },
     params,
     queries,
@@ -20,7 +20,10 @@ use crate::{
 };
 use kernel::{
     prelude::*,
-    sync::atomic::Relaxed, //
+    sync::{
+        atomic::Relaxed, //
+        Arc,
+    }, //
 };
 use rdma::{
     os::memcg::{
@@ -44,34 +47,33 @@ use rdma::{
 };
 
 impl Context {
-    pub(crate) fn perform(&self, action: &Action, write: &Write<'_, Caller>) -> Result {
+    #[inline(never)]
+    pub(crate) fn perform(
+        self: &Arc<Self>,
+        action: &Action<'_>,
+        write: &Write<'_, Caller>,
+    ) -> Result {
         match *action {
             Action::Bind(ref local) => self.call(|id| id.bind_addr(local)),
             Action::ResolveAddr {
                 ref local,
                 ref remote,
                 timeout_ms,
-            } => self.ask(Size::Brief, |id| {
-                id.resolve_addr(Some(local), remote, timeout_ms as c_ulong)
-            }),
-            Action::ResolveService(ref wanted) => {
-                self.ask(Size::Brief, |id| id.resolve_ib_service(wanted))
-            }
+            } => self.ask(|id| id.resolve_addr(Some(local), remote, timeout_ms as c_ulong)),
+            Action::ResolveService(ref wanted) => self.ask(|id| id.resolve_ib_service(wanted)),
             Action::ResolveRoute(timeout_ms) => {
-                self.ask(Size::Brief, |id| id.resolve_route(timeout_ms as c_ulong))
+                self.ask(|id| id.resolve_route(timeout_ms as c_ulong))
             }
             Action::Listen(backlog) => self.call(|id| self.listen(id, backlog)),
-            Action::Connect(ref offer) => self.ask(Size::Detailed, |id| {
+            Action::Connect(ref offer) => self.ask(|id| {
                 // The Q_Key is the listener's to choose.
                 id.connect(&params::from_user(offer, false))
             }),
             Action::Accept(uid, ref offer) => self.call(|id| self.accept(id, uid, offer)),
             Action::Confirm => self.call(|id| id.lock_handler().confirm()),
-            Action::Reject {
-                reason,
-                ref data,
-                len,
-            } => self.call(|id| id.reject(&data[..len.into()], RejectReason(reason.into()))),
+            Action::Reject { reason, data } => {
+                self.call(|id| id.reject(data, RejectReason(reason.into())))
+            }
             Action::Disconnect => self.call(|id| id.disconnect()),
             Action::Notify(event) => self.call(|id| id.notify(verbs::EventType(event))),
             Action::InitQpAttr(state) => queries::qp_attr(self, state, write),
@@ -87,15 +89,12 @@ impl Context {
                 status,
                 argument,
             } => self.call(|_| {
-                let room = Room::new(Size::Brief, memcg::flags())?.with_argument(argument);
-                let news = News {
-                    kind: event,
-                    status: status as i32,
-                    detail: None,
-                };
+                let mut room = Record::room(Subject::Id, memcg::flags())?;
+                room.delivery.set_kind(event, status as i32);
+                room.delivery.set_argument(argument);
                 self.post(|slot, ticket| {
                     (slot.uid != 0)
-                        .then(|| slot.mailbox.push(ticket, room, &news))
+                        .then(|| slot.mailbox.push(ticket, room))
                         .ok_or(EINVAL)
                 })
             }),
@@ -103,15 +102,14 @@ impl Context {
     }
 
     /// Makes a call that one event answers unless it fails, and first leaves room for that.
-    fn ask(&self, size: Size, call: impl FnOnce(&mut Id) -> Result) -> Result {
+    fn ask(&self, call: impl FnOnce(&mut Id) -> Result) -> Result {
         self.call(|id| {
-            let room = Room::new(size, memcg::flags())?;
-            let reserved = self.change(|slot, ticket| {
-                Ok((slot.uid != 0).then(|| slot.mailbox.reserve(ticket, room)))
-            })?;
+            let room = Record::room(Subject::Id, memcg::flags())?;
+            let reserved =
+                self.change(|slot| Ok((slot.uid != 0).then(|| slot.mailbox.reserve(room))))?;
             call(id).inspect_err(|_| {
-                let _may_be_destroyed = self
-                    .change(|slot, _| Ok(reserved.and_then(|()| slot.mailbox.take_spare(size))));
+                let _may_be_destroyed =
+                    self.change(|slot| Ok(reserved.and_then(|()| slot.mailbox.take_spare())));
             })
         })
     }
@@ -120,39 +118,39 @@ impl Context {
         let most = MAX_BACKLOG.load(Relaxed).unsigned_abs();
         let left = if wanted == 0 { most } else { wanted.min(most) };
         // First, since a request may come at once.
-        self.change(|slot, _| match slot.backlog {
+        self.change_rare(|it| match it.backlog {
             Some(_) => Err(EINVAL),
-            None => Ok(slot.backlog.replace(Backlog {
+            None => Ok(it.backlog.replace(Backlog {
                 left,
                 payer: MemCgroup::paying(),
             })),
         })?;
         id.listen(left as c_int).inspect_err(|_| {
-            let _may_be_destroyed = self.change(|slot, _| Ok(slot.backlog.take()));
+            let _may_be_destroyed = self.change_rare(|it| Ok(it.backlog.take()));
         })
     }
 
     #[inline(never)]
-    fn accept(&self, id: &mut Id, uid: u64, offer: &Offer) -> Result {
+    fn accept(&self, id: &mut Id, uid: u64, offer: &Offer<'_>) -> Result {
         // Nothing answers the offer of a datagram service, and only that has a Q_Key.
         let is_answered = uid != 0 && !self.is_for_datagrams;
         let is_native =
             self.is_for_datagrams && matches!(id.whereabouts().ends.local, Address::Ib(_));
         let room = is_answered
-            .then(|| Room::new(Size::Detailed, memcg::flags()))
+            .then(|| Record::room(Subject::Id, memcg::flags()))
             .transpose()?;
         // The answer waits for the handler mutex, and so finds the cookie.
         let held = id.lock_handler();
         held.accept(&params::from_user(offer, is_native))?;
-        let _may_be_destroyed = self.change(|slot, ticket| {
+        let _may_be_destroyed = self.change(|slot| {
             slot.uid = uid;
-            Ok(room.map(|room| slot.mailbox.reserve(ticket, room)))
+            Ok(room.map(|room| slot.mailbox.reserve(room)))
         });
         Ok(())
     }
 
     #[inline(never)]
-    fn set(&self, setting: &Setting) -> Result {
+    fn set(self: &Arc<Self>, setting: &Setting) -> Result {
         match *setting {
             Setting::Tos(tos) => self.call(|id| {
                 id.set_service_type(tos);
@@ -164,7 +162,7 @@ impl Context {
             Setting::CmTimeout(it) => {
                 self.call(|id| id.set_cm_timeout(it.response_timeout, it.retries))
             }
-            Setting::Path(path) => self.ask(Size::Brief, |id| {
+            Setting::Path(path) => self.ask(|id| {
                 let path = PathRec::unpack(path.path_rec, &id.port()?);
                 id.set_ib_path(path)?;
                 // The manager reports nothing, but the program waits for it as for any route.

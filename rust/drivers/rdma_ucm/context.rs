@@ -1,62 +1,83 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What stays with an id from its creation to its end, whichever channel it is in.
+//! An id, from its creation to its end, whichever channel it is in.
 
 use crate::{
-    channel::{
-        Channel,
-        Glimpse, //
+    channel::Channel,
+    mailbox::{
+        Subject,
+        Unread, //
     },
-    slot::Slot, //
+    slot::{
+        Glimpse,
+        Rare,
+        Slot, //
+    }, //
 };
 use kernel::{
-    impl_has_work, new_mutex, new_spinlock, new_work,
+    impl_has_work,
+    new_mutex,
+    new_spinlock,
+    new_work,
     prelude::*,
-    rbtree::RBTreeNode,
     static_lock_class,
     sync::{
+        atomic::{
+            AtomicFlag,
+            Relaxed, //
+        }, //
         Arc,
         Mutex,
         MutexGuard,
-        SpinLock, //
+        SpinLock,
     },
+    task::might_sleep,
     workqueue::{
         Work,
         WorkItem, //
-    },
+    }, //
 };
 use rdma::{
+    impl_linked,
     os::{
         global::GlobalSpinLock,
         memcg,
+        tree::Link,
         workqueue::WorkQueue, //
     },
     rdma_cm,
-    user::Ticket,
+    user::{
+        Number,
+        Ticket, //
+    },
     verbs::QpType, //
 };
 
 pub(crate) type Id = rdma_cm::Id<Context>;
 
-struct Home {
-    /// The one that has its slot. That of a request has none until it is read.
-    channel: Option<Arc<Channel<Context>>>,
-    device_gone: bool,
-}
+/// The links by which its channel has it.
+pub(crate) const BY_NUMBER: u64 = 0;
+pub(crate) const BY_TURN: u64 = 1;
 
-/// Its id holds it, until [`Context::close`].
+/// Its id holds it, until [`Context::close`]. It just fits a slab object of 256 bytes.
 #[pin_data]
 pub(crate) struct Context {
     pub(crate) number: u32,
     pub(crate) is_for_datagrams: bool,
+    device_gone: AtomicFlag,
     /// Lets one call run at a time.
     #[pin]
     id: Mutex<Option<Id>>,
     #[pin]
-    home: SpinLock<Home>,
+    state: SpinLock<Slot>,
+    by_number: Link<u32>,
+    by_turn: Link<Ticket>,
     #[pin]
     closing: Work<Self>,
 }
+
+impl_linked!(Context, BY_NUMBER, by_number: u32);
+impl_linked!(Context, BY_TURN, by_turn: Ticket);
 
 impl_has_work! {
     impl HasWork<Self> for Context { self.closing }
@@ -64,17 +85,18 @@ impl_has_work! {
 
 /// Context: may sleep.
 impl Context {
-    /// Creates one that has neither an id nor a channel.
-    pub(crate) fn new(number: u32, qp_type: QpType) -> Result<Arc<Self>> {
-        let home = Home {
-            channel: None,
-            device_gone: false,
-        };
+    /// Creates one that has a number, but neither an id nor a channel.
+    pub(crate) fn new(uid: u64, qp_type: QpType) -> Result<Arc<Self>> {
+        let taken = Number::take(())?;
+        let (number, blank) = (taken.get(), Slot::new(taken, uid)?);
         let this = pin_init!(Self {
             number,
             is_for_datagrams: qp_type == QpType::UD,
+            device_gone: AtomicFlag::new(false),
             id <- new_mutex!(None, "rdma_ucm::id"),
-            home <- new_spinlock!(home, "rdma_ucm::home"),
+            state <- new_spinlock!(blank, "rdma_ucm::slot"),
+            by_number: Link::default(),
+            by_turn: Link::default(),
             closing <- new_work!("rdma_ucm::closing"),
         });
         Arc::pin_init(this, memcg::flags())
@@ -89,82 +111,160 @@ impl Context {
     pub(crate) fn call<R>(&self, call: impl FnOnce(&mut Id) -> Result<R>) -> Result<R> {
         match &mut *self.id.lock() {
             Some(id) => call(id),
-            None if self.home.lock().device_gone => Err(ENXIO),
+            None if self.device_gone.load(Relaxed) => Err(ENXIO),
             None => Err(ENOENT),
         }
     }
 
     /// Waits for a running call and for a running handler, and destroys the id.
-    pub(crate) fn close(&self) {
+    fn close(&self) {
         // Under the lock, so that a second caller finds the port free too.
         *self.id.lock() = None;
+    }
+
+    /// As [`Context::change`], for what few ids have. That is allocated first.
+    pub(crate) fn change_rare<R>(&self, change: impl FnOnce(&mut Rare) -> Result<R>) -> Result<R> {
+        let is_missing = self.state.lock().rare.is_none();
+        let mut new = is_missing
+            .then(|| KBox::new(Rare::default(), memcg::flags()))
+            .transpose()?;
+        self.change(|slot| {
+            if slot.rare.is_none() {
+                slot.rare = new.take();
+            }
+            change(slot.rare.as_mut().ok_or(ENOMEM)?)
+        })
+    }
+
+    /// Destroys an id of `channel` and its unread requests, and returns how many of its events were read.
+    ///
+    /// Fails as [`Channel::context`] does, if the id has left meanwhile.
+    #[inline(never)]
+    pub(crate) fn destroy(self: &Arc<Self>, channel: &Channel) -> Result<u32> {
+        let mut slot = self.state.lock();
+        if !slot.is_in(channel) {
+            return Err(slot.number.as_ref().map_or(ENOENT, |_| EINVAL));
+        }
+        channel.lock().remove(self);
+        // The number goes at once, or the id would seem to be in another channel.
+        (slot.channel, slot.number) = (None, None);
+        let (reported, mut rare, mut unread) =
+            (slot.reported, slot.rare.take(), slot.mailbox.first());
+        drop(slot);
+        self.close();
+        while let Some(ticket) = unread {
+            let mut slot = self.state.lock();
+            let event = slot.mailbox.discard(ticket);
+            unread = slot.mailbox.first();
+            drop(slot);
+            if let Some(Subject::Request(new)) = event.as_ref().map(Unread::subject) {
+                new.close();
+            }
+            might_sleep();
+        }
+        while let Some(group) = rare.as_mut().and_then(|it| it.groups.cursor_front_mut()) {
+            group.remove_current();
+            might_sleep();
+        }
+        Ok(reported)
     }
 }
 
 /// Context: atomic.
 impl Context {
-    /// Runs `change` on the slot, with the ticket for a new event. Fails once the id is destroyed.
-    pub(crate) fn change<R>(
-        &self,
-        change: impl FnOnce(&mut Slot<Self>, Ticket) -> Result<R>,
+    /// Runs a `change` that leaves the unread events as they are. Fails once the id is destroyed.
+    pub(crate) fn change<R>(&self, change: impl FnOnce(&mut Slot) -> Result<R>) -> Result<R> {
+        let mut slot = self.state.lock();
+        slot.channel.as_ref().ok_or(ENOENT)?;
+        change(&mut slot)
+    }
+
+    /// As [`Context::change`], for a change that takes events out.
+    pub(crate) fn discard<R>(
+        self: &Arc<Self>,
+        change: impl FnOnce(&mut Slot) -> Result<R>,
     ) -> Result<R> {
-        let home = self.home.lock();
-        (home.channel.as_ref())
-            .and_then(|it| it.change(self.number, change))
-            .ok_or(ENOENT)?
+        self.change(|slot| {
+            let result = change(slot)?;
+            let channel = slot.channel.as_ref().ok_or(ENOENT)?;
+            channel.lock().place(self, slot.mailbox.first());
+            Ok(result)
+        })
     }
 
-    /// As [`Context::change`], for a change that queues an event if it succeeds.
-    pub(crate) fn post(&self, change: impl FnOnce(&mut Slot<Self>, Ticket) -> Result) -> Result {
-        let home = self.home.lock();
-        let channel = home.channel.as_ref().ok_or(ENOENT)?;
-        channel.change(self.number, change).ok_or(ENOENT)??;
-        channel.wake();
-        Ok(())
-    }
-
-    /// Makes `channel` its home, if `enter` gets its slot there. No event falls in between.
-    fn move_to<R>(
-        &self,
-        channel: &Arc<Channel<Self>>,
-        enter: impl FnOnce(&Home) -> Result<R>,
-    ) -> Result<R> {
-        let mut home = self.home.lock();
-        enter(&home).inspect(|_| home.channel = Some(channel.clone()))
-    }
-
-    /// Puts a new id in `channel`.
-    pub(crate) fn join(
-        &self,
-        channel: &Arc<Channel<Self>>,
-        slot: RBTreeNode<u32, Slot<Self>>,
+    /// As [`Context::change`], for a change that queues an event under the ticket if it succeeds.
+    pub(crate) fn post(
+        self: &Arc<Self>,
+        change: impl FnOnce(&mut Slot, Ticket) -> Result,
     ) -> Result {
-        self.move_to(channel, |_| {
-            channel.insert(slot);
+        self.change(|slot| {
+            let channel = slot.channel.clone().ok_or(ENOENT)?;
+            // Held until the event is there, so that none with a later ticket is read before it.
+            let mut table = channel.lock();
+            change(slot, table.tickets.draw())?;
+            table.place(self, slot.mailbox.first());
+            drop(table);
+            channel.wake();
             Ok(())
         })
     }
 
-    /// Moves it between two channels, and returns how many of its events have been read.
-    pub(crate) fn migrate(&self, from: &Channel<Self>, to: &Arc<Channel<Self>>) -> Result<u32> {
-        self.move_to(to, |home| match home.device_gone {
-            true => Err(ENXIO),
-            false => to.take_over(from, self.number).ok_or(ENOENT),
-        })
+    /// Puts a new id in `channel`.
+    pub(crate) fn join(self: &Arc<Self>, channel: &Arc<Channel>) {
+        let mut slot = self.state.lock();
+        slot.channel = Some(channel.clone());
+        channel.lock().insert(self);
+    }
+
+    /// Moves it and its events behind those of another channel. Returns how many have been read.
+    pub(crate) fn migrate(self: &Arc<Self>, from: &Channel, to: &Arc<Channel>) -> Result<u32> {
+        let mut slot = self.state.lock();
+        if self.device_gone.load(Relaxed) {
+            return Err(ENXIO);
+        }
+        if !slot.is_in(from) {
+            return Err(ENOENT);
+        }
+        let left = {
+            let mut table = from.lock();
+            table.remove(self);
+            table.tickets
+        };
+        let mut table = to.lock();
+        table.tickets = table.tickets.max(left);
+        let now = table.tickets.draw();
+        table.insert(self);
+        table.place(self, slot.mailbox.first().map(|_| now));
+        drop(table);
+        slot.channel = Some(to.clone());
+        to.wake();
+        Ok(slot.reported)
+    }
+
+    /// Looks at its oldest event, if that is in `channel` and due at `turn`.
+    pub(crate) fn peek(&self, channel: &Channel, turn: Ticket) -> Option<Glimpse> {
+        let slot = self.state.lock();
+        slot.glimpse(self.number)
+            .filter(|it| it.ticket <= turn && slot.is_in(channel))
     }
 
     /// Counts an event of `channel` as read, unless it has gone. A request is then at home there.
-    pub(crate) fn consume(channel: &Arc<Channel<Self>>, event: &Glimpse<Self>) -> Result {
-        let consume = || channel.consume(event).ok_or(ENOENT);
-        match &event.request {
-            Some(request) => request.move_to(channel, |_| consume()),
-            None => consume(),
+    pub(crate) fn consume(self: &Arc<Self>, channel: &Arc<Channel>, seen: &Glimpse) -> Result {
+        self.discard(|slot| {
+            slot.is_in(channel)
+                .then(|| slot.consume(seen))
+                .flatten()
+                .ok_or(ENOENT)
+        })?;
+        if let Subject::Request(new) = seen.event.subject() {
+            new.join(channel);
         }
+        Ok(())
     }
 
     /// Has the id destroyed, which the removal of its device waits for. The program is not waited for.
     pub(crate) fn lose_device(self: &Arc<Self>) {
-        self.home.lock().device_gone = true;
+        self.device_gone.store(true, Relaxed);
         if let Some(queue) = &*CLOSINGS.lock() {
             queue.enqueue(self);
         }

@@ -11,18 +11,16 @@ use crate::{
         Id, //
     },
     groups,
-    slot::{
-        Groups,
-        Newcomer, //
-    },
+    queries,
+    slot::Groups, //
 };
 use kernel::{
     fs,
     pr_err_once,
     prelude::*,
     sync::{
-        poll::PollTable,
-        Arc, //
+        poll::PollTable, //
+        Arc,
     },
     uaccess::UserPtr, //
 };
@@ -40,14 +38,17 @@ use rdma::{
         cma::PortSpace,
         ucma::{
             self,
-            Call, //
-        },
+            Action,
+            Buffer,
+            Call,
+            Query, //
+        }, //
     },
     user::{
         self,
-        errno,
+        errno, //
         Caller,
-        Space, //
+        Space,
     },
     verbs::QpType, //
 };
@@ -55,7 +56,7 @@ use rdma::{
 type Write<'a> = ucma::Write<'a, Caller>;
 
 /// Its ids hold the channel, and it holds them until it is dropped.
-pub(crate) struct File(Arc<Channel<Context>>);
+pub(crate) struct File(Arc<Channel>);
 
 #[vtable]
 impl cdev::Operations for File {
@@ -71,29 +72,22 @@ impl cdev::Operations for File {
             );
         })?;
         let mut write = Write::new(&Caller, user::address(bytes), count).map_err(errno)?;
-        match &write.decode().map_err(errno)? {
-            &Call::Create {
+        let buffer = &mut Buffer::default();
+        match write.decode(buffer).map_err(errno)? {
+            Call::Create {
                 uid,
                 space,
                 qp_type,
             } => MemCgroup::current()
                 .charge(|| self.create(uid, space, QpType(qp_type.into()), &write)),
-            &Call::Destroy(id) => write
-                .send_number(self.0.remove(id)?.dissolve(Context::close))
+            Call::Destroy(id) => write
+                .send_number(self.0.context(id)?.destroy(&self.0)?)
                 .map_err(errno),
             Call::Fetch => self.fetch(&write, user::may_wait(file)),
-            &Call::Migrate { id, fd } => {
-                let migrate = |from: &Self| from.0.context(id)?.migrate(&from.0, &self.0);
-                let reported = file.with_sibling(fd, migrate).map_err(|it| {
-                    if it == EBADF {
-                        ENOENT
-                    } else {
-                        it
-                    }
-                })??;
-                write.send_number(reported).map_err(errno)
-            }
-            &Call::Leave(group) => {
+            Call::Migrate { id, fd } => write
+                .send_number(self.migrate(file, id, fd)?)
+                .map_err(errno),
+            Call::Leave(group) => {
                 let context = self
                     .0
                     .context(Groups::numbers().get(group).ok_or(ENOENT)?)?;
@@ -102,11 +96,15 @@ impl cdev::Operations for File {
                     .map_err(errno)
             }
             Call::On { id, action } => {
-                let context = self.0.context(*id)?;
+                let context = self.0.context(id)?;
                 match action {
+                    Ok(&Action::InitQpAttr(state)) => queries::qp_attr(&context, state, &write),
+                    Ok(&Action::Query(query)) if query != Query::Services => {
+                        queries::answer(&context, query, &write)
+                    }
                     Ok(action) => MemCgroup::current().charge(|| context.perform(action, &write)),
                     // That the device is gone is said first.
-                    &Err(refusal) => context.call(|_| Err(errno(refusal))),
+                    Err(refusal) => context.call(|_| Err(errno(refusal))),
                 }
             }
         }
@@ -120,25 +118,36 @@ impl cdev::Operations for File {
 impl File {
     #[inline(never)]
     fn create(&self, uid: u64, space: PortSpace, qp_type: QpType, write: &Write<'_>) -> Result {
-        let Newcomer {
-            number,
-            context,
-            slot,
-        } = Newcomer::new(uid, |number| Context::new(number, qp_type))?;
+        let context = Context::new(uid, qp_type)?;
         let id = Id::for_process(space, qp_type, context.clone())?;
+        id.set_nowait();
         // Others get at it last, so that there is nothing to take back from another thread.
-        write.send_number(number).map_err(errno)?;
+        write.send_number(context.number).map_err(errno)?;
         *context.lock_new()? = Some(id);
-        context.join(&self.0, slot)
+        context.join(&self.0);
+        Ok(())
+    }
+
+    /// Returns how many of the id's events have been read.
+    #[inline(never)]
+    fn migrate(&self, file: &OpenFile<Self>, id: u32, fd: u32) -> Result<u32> {
+        let migrate = |from: &Self| from.0.context(id)?.migrate(&from.0, &self.0);
+        file.with_sibling(fd, migrate)
+            .map_err(|it| if it == EBADF { ENOENT } else { it })?
     }
 
     /// Copies the oldest event out with no lock held, and takes it only if that worked.
     #[inline(never)]
     fn fetch(&self, write: &Write<'_>, may_wait: bool) -> Result {
         loop {
-            let (delivery, event) = &self.0.peek(may_wait)?;
+            let (turn, id) = self.0.next(may_wait)?;
+            let Some(seen) = &id.peek(&self.0, turn) else {
+                continue;
+            };
+            let delivery = &mut seen.event.delivery();
+            delivery.address(seen.uid, seen.number);
             write.send_event(delivery).map_err(errno)?;
-            if Context::consume(&self.0, event).is_ok() {
+            if id.consume(&self.0, seen).is_ok() {
                 return Ok(());
             }
         }
@@ -147,8 +156,8 @@ impl File {
 
 impl Drop for File {
     fn drop(&mut self) {
-        while let Some(slot) = self.0.pop() {
-            slot.dissolve(Context::close);
+        while let Some(id) = self.0.any() {
+            let _is_ours = id.destroy(&self.0);
         }
     }
 }

@@ -7,6 +7,7 @@ use crate::{
     slot::Group, //
 };
 use kernel::prelude::*;
+use kernel::sync::Arc;
 use rdma::{
     addr::Sockaddr,
     os::memcg,
@@ -22,7 +23,7 @@ use rdma::{
 
 #[inline(never)]
 pub(crate) fn join(
-    context: &Context,
+    context: &Arc<Context>,
     uid: u64,
     address: &Address,
     join_state: u8,
@@ -32,11 +33,11 @@ pub(crate) fn join(
         let mut address = KBox::new(Sockaddr::new(address), memcg::flags())?;
         // The group is there first, since its news may come at once.
         let (number, group) = Group::new(context.number, uid)?;
-        context.change(|slot, _| Ok(slot.groups.insert(group)))?;
+        context.change_rare(|it| Ok(it.groups.insert(group)))?;
         let joined = id.join_multicast(&mut address, join_state, number as usize);
-        let _may_be_destroyed = context.change(|slot, _| {
+        let _may_be_destroyed = context.discard(|slot| {
             match joined {
-                Ok(()) => slot.groups.get_mut(&number).ok_or(ENOENT)?.address = Some(address),
+                Ok(()) => slot.group(number).ok_or(ENOENT)?.address = Some(address),
                 Err(_) => drop(slot.remove_group(number)),
             }
             Ok(())
@@ -50,9 +51,9 @@ pub(crate) fn join(
 }
 
 /// Returns how many of the group's events have been read.
-pub(crate) fn leave(context: &Context, number: u32) -> Result<u32> {
+pub(crate) fn leave(context: &Arc<Context>, number: u32) -> Result<u32> {
     context.call(|id| {
-        let group = context.change(|slot, _| slot.remove_group(number).ok_or(ENOENT))?;
+        let group = context.discard(|slot| slot.remove_group(number).ok_or(ENOENT))?;
         if let Some(mut address) = group.address {
             id.leave_multicast(&mut address);
         }

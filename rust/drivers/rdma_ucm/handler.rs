@@ -8,30 +8,28 @@ use crate::{
     context::Context,
     mailbox::{
         News,
-        Room,
-        Size,
+        Record,
         Subject, //
     },
     params,
-    slot::Newcomer,
     sysctl::{
         BACKLOG_FULL,
         NO_MEMORY, //
-    },
+    }, //
 };
 use kernel::{
     pr_warn_once,
     prelude::*,
     sync::{
-        atomic::Relaxed,
-        Arc, //
-    },
+        atomic::Relaxed, //
+        Arc,
+    }, //
 };
 use rdma::{
     os::memcg,
     proto::{
         uapi::Plain,
-        ucma::Detail, //
+        ucma::Offer, //
     },
     rdma_cm::{
         ConnParam,
@@ -39,20 +37,20 @@ use rdma::{
         EventType,
         Handler,
         NewId,
-        Running,
-        EXTENSIONS, //
-    },
+        Running, //
+        EXTENSIONS,
+    }, //
 };
 
 impl Handler for Context {
     fn event(self: &Arc<Self>, _: &Running<'_>, event: &Event<'_>) {
-        let destination = self.is_for_datagrams.then_some(event.destination);
+        let destination = self.is_for_datagrams.then_some(&event.destination);
         let says_more = event.param != ConnParam::default() || event.cookie.is_some();
-        let detail = says_more.then(|| params::to_user(&event.param, destination));
+        let said = says_more.then(|| params::to_user(&event.param));
         let news = News {
             kind: event.kind as u32,
             status: event.status,
-            detail: detail.as_ref(),
+            detail: said.as_ref().map(|it| (it, destination)),
         };
         // With `ENOENT`, the program does not know the id or the group yet, or no longer.
         let posted = self.post(|slot, ticket| match event.cookie {
@@ -73,9 +71,8 @@ impl Handler for Context {
     }
 
     fn request(self: &Arc<Self>, new: &NewId<'_>, request: &ConnParam<'_>) -> Result {
-        let detail = params::to_user(request, self.is_for_datagrams.then_some(Plain::ZERO));
         // After either of the first two a REQ gets no answer, and so comes again.
-        self.take_request(new, &detail)
+        self.take_request(new, &params::to_user(request))
             .map_err(|error| match error {
                 EMFILE => {
                     BACKLOG_FULL.add(1, Relaxed);
@@ -96,26 +93,25 @@ impl Handler for Context {
 
 impl Context {
     /// Fails with `EMFILE` if the backlog is full.
-    fn take_request(&self, new: &NewId<'_>, detail: &Detail) -> Result {
+    fn take_request(self: &Arc<Self>, new: &NewId<'_>, said: &Offer<'_>) -> Result {
         // Look before allocating, so that a flood costs little.
-        let payer = self.change(|slot, _| Ok(slot.backlog_with_room()?.payer.clone()))?;
-        let (newcomer, room) = payer.charge(|| {
-            let newcomer = Newcomer::new(0, |number| Self::new(number, new.qp_type()))?;
-            Room::new(Size::Detailed, memcg::flags()).map(|room| (newcomer, room))
+        let payer = self.change(|slot| Ok(slot.backlog_with_room()?.payer.clone()))?;
+        let (context, mut room) = payer.charge(|| {
+            let context = Self::new(0, new.qp_type())?;
+            Record::room(Subject::Request(context.clone()), memcg::flags())
+                .map(|room| (context, room))
         })?;
-        let context = newcomer.context.clone();
+        room.fill(&News {
+            kind: EventType::ConnectRequest as u32,
+            status: 0,
+            detail: Some((said, self.is_for_datagrams.then_some(&Plain::ZERO))),
+        });
         let mut id = context.lock_new()?;
         self.post(|slot, ticket| {
             let backlog = slot.backlog_with_room()?;
             *id = Some(new.adopt(context.clone())?);
             backlog.left -= 1;
-            let news = News {
-                kind: EventType::ConnectRequest as u32,
-                status: 0,
-                detail: Some(detail),
-            };
-            slot.mailbox
-                .push(ticket, room.about(Subject::Request(newcomer)), &news);
+            slot.mailbox.push(ticket, room);
             Ok(())
         })
     }

@@ -3,112 +3,111 @@
 //! One id's unread events, and the room for those to come. Context: atomic, unless stated.
 //!
 //! A call that will be answered by an event leaves room for that first. Each kind that comes
-//! unasked has a place of twelve bytes, which a repeat shares for as long as it is unread. So an
-//! idle or established id has only those places.
+//! unasked has a place, which a repeat shares for as long as it is unread. So an idle or established
+//! id has only those places.
 
-use core::mem;
+use crate::context::Context;
 use kernel::{
-    alloc::{
-        flags::__GFP_NOWARN,
-        Flags, //
-    },
+    alloc::{flags::__GFP_NOWARN, Flags},
     prelude::*,
-    rbtree::{
-        RBTree,
-        RBTreeNodeReservation, //
-    },
+    sync::{Arc, UniqueArc},
 };
 use rdma::{
-    proto::ucma::{
-        Delivery,
-        Detail, //
+    impl_linked,
+    os::{
+        memcg,
+        tree::{Link, Tree},
+    },
+    proto::{
+        uapi::shared::AhAttr,
+        ucma::{Delivery, Offer},
     },
     rdma_cm::EventType,
-    user::Ticket, //
+    user::Ticket,
 };
 
 const UNASKED: [EventType; 8] = [
     EventType::Unreachable,
     EventType::Rejected,
     EventType::Disconnected,
+    EventType::AltPathError,
     EventType::TimewaitExit,
     EventType::AddrChange,
     EventType::DeviceRemoval,
     EventType::AltPathLoaded,
-    EventType::AltPathError,
 ];
 
-/// What an event is about, if not about the id that has it. `R` is a request.
-pub(crate) enum Subject<R> {
+/// Only so many of those, from the first, can have a status other than zero.
+const WITH_STATUS: usize = 4;
+
+/// What an event is about.
+pub(crate) enum Subject {
+    /// The id that has it.
     Id,
     /// With the group's number.
     Group(u32),
-    Request(R),
+    /// The new id, which joins the channel that this is read from.
+    Request(Arc<Context>),
 }
 
-struct Particulars<R> {
-    detail: Detail,
-    subject: Subject<R>,
+/// An event that has memory of its own.
+pub(crate) struct Record {
+    order: Link<Ticket>,
+    pub(crate) subject: Subject,
+    /// It gets its cookie and its number when it is read.
+    pub(crate) delivery: Delivery,
 }
 
-enum Body<R> {
-    Brief,
-    /// What a program has written.
-    Argument(u64),
-    Detailed(KBox<Particulars<R>>),
-}
-
-struct Record<R> {
-    kind: u32,
-    status: i32,
-    body: Body<R>,
-}
-
-/// How much an event has to say.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Size {
-    /// Its kind and its status.
-    Brief,
-    Detailed,
-}
+impl_linked!(Record, 0, order: Ticket);
 
 /// The memory for one event.
-pub(crate) struct Room<R> {
-    node: RBTreeNodeReservation<Ticket, Record<R>>,
-    body: Body<R>,
+pub(crate) type Room = UniqueArc<Record>;
+
+impl Record {
+    /// Context: as `flags` allow.
+    pub(crate) fn room(subject: Subject, flags: Flags) -> Result<Room> {
+        let blank = init!(Self {
+            order: Link::default(),
+            subject,
+            delivery: Delivery::BLANK,
+        });
+        UniqueArc::init(blank, flags)
+    }
+
+    /// Writes an event into a blank room.
+    pub(crate) fn fill(&mut self, news: &News<'_>) {
+        self.delivery.set_kind(news.kind, news.status);
+        if let Some((said, destination)) = news.detail {
+            self.delivery.set_detail(said, destination);
+        }
+    }
 }
 
-impl<R> Room<R> {
-    /// Context: as `flags` allow.
-    pub(crate) fn new(size: Size, flags: Flags) -> Result<Self> {
-        let body = match size {
-            Size::Brief => Body::Brief,
-            Size::Detailed => Body::Detailed(KBox::new(
-                Particulars {
-                    detail: Detail::NONE,
-                    subject: Subject::Id,
-                },
-                flags,
-            )?),
-        };
-        Ok(Self {
-            node: RBTreeNodeReservation::new(flags)?,
-            body,
-        })
-    }
+/// An event that has been looked at.
+pub(crate) enum Unread {
+    Recorded(Arc<Record>),
+    /// With its status.
+    Unasked(EventType, i32),
+}
 
-    /// Says what the event in a detailed room is about.
-    pub(crate) fn about(mut self, subject: Subject<R>) -> Self {
-        if let Body::Detailed(it) = &mut self.body {
-            it.subject = subject;
+impl Unread {
+    pub(crate) fn subject(&self) -> &Subject {
+        match self {
+            Self::Recorded(record) => &record.subject,
+            Self::Unasked(..) => &Subject::Id,
         }
-        self
     }
 
-    pub(crate) fn with_argument(self, argument: u64) -> Self {
-        Self {
-            body: Body::Argument(argument),
-            ..self
+    /// Returns the response, which lacks the cookie and the number.
+    #[inline]
+    pub(crate) fn delivery(&self) -> Delivery {
+        match *self {
+            Self::Recorded(ref record) => record.delivery,
+            Self::Unasked(kind, status) => {
+                let mut delivery = Delivery::BLANK;
+                delivery.set_kind(kind as u32, status);
+                delivery
+            }
         }
     }
 }
@@ -118,148 +117,116 @@ pub(crate) struct News<'a> {
     /// An `enum rdma_cm_event_type`.
     pub(crate) kind: u32,
     pub(crate) status: i32,
-    pub(crate) detail: Option<&'a Detail>,
+    /// What the peer has said, and on an id for datagrams where to send them.
+    pub(crate) detail: Option<(&'a Offer<'a>, Option<&'a AhAttr>)>,
 }
 
 impl News<'_> {
-    /// Returns the room that a call has left for it, if it can be the answer to one.
-    fn answers(&self) -> Option<Size> {
+    /// Returns whether a call may have left room for it.
+    fn is_answer(&self) -> bool {
         use EventType::*;
-        match EventType::from_raw(self.kind)? {
-            ConnectResponse | Established | Rejected | ConnectError => Some(Size::Detailed),
+        match EventType::from_raw(self.kind) {
             // As the answer to a request for a datagram service.
-            Unreachable | AddrError if self.detail.is_some() => Some(Size::Detailed),
-            AddrResolved | AddrError | RouteResolved | RouteError | AddrInfoResolved
-            | AddrInfoError => Some(Size::Brief),
-            _ => None,
+            Some(Unreachable) => self.detail.is_some(),
+            Some(
+                ConnectResponse | Established | Rejected | ConnectError | AddrResolved | AddrError
+                | RouteResolved | RouteError | AddrInfoResolved | AddrInfoError,
+            ) => true,
+            _ => false,
         }
     }
 }
 
-pub(crate) struct Mailbox<R> {
-    records: RBTree<Ticket, Record<R>>,
-    /// Blank records. No more than three calls can be unanswered or under way.
-    spares: RBTree<Ticket, Record<R>>,
-    /// For each of [`UNASKED`]. The default stands for a vacant place.
-    tickets: [Ticket; UNASKED.len()],
-    statuses: [i32; UNASKED.len()],
+pub(crate) struct Mailbox {
+    /// Blank ones have [`Ticket::NEVER`]. No more than three calls can be unanswered or under way.
+    records: Tree<Record, 0>,
+    /// For each of [`UNASKED`]. A vacant place has [`Ticket::NEVER`].
+    places: KBox<[Ticket; UNASKED.len()]>,
+    statuses: [i32; WITH_STATUS],
 }
 
-impl<R> Default for Mailbox<R> {
-    fn default() -> Self {
-        Self {
-            records: RBTree::new(),
-            spares: RBTree::new(),
-            tickets: Default::default(),
-            statuses: Default::default(),
-        }
+impl Mailbox {
+    /// Context: may sleep.
+    pub(crate) fn new() -> Result<Self> {
+        Ok(Self {
+            records: Tree::default(),
+            places: KBox::new([Ticket::NEVER; UNASKED.len()], memcg::flags())?,
+            statuses: [0; WITH_STATUS],
+        })
     }
-}
 
-impl<R> Mailbox<R> {
-    /// Keeps `room` for the answer to a call. The ticket only tells it from the others.
-    pub(crate) fn reserve(&mut self, ticket: Ticket, room: Room<R>) {
-        let blank = Record {
-            kind: 0,
-            status: 0,
-            body: room.body,
-        };
-        self.spares.insert(room.node.into_node(ticket, blank));
+    /// Keeps `room` for the answer to a call.
+    pub(crate) fn reserve(&mut self, room: Room) {
+        self.push(Ticket::NEVER, room);
     }
 
     /// Takes back one of those rooms.
-    pub(crate) fn take_spare(&mut self, size: Size) -> Option<Room<R>> {
-        let fits = |record: &Record<R>| matches!(record.body, Body::Brief) == (size == Size::Brief);
-        let (&ticket, spare) = self.spares.iter_mut().find(|(_, it)| fits(it))?;
-        let body = mem::replace(&mut spare.body, Body::Brief);
-        let node = self.spares.remove_node(&ticket)?.into_reservation();
-        Some(Room { node, body })
+    pub(crate) fn take_spare(&mut self) -> Option<Room> {
+        let (_, spare) = self.records.pop_last_if(|it| it == Ticket::NEVER)?;
+        Arc::into_unique_or_drop(spare).map(Pin::into_inner)
     }
 
     /// Queues an event in a room of its own.
-    pub(crate) fn push(&mut self, ticket: Ticket, room: Room<R>, news: &News<'_>) {
-        let Room { node, mut body } = room;
-        if let (Body::Detailed(it), Some(detail)) = (&mut body, news.detail) {
-            it.detail = *detail;
-        }
-        let record = Record {
-            kind: news.kind,
-            status: news.status,
-            body,
-        };
-        self.records.insert(node.into_node(ticket, record));
+    pub(crate) fn push(&mut self, ticket: Ticket, room: Room) {
+        self.records.push(ticket, room.into());
     }
 
     /// Queues an event of the id itself. That fails only for one that no manager reports then.
     pub(crate) fn post(&mut self, ticket: Ticket, news: &News<'_>) -> Result {
         let place = UNASKED.iter().position(|&it| it as u32 == news.kind);
-        let room = news
-            .answers()
-            .and_then(|size| self.take_spare(size))
-            .or_else(|| {
-                // A peer that rejects after it has answered is heard in any case, but perhaps not its data.
-                let is_wanted = place.is_none() || news.detail.is_some();
-                is_wanted.then(|| Room::new(Size::Detailed, GFP_NOWAIT | __GFP_NOWARN).ok())?
-            });
-        if let Some(room) = room {
-            self.push(ticket, room, news);
+        let spare = news.is_answer().then(|| self.take_spare()).flatten();
+        let room = spare.or_else(|| {
+            // A peer that rejects after it has answered is heard in any case, but perhaps not its data.
+            let is_wanted = place.is_none() || news.detail.is_some();
+            is_wanted.then(|| Record::room(Subject::Id, GFP_NOWAIT | __GFP_NOWARN).ok())?
+        });
+        if let Some(mut room) = room {
+            room.fill(news);
+            self.push(ticket, room);
             return Ok(());
         }
         let place = place.ok_or(ENOMEM)?;
-        if self.tickets[place] == Ticket::default() {
-            self.tickets[place] = ticket;
+        self.places[place] = self.places[place].min(ticket);
+        if let Some(status) = self.statuses.get_mut(place) {
+            *status = news.status;
         }
-        self.statuses[place] = news.status;
         Ok(())
     }
 
     /// Returns the ticket of the oldest event.
     pub(crate) fn first(&self) -> Option<Ticket> {
-        let unasked = self.tickets.iter().filter(|&&it| it != Ticket::default());
-        Iterator::chain(unasked, self.records.keys().next())
-            .min()
-            .copied()
+        let recorded = self.records.first().map_or(Ticket::NEVER, |it| it.0);
+        Some(self.places.iter().copied().fold(recorded, Ord::min)).filter(|&it| it != Ticket::NEVER)
     }
 
     fn place_of(&self, ticket: Ticket) -> Option<usize> {
-        self.tickets.iter().position(|&it| it == ticket)
+        self.places.iter().position(|&it| it == ticket)
     }
 
-    /// Builds the response for an event. `name` gives the cookie and the number that it is to have.
-    pub(crate) fn read(
-        &self,
-        ticket: Ticket,
-        name: impl FnOnce(&Subject<R>) -> (u64, u32),
-    ) -> Option<Delivery> {
-        let (kind, status, body) = match self.place_of(ticket) {
-            Some(place) => (UNASKED[place] as u32, self.statuses[place], &Body::Brief),
-            None => self
-                .records
-                .get(&ticket)
-                .map(|it| (it.kind, it.status, &it.body))?,
-        };
-        let (uid, number) = name(match body {
-            Body::Detailed(it) => &it.subject,
-            _ => &Subject::Id,
-        });
-        let mut delivery = Delivery::new(uid, number, kind, status);
-        match body {
-            Body::Brief => (),
-            Body::Argument(argument) => delivery.set_argument(*argument),
-            Body::Detailed(it) => delivery.set_detail(&it.detail),
+    /// Returns the event that has `ticket`.
+    pub(crate) fn get(&self, ticket: Ticket) -> Option<Unread> {
+        if let Some(record) = self.records.get(&ticket) {
+            return Some(Unread::Recorded(record.into()));
         }
-        Some(delivery)
+        let place = self.place_of(ticket)?;
+        Some(Unread::Unasked(
+            UNASKED[place],
+            self.statuses.get(place).copied().unwrap_or(0),
+        ))
     }
 
-    /// Takes an event out, if it is still there, and returns what it was about.
-    pub(crate) fn remove(&mut self, ticket: Ticket) -> Option<Subject<R>> {
-        if let Some(place) = self.place_of(ticket) {
-            self.tickets[place] = Ticket::default();
-            return Some(Subject::Id);
+    /// Takes an event out, if it is still there.
+    pub(crate) fn remove(&mut self, ticket: Ticket, event: &Unread) -> Option<()> {
+        match event {
+            Unread::Recorded(record) => self.records.remove(record).map(drop),
+            Unread::Unasked(..) => self
+                .place_of(ticket)
+                .map(|it| self.places[it] = Ticket::NEVER),
         }
-        Some(match self.records.remove(&ticket)?.body {
-            Body::Detailed(mut it) => mem::replace(&mut it.subject, Subject::Id),
-            _ => Subject::Id,
-        })
+    }
+
+    /// Takes out the event that has `ticket`.
+    pub(crate) fn discard(&mut self, ticket: Ticket) -> Option<Unread> {
+        self.get(ticket).inspect(|it| _ = self.remove(ticket, it))
     }
 }

@@ -7,7 +7,7 @@
 //!
 //! Like the C module it imports from `ib_uverbs`, which people rely on to have that loaded.
 //!
-//! Lock order: a context's id, `rdma_cm`'s locks, the context's home, one channel's table, the
+//! Lock order: a context's id, `rdma_cm`'s locks, the context's slot, one channel's table, the
 //! numbers. Only the first two sleep, and the handler waits for neither. No lock is held while user
 //! memory is touched.
 

@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! All that a channel knows of one id. It moves with the id. Context: atomic, unless stated.
+//! All that an id's lock protects. Context: atomic, unless stated.
 
-use crate::mailbox::{
-    Mailbox,
-    News,
-    Room,
-    Size,
-    Subject, //
+use crate::{
+    channel::Channel,
+    mailbox::{
+        Mailbox,
+        News,
+        Record,
+        Room,
+        Subject,
+        Unread, //
+    }, //
 };
 use kernel::{
     prelude::*,
@@ -16,8 +20,7 @@ use kernel::{
         RBTreeNode, //
     },
     static_lock_class,
-    sync::Arc,
-    task::might_sleep, //
+    sync::Arc, //
 };
 use rdma::{
     addr::Sockaddr,
@@ -25,14 +28,12 @@ use rdma::{
         self,
         MemCgroup, //
     },
-    proto::ucma::Delivery,
     user::{
         Number,
         Numbers,
         Space,
-        Ticket,
-        Turn, //
-    },
+        Ticket, //
+    }, //
 };
 
 /// The numbers of ids.
@@ -59,39 +60,6 @@ impl Space for Groups {
     }
 }
 
-/// An id that is in no channel yet. That of a request joins the one that it is read from.
-pub(crate) struct Newcomer<C> {
-    pub(crate) number: u32,
-    pub(crate) context: Arc<C>,
-    pub(crate) slot: RBTreeNode<u32, Slot<C>>,
-}
-
-impl<C> Newcomer<C> {
-    /// Takes a number, and gives it to `make` for the context.
-    ///
-    /// Context: may sleep.
-    pub(crate) fn new(uid: u64, make: impl FnOnce(u32) -> Result<Arc<C>>) -> Result<Self> {
-        let taken = Number::take(())?;
-        let (number, context) = (taken.get(), make(taken.get())?);
-        let slot = Slot {
-            number: taken,
-            context: context.clone(),
-            uid,
-            mailbox: Mailbox::default(),
-            turn: Turn::new()?,
-            arrived: Ticket::default(),
-            reported: 0,
-            backlog: None,
-            groups: RBTree::new(),
-        };
-        Ok(Self {
-            number,
-            context,
-            slot: RBTreeNode::new(number, slot, memcg::flags())?,
-        })
-    }
-}
-
 /// What only a listener has.
 pub(crate) struct Backlog {
     /// How many more requests may be unread.
@@ -100,28 +68,25 @@ pub(crate) struct Backlog {
 }
 
 /// One join of a multicast group.
-pub(crate) struct Group<C> {
+pub(crate) struct Group {
     _number: Number<Groups>,
     uid: u64,
     /// Where the manager was given it. It is missing while the join is under way.
     pub(crate) address: Option<KBox<Sockaddr>>,
     /// For the outcome of the join, and for the loss of the group.
-    rooms: [Option<Room<Newcomer<C>>>; 2],
+    rooms: [Option<Room>; 2],
     tickets: [Option<Ticket>; 2],
     pub(crate) reported: u32,
 }
 
-impl<C> Group<C> {
+impl Group {
     /// Makes a group of the id that has `number`, and returns it with its own.
     ///
     /// Context: may sleep.
     pub(crate) fn new(id: u32, uid: u64) -> Result<(u32, RBTreeNode<u32, Self>)> {
         let taken = Number::take(id)?;
         let number = taken.get();
-        let room = || {
-            Room::new(Size::Detailed, memcg::flags())
-                .map(|it| Some(it.about(Subject::Group(number))))
-        };
+        let room = || Record::room(Subject::Group(number), memcg::flags()).map(Some);
         let group = Self {
             _number: taken,
             uid,
@@ -134,31 +99,66 @@ impl<C> Group<C> {
     }
 }
 
-pub(crate) struct Slot<C> {
-    number: Number<Ids>,
-    pub(crate) context: Arc<C>,
-    /// The program's cookie. librdmacm takes it for a pointer, so there are no events without one.
-    pub(crate) uid: u64,
-    pub(crate) mailbox: Mailbox<Newcomer<C>>,
-    pub(crate) turn: Turn,
-    /// When it came to this channel. The events that it has brought along count as that old.
-    pub(crate) arrived: Ticket,
-    /// How many events have been read, those of its groups and its requests included.
-    pub(crate) reported: u32,
+/// What an id has only once it has listened or joined.
+#[derive(Default)]
+pub(crate) struct Rare {
     pub(crate) backlog: Option<Backlog>,
-    pub(crate) groups: RBTree<u32, Group<C>>,
+    pub(crate) groups: RBTree<u32, Group>,
 }
 
-impl<C> Slot<C> {
-    /// Returns where in its channel's queue it belongs.
-    pub(crate) fn next_turn(&self) -> Option<Ticket> {
-        self.mailbox.first().map(|it| it.max(self.arrived))
+/// An event that is still queued, and the cookie and the number that it is read with.
+pub(crate) struct Glimpse {
+    pub(crate) ticket: Ticket,
+    pub(crate) event: Unread,
+    pub(crate) uid: u64,
+    pub(crate) number: u32,
+}
+
+pub(crate) struct Slot {
+    /// That of a request has none until it is read, and one that is destroyed has none again.
+    pub(crate) channel: Option<Arc<Channel>>,
+    /// Until it is destroyed.
+    pub(crate) number: Option<Number<Ids>>,
+    /// The program's cookie. librdmacm takes it for a pointer, so there are no events without one.
+    pub(crate) uid: u64,
+    pub(crate) mailbox: Mailbox,
+    /// How many events have been read, those of its groups and its requests included.
+    pub(crate) reported: u32,
+    pub(crate) rare: Option<KBox<Rare>>,
+}
+
+impl Slot {
+    /// Context: may sleep.
+    pub(crate) fn new(number: Number<Ids>, uid: u64) -> Result<Self> {
+        Ok(Self {
+            channel: None,
+            number: Some(number),
+            uid,
+            mailbox: Mailbox::new()?,
+            reported: 0,
+            rare: None,
+        })
+    }
+
+    /// Returns whether it is at home in `channel`.
+    pub(crate) fn is_in(&self, channel: &Channel) -> bool {
+        self.channel
+            .as_deref()
+            .is_some_and(|it| core::ptr::eq(it, channel))
     }
 
     /// Returns the backlog of a listener, or `EMFILE` if it is full.
     pub(crate) fn backlog_with_room(&mut self) -> Result<&mut Backlog> {
-        let backlog = self.backlog.as_mut().ok_or(EINVAL)?;
+        let backlog = self.backlog().ok_or(EINVAL)?;
         (backlog.left > 0).then_some(backlog).ok_or(EMFILE)
+    }
+
+    fn backlog(&mut self) -> Option<&mut Backlog> {
+        self.rare.as_mut()?.backlog.as_mut()
+    }
+
+    pub(crate) fn group(&mut self, number: u32) -> Option<&mut Group> {
+        self.rare.as_mut()?.groups.get_mut(&number)
     }
 
     /// Queues an event of the id itself, or fails with `ENOENT` while it has no cookie.
@@ -176,70 +176,57 @@ impl<C> Slot<C> {
         ticket: Ticket,
         news: &News<'_>,
     ) -> Option<()> {
-        let group = self.groups.get_mut(&number)?;
+        let group = self.group(number)?;
         let mut places = group.rooms.iter_mut().zip(&mut group.tickets);
-        let (room, place) = places.find_map(|(room, place)| Some((room.take()?, place)))?;
+        let (mut room, place) = places.find_map(|(room, place)| Some((room.take()?, place)))?;
         *place = Some(ticket);
-        self.mailbox.push(ticket, room, news);
+        room.fill(news);
+        self.mailbox.push(ticket, room);
         Some(())
     }
 
-    /// Takes a group out, and discards its unread events.
-    pub(crate) fn remove_group(&mut self, number: u32) -> Option<Group<C>> {
-        let group = self.groups.remove(&number)?;
+    /// Takes a group out, and discards its unread events. The id's turn must be set anew.
+    pub(crate) fn remove_group(&mut self, number: u32) -> Option<Group> {
+        let group = self.rare.as_mut()?.groups.remove(&number)?;
         for ticket in group.tickets.into_iter().flatten() {
-            self.mailbox.remove(ticket);
+            self.mailbox.discard(ticket);
         }
         Some(group)
     }
 
-    /// Builds the response for an event. If that is a request, `request` is given its context.
-    pub(crate) fn read(&self, ticket: Ticket, request: &mut Option<Arc<C>>) -> Option<Delivery> {
-        self.mailbox.read(ticket, |subject| match subject {
-            Subject::Id => (self.uid, self.number.get()),
-            Subject::Group(number) => (self.groups.get(number).map_or(0, |it| it.uid), *number),
-            Subject::Request(new) => {
-                *request = Some(new.context.clone());
-                (self.uid, new.number)
+    /// Looks at the oldest event of the id that has `number`.
+    pub(crate) fn glimpse(&self, number: u32) -> Option<Glimpse> {
+        let ticket = self.mailbox.first()?;
+        let event = self.mailbox.get(ticket)?;
+        let (uid, number) = match event.subject() {
+            Subject::Id => (self.uid, number),
+            Subject::Group(number) => {
+                let group = self.rare.as_ref().and_then(|it| it.groups.get(number));
+                (group.map_or(0, |it| it.uid), *number)
             }
+            Subject::Request(new) => (self.uid, new.number),
+        };
+        Some(Glimpse {
+            ticket,
+            event,
+            uid,
+            number,
         })
     }
 
-    /// Counts an event as read, if it is still there, and returns what it was about.
-    pub(crate) fn consume(&mut self, ticket: Ticket) -> Option<Subject<Newcomer<C>>> {
-        let subject = self.mailbox.remove(ticket)?;
+    /// Counts an event as read, if it is still there.
+    pub(crate) fn consume(&mut self, seen: &Glimpse) -> Option<()> {
+        self.mailbox.remove(seen.ticket, &seen.event)?;
         self.reported = self.reported.wrapping_add(1);
         // A listen can fail on one device after another has brought a request.
-        let count = match &subject {
+        let count = match *seen.event.subject() {
             Subject::Id => None,
-            Subject::Group(number) => self.groups.get_mut(number).map(|it| &mut it.reported),
-            Subject::Request(_) => self.backlog.as_mut().map(|it| &mut it.left),
+            Subject::Group(number) => self.group(number).map(|it| &mut it.reported),
+            Subject::Request(_) => self.backlog().map(|it| &mut it.left),
         };
         if let Some(count) = count {
             *count = count.saturating_add(1);
         }
-        Some(subject)
-    }
-
-    /// Takes apart a slot that has left its channel, and returns how many of its events were read.
-    /// `destroy` is given its context, and that of each unread request.
-    ///
-    /// Context: may sleep.
-    #[inline(never)]
-    pub(crate) fn dissolve(mut self, destroy: impl Fn(&C)) -> u32 {
-        // At once, or the id would seem to be in another channel.
-        drop(self.number);
-        destroy(&self.context);
-        while let Some(ticket) = self.mailbox.first() {
-            if let Some(Subject::Request(new)) = self.mailbox.remove(ticket) {
-                destroy(&new.context);
-            }
-            might_sleep();
-        }
-        while let Some(group) = self.groups.cursor_front_mut() {
-            group.remove_current();
-            might_sleep();
-        }
-        self.reported
+        Some(())
     }
 }

@@ -64,6 +64,7 @@ impl Address {
     pub const ANY_V4: Self = Self::V4(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0));
 
     /// Returns the size of the C structure of a family.
+    #[inline]
     pub fn size_of(family: u16) -> usize {
         match family {
             AF_INET => 16,
@@ -74,6 +75,7 @@ impl Address {
     }
 
     /// Reads a C structure that is padded to [`Address::SIZE`].
+    #[inline]
     pub fn decode(bytes: &[u8; Self::SIZE]) -> Self {
         let port = u16::from_be_bytes(field(bytes, 2));
         let flow_info = u32::from_be_bytes(field(bytes, 4));
@@ -96,6 +98,7 @@ impl Address {
     }
 
     /// Writes the C structure, padded with zeros.
+    #[inline]
     pub fn encode(&self) -> [u8; Self::SIZE] {
         let mut bytes = [0; Self::SIZE];
         bytes[..2].copy_from_slice(&self.family().to_ne_bytes());
@@ -124,6 +127,7 @@ impl Address {
     }
 
     /// Returns the number of the address family.
+    #[inline]
     pub fn family(&self) -> u16 {
         match self {
             Self::V4(_) => AF_INET,
@@ -150,6 +154,7 @@ impl Address {
     }
 
     /// Returns the port number; zero stands for any.
+    #[inline]
     pub fn port(&self) -> u16 {
         match self {
             Self::V4(v4) => v4.port(),
@@ -160,6 +165,7 @@ impl Address {
     }
 
     /// Returns the IP address, if this is one.
+    #[inline]
     pub fn ip(&self) -> Option<IpAddr> {
         match self {
             Self::V4(v4) => Some((*v4.ip()).into()),
@@ -169,6 +175,7 @@ impl Address {
     }
 
     /// Returns the GID that stands for this IP address on RoCE.
+    #[inline]
     pub fn roce_gid(&self) -> Option<Gid> {
         self.ip().map(|ip| match ip {
             IpAddr::V4(ip) => Gid(ip.to_ipv6_mapped().octets()),
@@ -192,6 +199,15 @@ impl Address {
     /// Returns whether the address names no device, which is true of loopback addresses too.
     pub fn is_wildcard(&self) -> bool {
         self.is_unspecified() || self.host().is_some_and(|host| host.is_loopback())
+    }
+
+    /// Replaces the IP address, if `ip` is of its family.
+    pub fn set_ip(&mut self, ip: IpAddr) {
+        match (self, ip) {
+            (Self::V4(v4), IpAddr::V4(ip)) => v4.set_ip(ip),
+            (Self::V6(v6), IpAddr::V6(ip)) => v6.set_ip(ip),
+            _ => (),
+        }
     }
 
     /// Replaces the host part with the loopback address.

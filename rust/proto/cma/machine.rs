@@ -111,6 +111,7 @@ impl Machine {
     }
 
     /// Takes the state that `call` leads to, if the call is allowed now.
+    #[inline]
     pub fn begin(&mut self, call: Call) -> Option<Begun> {
         use State::*;
         let (allowed, to): (&[State], _) = match call {
@@ -136,6 +137,7 @@ impl Machine {
     }
 
     /// Returns whether the consumer is to be told, and if so moves on.
+    #[inline]
     pub fn admit(&mut self, happening: Happening) -> bool {
         use State::*;
         let either = |found, yes, no| if found { yes } else { no };

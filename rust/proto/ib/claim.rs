@@ -89,10 +89,11 @@ impl<D> Claim<D> {
     }
 }
 
-impl<M> Machine<M> {
+impl Machine {
     /// Returns whether the id holds claims. One that does not takes them with its next step.
     ///
     /// A destroyed id has none, or the peer's next connection from the same QP would look stale.
+    #[inline]
     pub fn holds_claims(&self) -> bool {
         let state = self.connection.state;
         !self.mailbox.is_closed()

@@ -122,6 +122,14 @@ pub(super) enum Wait {
     Drain(Instant),
 }
 
+/// The last message of an id, which a timeout or a peer that repeats itself calls for again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Last {
+    pub(super) kind: Kind,
+    /// Whether the host keeps its bytes. Otherwise the connection has all that it says.
+    pub(super) kept: bool,
+}
+
 /// The part of an id that a step replaces whole.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Connection {
@@ -129,6 +137,7 @@ pub struct Connection {
     pub(super) lap_state: LapState,
     pub(super) laps: Laps,
     pub(super) wait: Wait,
+    pub(super) last: Option<Last>,
     pub(super) timing: Timing,
     pub(super) adapter: Adapter,
     pub(super) local_id: CommId,
@@ -197,6 +206,7 @@ impl Connection {
     }
 
     /// Returns when [`Input::Timer`](super::Input::Timer) is due.
+    #[inline]
     pub fn deadline(&self) -> Option<Instant> {
         match self.wait {
             Wait::Nothing | Wait::Slot => None,
@@ -218,12 +228,19 @@ impl Connection {
         }
     }
 
+    /// Returns whether a message is being resent until it is answered.
+    pub fn awaits_answer(&self) -> bool {
+        matches!(self.wait, Wait::Answer(_))
+    }
+
     /// Returns whether a request is waiting for [`Input::Slot`](super::Input::Slot).
+    #[inline]
     pub fn awaits_slot(&self) -> bool {
         self.wait == Wait::Slot || self.schedule().is_some_and(|it| it.is_queued())
     }
 
     /// Returns whether a place in the peer's window, or in the queue for it, is still needed.
+    #[inline]
     pub fn needs_slot(&self) -> bool {
         match self.wait {
             Wait::Slot => true,
@@ -232,9 +249,20 @@ impl Connection {
         }
     }
 
-    /// Returns whether a resend may follow, or the last message of a handshake.
-    pub fn will_send_again(&self) -> bool {
-        self.schedule().is_some() || matches!(self.state, State::RepRcvd | State::MraRepSent)
+    /// Returns whether the host must still have the datagram that it was told to keep.
+    #[inline]
+    pub fn needs_kept(&self) -> bool {
+        use Kind::*;
+
+        let waits = matches!(self.wait, Wait::Slot | Wait::Answer(_));
+        (self.last).is_some_and(|it| {
+            it.kept && (waits || !matches!(it.kind, Req | Rep | Dreq | SidrReq | Lap))
+        })
+    }
+
+    /// Returns whether the last message is of this kind.
+    pub(super) fn has_last_sent(&self, kind: Kind) -> bool {
+        self.last.is_some_and(|it| it.kind == kind)
     }
 
     /// Returns an idle connection that keeps only the id.
@@ -246,41 +274,31 @@ impl Connection {
     }
 
     /// Moves by the table, ending whatever wait or LAP belonged to the old state.
-    pub(super) fn after(&self, trigger: Trigger, now: Instant) -> Result<Self, Refusal> {
-        let state = self.state.after(trigger).ok_or(Refusal::WrongState)?;
-        let wait = if state == State::Timewait {
-            Wait::Drain(now + self.ack_timeout.millis())
-        } else {
-            Wait::Nothing
+    pub(super) fn advance(&mut self, trigger: Trigger, now: Instant) -> Result<(), Refusal> {
+        self.state = self.state.after(trigger).ok_or(Refusal::WrongState)?;
+        self.wait = match self.state {
+            State::Timewait => Wait::Drain(now + self.ack_timeout.millis()),
+            _ => Wait::Nothing,
         };
-        let lap_state = match self.lap_state {
-            LapState::Uninit => LapState::Uninit,
-            _ => LapState::Idle,
-        };
-        Ok(Self {
-            state,
-            lap_state,
-            wait,
-            ..*self
-        })
+        if self.lap_state != LapState::Uninit {
+            self.lap_state = LapState::Idle;
+        }
+        Ok(())
     }
 
-    /// Like [`Connection::after`] for a trigger that starts afresh, forgetting an earlier life.
-    pub(super) fn opened(&self, trigger: Trigger) -> Result<Self, Refusal> {
-        Ok(Self {
+    /// Like [`Connection::advance`] for a trigger that starts afresh, forgetting an earlier life.
+    pub(super) fn open(&mut self, trigger: Trigger) -> Result<(), Refusal> {
+        *self = Self {
             state: self.state.after(trigger).ok_or(Refusal::WrongState)?,
             uses: self.uses.wrapping_add(1),
             ..Self::unused(self.local_id)
-        })
+        };
+        Ok(())
     }
 
     /// Leaves the table for an id that nobody will hear from again.
-    pub(super) fn abandoned(&self) -> Self {
-        Self {
-            state: State::Idle,
-            wait: Wait::Nothing,
-            ..*self
-        }
+    pub(super) fn abandon(&mut self) {
+        (self.state, self.wait) = (State::Idle, Wait::Nothing);
     }
 
     /// Returns the id of a transaction that this end opens.

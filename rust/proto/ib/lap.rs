@@ -8,24 +8,23 @@
 use super::{
     connection::Wait,
     step::{
+        Content,
         IfUnsent,
-        Report, //
-    },
-    stray,
+        Plan, //
+    }, //
     Connection,
-    Machine,
     Notice,
     Path,
     PathKind,
     Purpose,
     Refusal,
     State,
-    Step, //
+    Step,
 };
 use crate::{
     ib::{
         AprParam,
-        LapParam, //
+        Event, //
     },
     time::{
         Instant,
@@ -86,12 +85,11 @@ pub(super) struct Laps {
     /// The LIDs of the peer's latest. Old peers use one transaction id for all of theirs.
     lids: (u16, u16),
     /// Our answer to that.
-    answer: Option<AprStatus>,
+    pub(super) answer: Option<AprStatus>,
     /// The transaction of the one before, of which a late copy must not count as new.
-    previous: Option<Tid>,
+    previous: Tid,
+    has_previous: bool,
 }
-
-type Plan = Result<Step, Refusal>;
 
 impl Connection {
     /// Returns the path that `lap` proposes, from our side, or why no port could have it.
@@ -129,137 +127,125 @@ impl Connection {
         Tid(self.own_tid().0 ^ u64::from(self.laps.sent))
     }
 
-    pub(super) fn load(&self, params: &LapParam, now: Instant) -> Plan {
-        self.require_lap_state(|state| !state.is_under_way())?;
-        // A LAP names neither, so the peer takes those of the connection.
-        if params.path.pkey != self.pkey || params.path.mtu < self.mtu {
-            return Err(Refusal::Invalid);
-        }
-        let mut next = *self;
-        next.lap_state = LapState::Sent;
-        next.laps.sent = self.laps.sent.wrapping_add(1);
-        next.laps.ack_timeout = params.path.round_trip().plus(self.peer_ack_delay);
-
-        let path = params.path.describe_by_lids(self.adapter.ack_delay);
+    pub(super) fn lap(&self, path: &Path) -> Packet {
         let lap = Lap {
             local_id: self.local_id,
             remote_id: self.peer.id,
             remote_qpn: self.peer.qpn,
             // The longest there is, as every earlier Linux sent.
             remote_response_timeout: TimeCode::new(31),
-            private_data: params.private_data,
-            ..Lap::describing(&path)
+            ..Lap::describing(&path.describe_by_lids(self.adapter.ack_delay))
         };
-        Ok(Step::to(next)
-            .sending(&Packet::new(next.lap_tid(), lap), Purpose::First)
-            .awaiting_answer(now)
-            .or_else(IfUnsent::Cancel))
+        Packet::new(self.lap_tid(), lap)
     }
 
-    pub(super) fn answer_load(&self, params: &AprParam) -> Plan {
-        self.require_lap_state(LapState::owes_apr)?;
+    pub(super) fn apr(&self, params: &AprParam<&[u8]>) -> Packet {
         let apr = Apr {
             local_id: self.local_id,
             remote_id: self.peer.id,
             status: params.status,
             info_len: params.info.len,
             info: params.info.bytes,
-            private_data: params.private_data,
         };
-        let mut step = self.decided(params.status == AprStatus::SUCCESS);
-        step.next.laps.answer = Some(params.status);
-        Ok(step.sending(&Packet::new(self.tid, apr), Purpose::First))
+        Packet::new(self.tid, apr)
     }
 
-    pub(super) fn on_apr(&self, tid: Tid, apr: &Apr) -> Plan {
-        self.require_lap_state(|state| state != LapState::Uninit)?;
-        if !self.lap_state.awaits_apr() || tid != self.lap_tid() {
-            return Err(Refusal::Duplicate);
-        }
-        Ok(self
-            .decided(apr.status == AprStatus::SUCCESS)
-            .reporting(Report::Message))
-    }
-
-    pub(super) fn on_mra_of_lap(&self, tid: Tid) -> Result<Self, Refusal> {
+    pub(super) fn take_mra_of_lap(&mut self, tid: Tid) -> Plan {
         self.require_lap_state(LapState::awaits_apr)?;
         if self.lap_state == LapState::MraRcvd || tid != self.lap_tid() {
             return Err(Refusal::Duplicate);
         }
-        Ok(Self {
-            lap_state: LapState::MraRcvd,
-            ..*self
-        })
-    }
-
-    pub(super) fn on_lap_timeout(&self) -> Step {
-        self.decided(false)
-            .reporting(Report::Notice(Notice::LapTimedOut))
-    }
-
-    fn decided(&self, accepted: bool) -> Step {
-        let mut step = Step::to(Self {
-            lap_state: LapState::Idle,
-            wait: Wait::Nothing,
-            ..*self
-        });
-        if accepted {
-            step.next.alternate_ack_timeout = Some(self.laps.ack_timeout);
-            step.adopts_proposal = true;
-        }
-        step
-    }
-
-    pub(super) fn migrate(&self) -> Plan {
-        self.require_lap_state(|state| !state.is_under_way())?;
-        Ok(Step::to(Self {
-            lap_state: LapState::Idle,
-            ack_timeout: self.alternate_ack_timeout.ok_or(Refusal::WrongState)?,
-            alternate_ack_timeout: None,
-            laps: Laps {
-                answer: None,
-                ..self.laps
-            },
-            ..*self
-        }))
+        self.lap_state = LapState::MraRcvd;
+        Ok(())
     }
 }
 
-impl<M> Machine<M> {
+impl Step {
+    pub(super) fn load(&mut self, path: &Path, now: Instant) -> Plan {
+        let next = &mut self.next;
+        next.require_lap_state(|state| !state.is_under_way())?;
+        // A LAP names neither, so the peer takes those of the connection.
+        if path.pkey != next.pkey || path.mtu < next.mtu {
+            return Err(Refusal::Invalid);
+        }
+        next.lap_state = LapState::Sent;
+        next.laps.sent = next.laps.sent.wrapping_add(1);
+        next.laps.ack_timeout = path.round_trip().plus(next.peer_ack_delay);
+        self.send(Kind::Lap, Content::New, Purpose::First);
+        self.await_answer(now);
+        self.if_unsent = IfUnsent::Cancel;
+        Ok(())
+    }
+
+    pub(super) fn answer_load(&mut self, status: AprStatus) -> Plan {
+        self.next.require_lap_state(LapState::owes_apr)?;
+        self.decide(status == AprStatus::SUCCESS);
+        self.next.laps.answer = Some(status);
+        self.send(Kind::Apr, Content::New, Purpose::First);
+        Ok(())
+    }
+
+    pub(super) fn on_apr(&mut self, tid: Tid, apr: &Apr) -> Plan {
+        self.next
+            .require_lap_state(|state| state != LapState::Uninit)?;
+        if !self.next.lap_state.awaits_apr() || tid != self.next.lap_tid() {
+            return Err(Refusal::Duplicate);
+        }
+        self.decide(apr.status == AprStatus::SUCCESS);
+        self.report = Some(Event::Received(Kind::Apr));
+        Ok(())
+    }
+
+    pub(super) fn on_lap_timeout(&mut self) {
+        self.decide(false);
+        self.notice(Notice::LapTimedOut);
+    }
+
+    fn decide(&mut self, accepted: bool) {
+        (self.next.lap_state, self.next.wait) = (LapState::Idle, Wait::Nothing);
+        if accepted {
+            self.next.alternate_ack_timeout = Some(self.next.laps.ack_timeout);
+            self.adopts_proposal = true;
+        }
+    }
+
+    pub(super) fn migrate(&mut self) -> Plan {
+        let next = &mut self.next;
+        next.require_lap_state(|state| !state.is_under_way())?;
+        next.ack_timeout = (next.alternate_ack_timeout.take()).ok_or(Refusal::WrongState)?;
+        (next.lap_state, next.laps.answer) = (LapState::Idle, None);
+        Ok(())
+    }
+
     /// `usable` is what the local ports make of the path.
-    pub(super) fn on_lap(&self, tid: Tid, lap: &Lap, usable: Result<(), AprStatus>) -> Plan {
-        let it = &self.connection;
+    #[inline(never)]
+    pub(super) fn on_lap(&mut self, tid: Tid, lap: &Lap, usable: Result<(), AprStatus>) -> Plan {
+        let it = &mut self.next;
         it.require_lap_state(|_| true)?;
-        let answer = |status| Step::to(*it).sending(&stray::apr(tid, lap, status), Purpose::Echo);
         let lids = (lap.local_lid, lap.remote_lid);
         let is_repeat = (tid, lids) == (it.tid, it.laps.lids);
 
         if it.lap_state.owes_apr() {
-            let mra = self
-                .echo(Kind::Mra)
-                .filter(|_| is_repeat && it.lap_state == LapState::MraSent);
-            return mra.ok_or(Refusal::Duplicate);
+            return match is_repeat && it.lap_state == LapState::MraSent {
+                true => self.echo(Kind::Mra),
+                false => Err(Refusal::Duplicate),
+            };
         }
-        if let Some(status) = it.laps.answer.filter(|_| is_repeat) {
-            return Ok(self.echo(Kind::Apr).unwrap_or_else(|| answer(status)));
+        if is_repeat && it.laps.answer.is_some() {
+            if self.echo(Kind::Apr).is_err() {
+                self.send(Kind::Apr, Content::New, Purpose::Echo);
+            }
+            return Ok(());
         }
-        if tid != it.tid && Some(tid) == it.laps.previous {
+        if tid != it.tid && it.laps.has_previous && tid == it.laps.previous {
             return Err(Refusal::Duplicate);
         }
         if lap.remote_qpn != it.qpn {
             return Err(Refusal::Path(AprStatus::INVALID_QPN));
         }
 
-        let mut step = Step::to(Connection {
-            tid,
-            laps: Laps {
-                lids,
-                answer: None,
-                previous: Some(it.tid),
-                ..it.laps
-            },
-            ..*it
-        });
+        (it.laps.previous, it.laps.has_previous) = (it.tid, true);
+        (it.tid, it.laps.lids, it.laps.answer) = (tid, lids, None);
         // Of two that cross, that of the end that connected wins. The other end cannot just give
         // way, since its own may have been accepted already: it waits for that answer first.
         if it.lap_state.awaits_apr() {
@@ -267,14 +253,15 @@ impl<M> Machine<M> {
                 return Err(Refusal::WrongState);
             }
             // Its sender will drop the path, so a copy must fare no better once ours is answered.
-            step.refuses = Some(AprStatus::REJECT);
-            step.next.laps.answer = step.refuses;
-            return Ok(step);
+            self.refuses = Some(AprStatus::REJECT);
+            it.laps.answer = self.refuses;
+            return Ok(());
         }
         usable.map_err(Refusal::Path)?;
-        step.next.lap_state = LapState::Rcvd;
-        step.next.laps.ack_timeout = lap.path().round_trip();
-        Ok(step.reporting(Report::Message))
+        it.lap_state = LapState::Rcvd;
+        it.laps.ack_timeout = lap.path().round_trip();
+        self.report = Some(Event::Received(Kind::Lap));
+        Ok(())
     }
 }
 

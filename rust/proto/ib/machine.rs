@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One id: its connection, its last message and its mailbox.
+//! One id: its connection and its mailbox.
 
 use super::{
     Adapter,
@@ -8,7 +8,6 @@ use super::{
     Connection,
     Mailbox,
     Peer,
-    Purpose,
     Refusal,
     State,
     Step,
@@ -38,23 +37,23 @@ pub enum Input<'a> {
     Slot,
 }
 
-/// The protocol state of one id. `M` owns a received datagram.
+/// The protocol state of one id.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Machine<M> {
+pub struct Machine {
     pub(super) connection: Connection,
-    /// Kept to be sent again, on a timeout or for a peer that repeats itself.
-    pub(super) last_sent: Mad,
     /// The events that the consumer has yet to see.
-    pub mailbox: Mailbox<M>,
+    pub mailbox: Mailbox,
 }
 
-impl<M> Machine<M> {
+impl Machine {
     /// Creates an idle id.
+    #[inline]
     pub fn new(local_id: CommId) -> Self {
         Self::with(Connection::unused(local_id))
     }
 
     /// Creates the id that stands for a new connection request; see [`Transport::requested_by`].
+    #[inline]
     pub fn for_req(
         local_id: CommId,
         adapter: Adapter,
@@ -98,70 +97,81 @@ impl<M> Machine<M> {
         })
     }
 
+    #[inline(always)]
     fn born_of(request: Trigger, local_id: CommId) -> Connection {
-        let unused = Connection::unused(local_id);
-        unused.opened(request).unwrap_or(unused)
+        let mut connection = Connection::unused(local_id);
+        let _any_request_can = connection.open(request);
+        connection
     }
 
+    #[inline(always)]
     fn with(connection: Connection) -> Self {
         Self {
             connection,
-            last_sent: [0; MAD_SIZE],
             mailbox: Mailbox::new(connection.state == State::Idle),
         }
     }
 
     /// Returns what the id knows.
+    #[inline]
     pub fn connection(&self) -> &Connection {
         &self.connection
     }
 
     /// Returns whether the id is destroyed and has nothing left to do on the wire.
+    #[inline]
     pub fn is_finished(&self) -> bool {
         self.mailbox.is_closed() && self.connection.state == State::Idle
     }
 
     /// Works out what `input` would do, changing nothing.
-    #[inline(always)]
+    #[inline]
     pub fn plan(&self, input: Input<'_>, now: Instant) -> Result<Step, Refusal> {
+        let mut step = Step::staying(&self.connection);
+        self.plan_into(&mut step, &input, now).map(|()| step)
+    }
+
+    /// As [`Machine::plan`], in place: `step` must be [`Step::staying`] at this connection.
+    pub fn plan_into(
+        &self,
+        step: &mut Step,
+        input: &Input<'_>,
+        now: Instant,
+    ) -> Result<(), Refusal> {
         let closed = self.mailbox.is_closed();
-        let mut planned = match input {
+        match *input {
             Input::Command(_) if closed => Err(Refusal::WrongState),
-            Input::Command(command) => self.connection.plan_command(command, &self.last_sent, now),
-            Input::Received(packet) => self.plan_received(packet, Ok(()), now),
-            Input::Proposed(packet, usable) => self.plan_received(packet, usable, now),
-            Input::Timer => self.connection.plan_timer(&self.last_sent, now),
-            Input::Postpone => self.connection.plan_postponement(now),
-            Input::Slot => self.connection.plan_slot(&self.last_sent, now),
-        };
-        // Changed in place, since a step is large.
-        match &mut planned {
-            Ok(step) if closed || step.closes => step.orphan(),
-            Ok(step) if !self.has_room_for(step) => planned = Err(Refusal::NoRoom),
-            _ => (),
+            Input::Command(ref command) => step.plan_command(command, now),
+            Input::Received(packet) => self.plan_received(step, packet, Ok(()), now),
+            Input::Proposed(packet, usable) => self.plan_received(step, packet, usable, now),
+            Input::Timer => step.plan_timer(now),
+            Input::Postpone => step.plan_postponement(now),
+            Input::Slot => step.plan_slot(now),
+        }?;
+        if closed || step.closes {
+            step.orphan();
+        } else if !self.has_room_for(step) {
+            return Err(Refusal::NoRoom);
         }
-        planned
+        Ok(())
     }
 
     /// Only a step that opens an exchange can lack it: every other one uses up no more room than
     /// the state before it had reserved.
     fn has_room_for(&self, step: &Step) -> bool {
-        let ahead = step.next.state.events_ahead() + step.next.lap_state.events_ahead();
-        usize::from(step.report.is_some()) + ahead <= self.mailbox.room()
+        let ahead = || step.next.state.events_ahead() + step.next.lap_state.events_ahead();
+        self.mailbox.is_empty()
+            || usize::from(step.report.is_some()) + ahead() <= self.mailbox.room()
     }
 
-    /// Makes a step just planned. If it reports a message, the datagram is taken from `received`.
-    pub fn commit(&mut self, step: &Step, received: &mut Option<M>) {
+    /// Makes a step just planned.
+    #[inline]
+    pub fn commit(&mut self, step: &Step) {
         self.connection = step.next;
-        if let Some(outgoing) = &step.outgoing {
-            if outgoing.purpose != Purpose::Echo {
-                self.last_sent = outgoing.mad;
-            }
-        }
         if step.closes {
             self.mailbox.close();
         }
-        if let Some(event) = step.report.and_then(|report| report.into_event(received)) {
+        if let Some(event) = step.report {
             self.mailbox.push(event);
         }
     }

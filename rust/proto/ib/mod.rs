@@ -5,9 +5,13 @@
 //! A [`Machine`] is one id. It moves in three parts: [`Machine::plan`] says what an [`Input`] would
 //! do, the caller performs the [`Step`]'s one fallible effect, the send, and [`Machine::commit`]
 //! makes it so. A failed send therefore leaves the state as it was.
+//!
+//! A machine holds no datagram. Its host keeps those that events are about, and the one that it may
+//! have to send again.
 
 mod claim;
 mod command;
+mod compose;
 mod connection;
 mod lap;
 mod machine;
@@ -61,6 +65,7 @@ pub use qp::*;
 pub use reaction::Reaction;
 pub use receive::Addressee;
 pub use replay::{
+    make_replay,
     Fingerprint,
     REMEMBERED_FOR,
     REPLAYED_FOR, //

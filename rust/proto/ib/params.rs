@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a consumer says when it sends a message.
+//! What a consumer says when it sends a message. `D` holds or borrows its private data.
 
 use super::{
     Path,
@@ -69,7 +69,7 @@ impl Timeout {
 
 /// The contents of a REQ.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ReqParam {
+pub struct ReqParam<D> {
     /// The service to connect to.
     pub service_id: ServiceId,
     /// The kind of QP.
@@ -91,18 +91,18 @@ pub struct ReqParam {
     /// How often either end may resend a connection message.
     pub max_cm_retries: u8,
     /// The consumer's data.
-    pub private_data: Bytes<92>,
+    pub private_data: D,
 }
 
 /// The contents of a REP.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct RepParam {
+pub struct RepParam<D> {
     /// The local QP.
     pub offer: Offer,
     /// The verdict on the alternate path.
     pub failover_accepted: u8,
     /// The consumer's data.
-    pub private_data: Bytes<196>,
+    pub private_data: D,
 }
 
 /// The additional information of a REJ, APR or SIDR_REP.
@@ -129,22 +129,22 @@ impl Info {
 
 /// The contents of a REJ.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct RejParam {
+pub struct RejParam<D> {
     /// Why.
     pub reason: RejectReason,
     /// Detail that depends on the reason.
     pub info: Info,
     /// The consumer's data.
-    pub private_data: Bytes<148>,
+    pub private_data: D,
 }
 
-impl RejParam {
+impl RejParam<&[u8]> {
     /// Creates a rejection of the manager's own, whose `info` is short.
     pub fn new(reason: RejectReason, info: &[u8]) -> Self {
         Self {
             reason,
             info: Info::new(info).unwrap_or_default(),
-            private_data: Bytes::default(),
+            private_data: &[],
         }
     }
 
@@ -156,45 +156,44 @@ impl RejParam {
             info_len: self.info.len,
             reason: self.reason,
             info: self.info.bytes,
-            private_data: self.private_data,
         }
     }
 }
 
 /// The contents of an MRA.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct MraParam {
+pub struct MraParam<D> {
     /// How long the answer may take.
     pub service_timeout: TimeCode,
     /// Whether to send the MRA only if the peer repeats itself.
     pub on_repeat_only: bool,
     /// The consumer's data.
-    pub private_data: Bytes<222>,
+    pub private_data: D,
 }
 
 /// The contents of a LAP.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct LapParam {
+pub struct LapParam<D> {
     /// The new alternate path.
     pub path: Path,
     /// The consumer's data.
-    pub private_data: Bytes<168>,
+    pub private_data: D,
 }
 
 /// The contents of an APR.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct AprParam {
+pub struct AprParam<D> {
     /// Whether the path is taken, or why not.
     pub status: AprStatus,
     /// Detail that depends on the status.
     pub info: Info,
     /// The consumer's data.
-    pub private_data: Bytes<148>,
+    pub private_data: D,
 }
 
 /// The contents of a SIDR_REQ.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct SidrReqParam {
+pub struct SidrReqParam<D> {
     /// The service to look for.
     pub service_id: ServiceId,
     /// Partition key.
@@ -202,12 +201,12 @@ pub struct SidrReqParam {
     /// When to resend. With an interval of zero it is sent once and never times out.
     pub timing: Timing,
     /// The consumer's data.
-    pub private_data: Bytes<216>,
+    pub private_data: D,
 }
 
 /// The contents of a SIDR_REP.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct SidrRepParam {
+pub struct SidrRepParam<D> {
     /// The outcome.
     pub status: SidrStatus,
     /// The service's QP.
@@ -219,10 +218,10 @@ pub struct SidrRepParam {
     /// Detail that depends on the status.
     pub info: Info,
     /// The consumer's data.
-    pub private_data: Bytes<136>,
+    pub private_data: D,
 }
 
-impl SidrRepParam {
+impl SidrRepParam<&[u8]> {
     /// Creates an answer that says only why there is no QP.
     pub fn failure(status: SidrStatus) -> Self {
         Self {
@@ -243,7 +242,6 @@ impl SidrRepParam {
             service_id,
             qkey: self.qkey,
             info: self.info.bytes,
-            private_data: self.private_data,
         };
         Packet {
             modifier: self.ece.options,

@@ -62,6 +62,7 @@ impl Refusal {
 
 impl Message {
     /// Returns whether it must wait behind all that its sender has sent before.
+    #[inline]
     pub fn keeps_its_turn(&self) -> bool {
         match self.kind() {
             // It must not overtake a copy of its REQ, which would then look new.

@@ -4,7 +4,10 @@
 
 use super::{
     connection::Wait,
-    step::Report,
+    step::{
+        Content,
+        Plan, //
+    }, //
     Connection,
     LapState,
     Machine,
@@ -13,14 +16,15 @@ use super::{
     Refusal,
     State,
     Step,
-    Trigger, //
+    Trigger,
 };
 use crate::{
+    ib::Event,
     time::{
         Instant,
         TimeCode, //
     },
-    wire::*,
+    wire::*, //
 };
 
 /// How to find the id that a message is for.
@@ -36,6 +40,7 @@ pub enum Addressee {
 
 impl Addressee {
     /// Returns whom `message` is for.
+    #[inline]
     pub fn of(message: &Message) -> Self {
         match message {
             Message::Req(req) => Self::PairedWith(req.ca_guid, req.local_id),
@@ -57,120 +62,150 @@ impl Addressee {
     }
 }
 
-type Plan = Result<Step, Refusal>;
-
-/// Plans a move that the consumer hears of through the message itself.
-fn reported(next: Connection) -> Plan {
-    Ok(Step::to(next).reporting(Report::Message))
-}
-
-impl<M> Machine<M> {
+impl Machine {
     pub(super) fn plan_received(
         &self,
+        step: &mut Step,
         packet: &Packet,
         usable: Result<(), AprStatus>,
         now: Instant,
     ) -> Plan {
-        let connection = &self.connection;
+        let (connection, kind) = (&self.connection, packet.message.kind());
         if !connection.is_addressed_by(&packet.message) || connection.has_outlived(packet.tid) {
             return Err(Refusal::Stray);
         }
-        let mut step = match &packet.message {
-            Message::Req(_) if connection.state == State::MraReqSent => {
-                self.echo(Kind::Mra).ok_or(Refusal::Duplicate)
-            }
+        match &packet.message {
+            Message::Req(_) if connection.state == State::MraReqSent => step.echo(Kind::Mra),
             Message::Req(_) => Err(Refusal::Duplicate),
-            Message::Mra(mra) => connection.on_mra(packet.tid, mra, now),
-            Message::Rej(rej) => connection.on_rej(rej, now),
-            Message::Rep(rep) => self.on_rep(rep, now),
-            Message::Rtu(_) => connection
-                .after(Trigger::RecvRtu, now)
-                .map_or(Err(Refusal::Duplicate), reported),
-            Message::Dreq(dreq) => self.on_dreq(packet.tid, dreq, now),
-            Message::Drep(_) => reported(connection.after(Trigger::RecvDrep, now)?),
-            Message::SidrRep(_) => reported(connection.after(Trigger::RecvSidrRep, now)?),
-            Message::Lap(lap) => self.on_lap(packet.tid, lap, usable),
-            Message::Apr(apr) => connection.on_apr(packet.tid, apr),
+            Message::Mra(mra) => step.on_mra(packet.tid, mra, now),
+            Message::Rej(rej) => step.on_rej(rej, now),
+            Message::Rep(rep) => step.on_rep(rep, now),
+            Message::Rtu(_) => (step.take(kind, Trigger::RecvRtu, now)).or(Err(Refusal::Duplicate)),
+            Message::Dreq(dreq) => step.on_dreq(packet.tid, dreq, self.mailbox.is_closed(), now),
+            Message::Drep(_) => step.take(kind, Trigger::RecvDrep, now),
+            Message::SidrRep(_) => step.take(kind, Trigger::RecvSidrRep, now),
+            Message::Lap(lap) => step.on_lap(packet.tid, lap, usable),
+            Message::Apr(apr) => step.on_apr(packet.tid, apr),
             Message::SidrReq(_) => Err(Refusal::WrongState),
         }?;
-        if step.next.wait != connection.wait && packet.message.kind() != Kind::Mra {
-            // The clock of a request that waits for a slot says nothing of the peer.
-            let running = connection.schedule().filter(|it| !it.is_queued());
-            step.answers = running.map(|schedule| schedule.flight());
+        // The clock of a request that waits for a slot says nothing of the peer.
+        if let (Wait::Answer(schedule), Wait::Nothing | Wait::Drain(_)) =
+            (&connection.wait, &step.next.wait)
+        {
+            step.answers = (!schedule.is_queued()).then(|| schedule.flight());
         }
-        Ok(step)
+        Ok(())
+    }
+}
+
+impl Step {
+    /// Plans a move that the consumer hears of through the message itself.
+    fn take(&mut self, kind: Kind, trigger: Trigger, now: Instant) -> Plan {
+        self.next.advance(trigger, now)?;
+        self.report = Some(Event::Received(kind));
+        Ok(())
     }
 
-    fn on_rep(&self, rep: &Rep, now: Instant) -> Plan {
-        let connection = &self.connection;
-        let Ok(next) = connection.after(Trigger::RecvRep, now) else {
-            return self.answer_repeated_rep().ok_or(Refusal::Duplicate);
+    fn on_rep(&mut self, rep: &Rep, now: Instant) -> Plan {
+        if self.take(Kind::Rep, Trigger::RecvRep, now).is_err() {
+            return self.answer_repeated_rep();
+        }
+        let next = &mut self.next;
+        next.peer = Peer {
+            guid: rep.ca_guid,
+            id: rep.local_id,
+            qpn: next.transport.peer_qpn(rep),
         };
+        (next.send_psn, next.rnr_retry_count) = (rep.starting_psn, rep.rnr_retry_count);
+        next.responder_resources = rep.initiator_depth;
+        next.initiator_depth = rep.responder_resources;
         // Only now do we know how long the peer's adapter takes to acknowledge.
         let with_delay = |round_trip: TimeCode| round_trip.plus(rep.target_ack_delay);
-        reported(Connection {
-            peer: Peer {
-                guid: rep.ca_guid,
-                id: rep.local_id,
-                qpn: next.transport.peer_qpn(rep),
-            },
-            send_psn: rep.starting_psn,
-            responder_resources: rep.initiator_depth,
-            initiator_depth: rep.responder_resources,
-            rnr_retry_count: rep.rnr_retry_count,
-            peer_ack_delay: rep.target_ack_delay,
-            ack_timeout: with_delay(next.ack_timeout),
-            alternate_ack_timeout: next.alternate_ack_timeout.map(with_delay),
-            ..next
-        })
+        next.peer_ack_delay = rep.target_ack_delay;
+        next.ack_timeout = with_delay(next.ack_timeout);
+        next.alternate_ack_timeout = next.alternate_ack_timeout.map(with_delay);
+        Ok(())
     }
 
-    fn answer_repeated_rep(&self) -> Option<Step> {
-        let it = &self.connection;
-        if it.state == State::MraRepSent {
+    fn answer_repeated_rep(&mut self) -> Plan {
+        if self.next.state == State::MraRepSent {
             return self.echo(Kind::Mra);
         }
         // A LAP may have taken the RTU's place, and with it its private data.
-        let confirmed = it.connected_actively && it.state == State::Established;
-        let anew = || Step::to(*it).sending(&it.rtu(&Bytes::default()), Purpose::Echo);
-        self.echo(Kind::Rtu).or_else(|| confirmed.then(anew))
+        let confirmed = self.next.connected_actively && self.next.state == State::Established;
+        match self.echo(Kind::Rtu) {
+            Err(_) if confirmed => self.send(Kind::Rtu, Content::Plain, Purpose::Echo),
+            echoed => echoed?,
+        }
+        Ok(())
     }
 
-    fn on_dreq(&self, tid: Tid, dreq: &Dreq, now: Instant) -> Plan {
-        let connection = &self.connection;
-        if dreq.remote_qpn != connection.qpn {
+    fn on_dreq(&mut self, tid: Tid, dreq: &Dreq, destroyed: bool, now: Instant) -> Plan {
+        if dreq.remote_qpn != self.next.qpn {
             return Err(Refusal::WrongState);
         }
-        if connection.state == State::DreqRcvd {
+        if self.next.state == State::DreqRcvd {
             return Err(Refusal::Duplicate);
         }
-        if connection.state == State::Timewait {
-            return Ok(self.echo(Kind::Drep).unwrap_or_else(|| {
-                Step::to(*connection).sending(&super::stray::drep(tid, dreq), Purpose::Echo)
-            }));
+        if self.next.state == State::Timewait {
+            if self.echo(Kind::Drep).is_err() {
+                self.send(Kind::Drep, Content::New, Purpose::Echo);
+            }
+            return Ok(());
         }
-        let next = Connection {
-            tid,
-            ..connection.after(Trigger::RecvDreq, now)?
-        };
-        if self.mailbox.is_closed() {
+        let held_back = self.next.wait == Wait::Slot;
+        self.take(Kind::Dreq, Trigger::RecvDreq, now)?;
+        self.next.tid = tid;
+        if destroyed {
             // No consumer is left to answer.
-            return next.confirm_disconnect(&Bytes::default(), now);
+            return self.confirm_disconnect(&[], now);
         }
-        let step = reported(next)?;
-        Ok(if connection.wait == Wait::Slot {
+        if held_back {
             // Our consumer has disconnected too and may never send a DREP, so the peer needs to
             // see the DREQ that was held back.
-            step.sending_mad(self.last_sent, Purpose::First)
-        } else {
-            step
-        })
+            self.repeat(Purpose::First);
+        }
+        Ok(())
     }
 
-    /// Plans to repeat the last message, if it is of the kind that the peer has missed.
-    pub(super) fn echo(&self, kind: Kind) -> Option<Step> {
-        (Header::parse(&self.last_sent).kind() == Some(kind))
-            .then(|| Step::to(self.connection).sending_mad(self.last_sent, Purpose::Echo))
+    #[inline(never)]
+    fn on_mra(&mut self, tid: Tid, mra: &Mra, now: Instant) -> Plan {
+        let next = &mut self.next;
+        let service_time = mra.service_timeout.millis() + next.ack_timeout.millis();
+        let extended = next.schedule().map(|it| it.extended(service_time, now));
+        if matches!(next.state, State::MraReqRcvd | State::MraRepRcvd) {
+            // The peer is alive and still thinking, which the consumer has been told once.
+            let moved = extended.filter(|&it| Some(it) != next.schedule());
+            next.wait = Wait::Answer(moved.ok_or(Refusal::Duplicate)?);
+            return Ok(());
+        }
+        match mra.subject {
+            Subject::REQ => next.advance(Trigger::RecvMraOfReq, now)?,
+            Subject::REP => next.advance(Trigger::RecvMraOfRep, now)?,
+            _ => next.take_mra_of_lap(tid)?,
+        }
+        next.wait = Wait::Answer(extended.ok_or(Refusal::WrongState)?);
+        self.report = Some(Event::Received(Kind::Mra));
+        Ok(())
+    }
+
+    fn on_rej(&mut self, rej: &Rej, now: Instant) -> Plan {
+        let it = &self.next;
+        // A REJ of a REQ is late once a REP has come; and any REJ is, once paths have changed.
+        let late_for_req = rej.subject == Subject::REQ
+            && rej.reason != RejectReason::TIMEOUT
+            && it.state.is_paired();
+        let migrated = it.state == State::Established
+            && !matches!(it.lap_state, LapState::Uninit | LapState::Sent);
+        if late_for_req || migrated {
+            return Err(Refusal::WrongState);
+        }
+        let trigger = if rej.reason == RejectReason::STALE_CONN {
+            Trigger::RecvStaleRej
+        } else {
+            Trigger::RecvRej
+        };
+        self.take(Kind::Rej, trigger, now)
     }
 }
 
@@ -206,42 +241,5 @@ impl Connection {
             State::ReqSent | State::MraReqRcvd | State::SidrReqSent
         );
         asking && self.uses != 1 && tid != self.own_tid()
-    }
-
-    fn on_mra(&self, tid: Tid, mra: &Mra, now: Instant) -> Plan {
-        let service_time = mra.service_timeout.millis() + self.ack_timeout.millis();
-        let extended = self.schedule().map(|it| it.extended(service_time, now));
-        if matches!(self.state, State::MraReqRcvd | State::MraRepRcvd) {
-            // The peer is alive and still thinking, which the consumer has been told once.
-            let moved = extended.filter(|&it| Some(it) != self.schedule());
-            return Ok(self.keeping_to(moved.ok_or(Refusal::Duplicate)?));
-        }
-        let next = match mra.subject {
-            Subject::REQ => self.after(Trigger::RecvMraOfReq, now)?,
-            Subject::REP => self.after(Trigger::RecvMraOfRep, now)?,
-            _ => self.on_mra_of_lap(tid)?,
-        };
-        reported(Self {
-            wait: Wait::Answer(extended.ok_or(Refusal::WrongState)?),
-            ..next
-        })
-    }
-
-    fn on_rej(&self, rej: &Rej, now: Instant) -> Plan {
-        // A REJ of a REQ is late once a REP has come; and any REJ is, once paths have changed.
-        let late_for_req = rej.subject == Subject::REQ
-            && rej.reason != RejectReason::TIMEOUT
-            && self.state.is_paired();
-        let migrated = self.state == State::Established
-            && !matches!(self.lap_state, LapState::Uninit | LapState::Sent);
-        if late_for_req || migrated {
-            return Err(Refusal::WrongState);
-        }
-        let trigger = if rej.reason == RejectReason::STALE_CONN {
-            Trigger::RecvStaleRej
-        } else {
-            Trigger::RecvRej
-        };
-        reported(self.after(trigger, now)?)
     }
 }

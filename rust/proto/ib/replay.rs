@@ -2,7 +2,7 @@
 
 //! What must be remembered of a finished request, so that a late copy does not look new.
 
-use super::Machine;
+use super::Connection;
 use crate::{
     time::Millis,
     wire::*, //
@@ -28,32 +28,36 @@ impl Fingerprint {
     /// Takes the fingerprint of a request. `secret` keeps senders from aiming at each other's.
     pub fn of(request: &Mad, sender: (u32, Gid), secret: u64) -> Self {
         let (lid, gid) = sender;
-        let words = request.chunks(8).chain(gid.0.chunks(8));
-        let words = words.map(|word| word.try_into().map_or(0, u64::from_ne_bytes));
-        let hash = words.chain([lid.into()]).fold(secret, |hash, word| {
+        let mix = |hash: u64, word: u64| {
             let product = u128::from(hash ^ word) * 0x9e37_79b9_7f4a_7c15;
             (product as u64 ^ (product >> 64) as u64).wrapping_add(secret)
-        });
+        };
+        let absorb = |hash, bytes: &[u8]| {
+            let words = bytes.chunks_exact(8);
+            (words.map(|word| word.try_into().map_or(0, u64::from_ne_bytes))).fold(hash, mix)
+        };
+        let hash = mix(absorb(absorb(secret, request), &gid.0), lid.into());
         Self(NonZeroU64::MIN | hash)
     }
 }
 
-impl<M> Machine<M> {
-    /// Returns the answer for a copy of the request that made this id, once the id is done with it.
-    ///
-    /// There is none if the request was accepted, or withdrawn by its sender.
-    pub fn replay(&self) -> Option<Mad> {
-        match Header::parse(&self.last_sent).kind()? {
-            Kind::SidrRep => Some(self.last_sent),
-            Kind::Rej => {
-                let mut packet = Packet::parse(&self.last_sent).ok()?;
-                if let Message::Rej(rej) = &mut packet.message {
-                    // Whoever repeats a REQ has missed any REP, and heeds no other subject.
-                    rej.subject = Subject::REQ;
-                }
-                Some(packet.emit())
-            }
-            _ => None,
-        }
+impl Connection {
+    /// Returns whether a copy of the request that made this id gets an answer once the id is done
+    /// with it. It gets none if the request was accepted, or withdrawn by its sender.
+    pub fn is_replayed(&self) -> bool {
+        self.has_last_sent(Kind::SidrRep) || self.has_last_sent(Kind::Rej)
+    }
+}
+
+/// Turns the datagram that was kept for an id which [is replayed](Connection::is_replayed) into that answer.
+pub fn make_replay(kept: &mut Mad) {
+    let Ok(mut packet) = Packet::parse(kept) else {
+        return;
+    };
+    if let Message::Rej(rej) = &mut packet.message {
+        // Whoever repeats a REQ has missed any REP, and heeds no other subject.
+        rej.subject = Subject::REQ;
+        kept[..Kind::Rej.private_data().start].fill(0);
+        packet.write_any(&[], kept);
     }
 }

@@ -27,6 +27,7 @@ pub struct Sender {
 
 impl Sender {
     /// Describes the sender of a RoCE datagram.
+    #[inline]
     pub fn on_ethernet(gid: Option<Gid>) -> Self {
         Self {
             lid: None,
@@ -61,6 +62,7 @@ impl Sender {
     }
 
     /// Returns whether this is the port that `peer` names.
+    #[inline]
     pub fn is(&self, peer: &PeerAddress) -> bool {
         let same_lids = |lid: u32| (lid ^ peer.lid) & self.lid_mask == 0;
         self.lid.is_some_and(same_lids) || self.gid == Some(peer.gid) && peer.gid != Gid::default()

@@ -177,6 +177,7 @@ impl State {
     }
 
     /// Returns whether the id stands for a peer's request that is neither granted nor over.
+    #[inline]
     pub fn is_pending_request(self) -> bool {
         use State::*;
 
@@ -187,6 +188,7 @@ impl State {
     }
 
     /// Returns whether the id is tied to one id and one QP of its peer.
+    #[inline]
     pub fn is_paired(self) -> bool {
         use State::*;
 

@@ -3,7 +3,10 @@
 //! A planned move: what to send, what to report, and what to become.
 
 use super::{
-    connection::Wait,
+    connection::{
+        Last,
+        Wait, //
+    },
     Connection,
     Event,
     Notice,
@@ -20,8 +23,7 @@ use crate::{
     time::Instant,
     wire::{
         AprStatus,
-        Mad,
-        Packet, //
+        Kind, //
     },
 };
 
@@ -61,13 +63,25 @@ pub enum Purpose {
     Echo,
 }
 
-/// A datagram to send.
+/// A datagram to send. [`Machine::compose`](super::Machine::compose) gives its bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Outgoing {
-    /// The datagram.
-    pub mad: Mad,
+    /// Its message.
+    pub kind: Kind,
     /// Why it goes out.
     pub purpose: Purpose,
+    pub(super) content: Content,
+}
+
+/// Where the bytes of a datagram come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Content {
+    /// From the input and the connection.
+    New,
+    /// From the connection alone.
+    Plain,
+    /// From the host, which has kept them.
+    Kept,
 }
 
 /// What becomes of a step whose send fails.
@@ -81,6 +95,9 @@ pub(super) enum IfUnsent {
     GiveUp,
 }
 
+/// The outcome of planning, which changes a step in place. After a refusal that is of no use.
+pub(super) type Plan = Result<(), Refusal>;
+
 /// A move that has been planned but not made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use = "nothing happens until a step is committed"]
@@ -88,9 +105,9 @@ pub struct Step {
     pub(super) next: Connection,
     pub(super) outgoing: Option<Outgoing>,
     pub(super) if_unsent: IfUnsent,
-    pub(super) report: Option<Report>,
+    pub(super) report: Option<Event>,
     pub(super) closes: bool,
-    /// The datagram is only kept, to be sent later.
+    /// The datagram is only to be sent later.
     pub(super) withheld: bool,
     pub(super) adopts_proposal: bool,
     pub(super) starts_schedule: bool,
@@ -100,26 +117,12 @@ pub struct Step {
     pub(super) refuses: Option<AprStatus>,
 }
 
-/// An [`Event`] that does not own its datagram yet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Report {
-    Message,
-    Notice(Notice),
-}
-
-impl Report {
-    pub(super) fn into_event<M>(self, received: &mut Option<M>) -> Option<Event<M>> {
-        match self {
-            Self::Message => received.take().map(Event::Received),
-            Self::Notice(notice) => Some(Event::Notice(notice)),
-        }
-    }
-}
-
 impl Step {
-    pub(super) fn to(next: Connection) -> Self {
+    /// Returns the step that leaves `connection` as it is.
+    #[inline(always)]
+    pub fn staying(connection: &Connection) -> Self {
         Self {
-            next,
+            next: *connection,
             outgoing: None,
             if_unsent: IfUnsent::Proceed,
             report: None,
@@ -133,49 +136,93 @@ impl Step {
         }
     }
 
-    pub(super) fn sending_mad(mut self, mad: Mad, purpose: Purpose) -> Self {
-        self.outgoing = Some(Outgoing { mad, purpose });
-        self
+    pub(super) fn send(&mut self, kind: Kind, content: Content, purpose: Purpose) {
+        self.outgoing = Some(Outgoing {
+            kind,
+            purpose,
+            content,
+        });
+        if purpose != Purpose::Echo {
+            let kept = content != Content::Plain;
+            self.next.last = Some(Last { kind, kept });
+        }
     }
 
-    pub(super) fn sending(self, packet: &Packet, purpose: Purpose) -> Self {
-        self.sending_mad(packet.emit(), purpose)
+    /// Sends the last message once more.
+    pub(super) fn repeat(&mut self, purpose: Purpose) {
+        match self.next.last {
+            Some(Last { kind, kept: true }) => self.send(kind, Content::Kept, purpose),
+            Some(Last { kind, kept: false }) => self.send(kind, Content::Plain, purpose),
+            None => (),
+        }
     }
 
-    pub(super) fn awaiting_answer(mut self, now: Instant) -> Self {
+    /// Repeats the last message, if it is of the kind that the peer has missed.
+    pub(super) fn echo(&mut self, kind: Kind) -> Plan {
+        (self.next.has_last_sent(kind))
+            .then(|| self.repeat(Purpose::Echo))
+            .ok_or(Refusal::Duplicate)
+    }
+
+    pub(super) fn await_answer(&mut self, now: Instant) {
         self.next.wait = Wait::Answer(Schedule::start(self.next.timing, now));
         self.starts_schedule = true;
-        self
     }
 
-    pub(super) fn or_else(mut self, if_unsent: IfUnsent) -> Self {
-        self.if_unsent = if_unsent;
-        self
-    }
-
-    pub(super) fn reporting(mut self, report: Report) -> Self {
-        self.report = Some(report);
-        self
+    pub(super) fn notice(&mut self, notice: Notice) {
+        self.report = Some(Event::Notice(notice));
     }
 
     /// Returns what the connection will be.
+    #[inline]
     pub fn next(&self) -> &Connection {
         &self.next
     }
 
     /// Returns the datagram to send before committing.
-    pub fn outgoing(&self) -> Option<&Outgoing> {
-        self.outgoing.as_ref().filter(|_| !self.withheld)
+    #[inline]
+    pub fn outgoing(&self) -> Option<Outgoing> {
+        self.outgoing.filter(|_| !self.withheld)
+    }
+
+    /// Returns whether the host is to keep the step's datagram, be that sent now or later, in
+    /// place of the one that it has. Most messages of a connection's end need no keeping.
+    #[inline]
+    pub fn keeps(&self) -> bool {
+        (self.outgoing).is_some_and(|it| it.content == Content::New && it.purpose != Purpose::Echo)
+    }
+
+    /// Does without that, and returns true, if the datagram is an answer that goes out now.
+    pub fn forgo_keeping(&mut self) -> bool {
+        let can = !self.starts_schedule && !self.withheld;
+        if can {
+            self.next.last = None;
+        }
+        can
+    }
+
+    /// Returns whether the consumer is to hear of the message behind the step.
+    #[inline]
+    pub fn reports_message(&self) -> bool {
+        matches!(self.report, Some(Event::Received(_)))
     }
 
     /// Returns the input's refusal, if all that the step does is to remember it.
+    #[inline]
     pub fn refusal(&self) -> Option<Refusal> {
         self.refuses.map(Refusal::Path)
     }
 
     /// Returns the message of ours that this step takes the answer to.
+    #[inline]
     pub fn answers(&self) -> Option<Flight> {
         self.answers
+    }
+
+    /// Returns whether the step starts to wait for an answer.
+    #[inline]
+    pub fn starts_schedule(&self) -> bool {
+        self.starts_schedule
     }
 
     /// Has a REQ, REP or DREQ that this step sends resent early, as `eagerness` says if asked.
@@ -195,6 +242,7 @@ impl Step {
     }
 
     /// Returns what the datagram is about, if it needs a new slot in the peer's window.
+    #[inline]
     pub fn errand(&self) -> Option<Errand> {
         match (self.outgoing()?.purpose, self.closes) {
             (Purpose::Request, true) => Some(Errand::Farewell),
@@ -227,12 +275,15 @@ impl Step {
         self.if_unsent == IfUnsent::GiveUp
     }
 
-    /// Returns the step to commit instead when the send failed, if any.
-    pub fn unsent(self, now: Instant) -> Option<Self> {
+    /// Makes this the step to commit when its send has failed, and returns whether there is one.
+    pub fn go_on_unsent(&mut self, now: Instant) -> bool {
         match self.if_unsent {
-            IfUnsent::Cancel => None,
-            IfUnsent::Proceed => Some(self),
-            IfUnsent::GiveUp => self.next.after(Trigger::Timeout, now).ok().map(Self::to),
+            IfUnsent::Cancel => false,
+            IfUnsent::Proceed => true,
+            IfUnsent::GiveUp => {
+                (self.outgoing, self.next.last, self.starts_schedule) = (None, None, false);
+                self.next.advance(Trigger::Timeout, now).is_ok()
+            }
         }
     }
 
@@ -242,7 +293,7 @@ impl Step {
         self.closes = true;
         self.if_unsent = IfUnsent::Proceed;
         if self.next.state != State::DreqSent {
-            self.next = self.next.abandoned();
+            self.next.abandon();
         }
         if let Wait::Answer(schedule) = &mut self.next.wait {
             *schedule = schedule.orphaned(self.starts_schedule);

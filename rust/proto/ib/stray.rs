@@ -31,7 +31,7 @@ pub fn answer(packet: &Packet) -> Option<Packet> {
 }
 
 /// Returns the REJ for `packet`, if that is a REQ or a REP.
-pub fn reject(packet: &Packet, why: &RejParam) -> Option<Packet> {
+pub fn reject(packet: &Packet, why: &RejParam<&[u8]>) -> Option<Packet> {
     let rej = match &packet.message {
         Message::Req(req) => why.message(Subject::REQ, CommId(0), req.local_id),
         Message::Rep(rep) => why.message(Subject::REP, rep.remote_id, rep.local_id),
@@ -72,7 +72,6 @@ pub(super) fn drep(tid: Tid, dreq: &Dreq) -> Packet {
     let drep = Drep {
         local_id: dreq.remote_id,
         remote_id: dreq.local_id,
-        private_data: Bytes::default(),
     };
     Packet::new(tid, drep)
 }

@@ -4,7 +4,7 @@
 
 use super::{
     connection::Wait,
-    step::Report,
+    step::Plan, //
     Connection,
     Input,
     Notice,
@@ -12,18 +12,14 @@ use super::{
     Refusal,
     State,
     Step,
-    Trigger, //
+    Trigger,
 };
 use crate::{
-    pacing::{
-        Flight,
-        Schedule, //
-    },
+    pacing::Flight,
     time::{
         Instant,
         Millis, //
-    },
-    wire::Mad, //
+    }, //
 };
 
 /// How long a timeout waits for the last copy of its message to leave. Then that counts as lost.
@@ -65,54 +61,62 @@ impl Connection {
         }
     }
 
-    pub(super) fn plan_timer(&self, last_sent: &Mad, now: Instant) -> Result<Step, Refusal> {
-        if self.deadline().is_none_or(|deadline| now < deadline) {
-            return Err(Refusal::WrongState);
-        }
-        if let Some(schedule) = self.schedule() {
-            if let Some(schedule) = schedule.aged(now) {
-                return Ok(self.keeping_to(schedule));
-            }
-            if let Some(next) = schedule.expired(now) {
-                let mut step = self.keeping_to(next);
-                step.renews_slot = self.is_requesting() && schedule.is_regular(now);
-                return Ok(step.sending_mad(*last_sent, Purpose::Resend));
-            }
-        }
-        if self.lap_state.awaits_apr() {
-            return Ok(self.on_lap_timeout());
-        }
-        let notice = timeout_notice(self.state).ok_or(Refusal::WrongState)?;
-        Ok(Step::to(self.after(Trigger::Timeout, now)?).reporting(Report::Notice(notice)))
-    }
-
-    pub(super) fn plan_postponement(&self, now: Instant) -> Result<Step, Refusal> {
-        let schedule = self.schedule().and_then(|it| it.postponed(now));
-        Ok(self.keeping_to(schedule.ok_or(Refusal::WrongState)?))
-    }
-
-    pub(super) fn keeping_to(&self, schedule: Schedule) -> Step {
-        let wait = Wait::Answer(schedule);
-        Step::to(Self { wait, ..*self })
-    }
-
-    pub(super) fn plan_slot(&self, last_sent: &Mad, now: Instant) -> Result<Step, Refusal> {
-        match self.wait {
-            Wait::Slot => Ok(Step::to(*self)
-                .sending_mad(*last_sent, Purpose::First)
-                .awaiting_answer(now)),
-            Wait::Answer(schedule) if schedule.is_queued() => Ok(self
-                .keeping_to(schedule.resumed(now))
-                .sending_mad(*last_sent, Purpose::Resend)),
-            Wait::Answer(_) | Wait::Nothing | Wait::Drain(_) => Err(Refusal::WrongState),
-        }
-    }
-
     /// Returns whether the message that awaits its answer is one that the window counts.
     fn is_requesting(&self) -> bool {
         use State::*;
 
         matches!(self.state, ReqSent | MraReqRcvd | DreqSent | SidrReqSent)
+    }
+}
+
+impl Step {
+    #[inline(never)]
+    pub(super) fn plan_timer(&mut self, now: Instant) -> Plan {
+        let next = &mut self.next;
+        if next.deadline().is_none_or(|deadline| now < deadline) {
+            return Err(Refusal::WrongState);
+        }
+        if let Some(schedule) = next.schedule() {
+            if let Some(aged) = schedule.aged(now) {
+                next.wait = Wait::Answer(aged);
+                return Ok(());
+            }
+            if let Some(expired) = schedule.expired(now) {
+                next.wait = Wait::Answer(expired);
+                self.renews_slot = next.is_requesting() && schedule.is_regular(now);
+                self.repeat(Purpose::Resend);
+                return Ok(());
+            }
+        }
+        if next.lap_state.awaits_apr() {
+            self.on_lap_timeout();
+            return Ok(());
+        }
+        let notice = timeout_notice(next.state).ok_or(Refusal::WrongState)?;
+        self.notice(notice);
+        self.next.advance(Trigger::Timeout, now)
+    }
+
+    #[inline(never)]
+    pub(super) fn plan_postponement(&mut self, now: Instant) -> Plan {
+        let schedule = self.next.schedule().and_then(|it| it.postponed(now));
+        self.next.wait = Wait::Answer(schedule.ok_or(Refusal::WrongState)?);
+        Ok(())
+    }
+
+    pub(super) fn plan_slot(&mut self, now: Instant) -> Plan {
+        match &mut self.next.wait {
+            Wait::Slot => {
+                self.repeat(Purpose::First);
+                self.await_answer(now);
+            }
+            Wait::Answer(schedule) if schedule.is_queued() => {
+                *schedule = schedule.resumed(now);
+                self.repeat(Purpose::Resend);
+            }
+            Wait::Answer(_) | Wait::Nothing | Wait::Drain(_) => return Err(Refusal::WrongState),
+        }
+        Ok(())
     }
 }
 

@@ -282,7 +282,10 @@ impl<E> Machine<E> {
 
     /// Hands the oldest event to the holder of the gate.
     pub fn next_event(&mut self) -> Option<E> {
-        self.opening.take().or_else(|| self.closing.take())
+        match self.opening {
+            Some(_) => self.opening.take(),
+            None => self.closing.take(),
+        }
     }
 
     /// Gives the gate back.

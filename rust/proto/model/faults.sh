@@ -11,16 +11,16 @@ fault rtu_after_notify ib xrc EstablishedOnce ib/state.rs \
 	'T::SendDreq => Some(DreqSent), T::RecvRtu if FAULT => Some(Established),'
 
 fault silent_notify ib xrc EstablishedFirst ib/command.rs \
-	'if self.state == State::Established {' \
-	'if FAULT { return Ok(Step::to(self.after(Trigger::Establish, now)?)); } if self.state == State::Established {'
+	'if self.next.state == State::Established {' \
+	'if FAULT { return self.next.advance(Trigger::Establish, now); } if self.next.state == State::Established {'
 
 fault newest_event_first ib slow EstablishedFirst ib/mailbox.rs \
-	'let event = self.events[0].take();' \
-	'if FAULT && self.events[1].is_some() { self.events.swap(0, 1); } let event = self.events[0].take();'
+	'let [event, later @ ..] = self.events;' \
+	'if FAULT && self.events[1].is_some() { self.events.swap(0, 1); } let [event, later @ ..] = self.events;'
 
 fault silent_timeout ib xrc Reported ib/timer.rs \
 	'let notice = timeout_notice' \
-	'if FAULT { return Ok(Step::to(self.after(Trigger::Timeout, now)?)); } let notice = timeout_notice'
+	'if FAULT { return next.advance(Trigger::Timeout, now); } let notice = timeout_notice'
 
 fault no_room_kept_for_lap ib room Room ib/machine.rs \
 	'+ step.next.lap_state.events_ahead();' \
@@ -43,24 +43,24 @@ fault own_qpn_taken ib life SameQps ib/receive.rs \
 	'qpn: if FAULT { next.qpn } else { next.transport.peer_qpn(rep) },'
 
 fault own_psn_sent ib life SamePsns ib/receive.rs \
-	'send_psn: rep.starting_psn,' \
-	'send_psn: if FAULT { next.receive_psn } else { rep.starting_psn },'
+	'= (rep.starting_psn,' \
+	'= (if FAULT { next.receive_psn } else { rep.starting_psn },'
 
 fault depths_not_swapped ib life SameDepths ib/receive.rs \
-	'responder_resources: rep.initiator_depth,' \
-	'responder_resources: if FAULT { rep.responder_resources } else { rep.initiator_depth },'
+	'responder_resources = rep.initiator_depth;' \
+	'responder_resources = if FAULT { rep.responder_resources } else { rep.initiator_depth };'
 
 fault crossed_lap_forgotten ib lap SamePaths ib/lap.rs \
-	'step.refuses = Some(AprStatus::REJECT);' \
-	'if FAULT { return Err(Refusal::Path(AprStatus::REJECT)); } step.refuses = Some(AprStatus::REJECT);'
+	'self.refuses = Some(AprStatus::REJECT);' \
+	'if FAULT { return Err(Refusal::Path(AprStatus::REJECT)); } self.refuses = Some(AprStatus::REJECT);'
 
 fault mra_stops_the_timer ib early Released ib/receive.rs \
-	'wait: Wait::Answer(extended.ok_or(Refusal::WrongState)?),' \
-	'wait: if FAULT { Wait::Nothing } else { Wait::Answer(extended.ok_or(Refusal::WrongState)?) },'
+	'wait = Wait::Answer(extended.ok_or(Refusal::WrongState)?);' \
+	'wait = if FAULT { Wait::Nothing } else { Wait::Answer(extended.ok_or(Refusal::WrongState)?) };'
 
 fault retries_never_run_out ib early Released ib/timer.rs \
 	'let notice = timeout_notice' \
-	'if FAULT && self.state == State::DreqSent { return Ok(Step::to(*self).awaiting_answer(Instant(0))); } let notice = timeout_notice'
+	'if FAULT && next.state == State::DreqSent { self.await_answer(Instant(0)); return Ok(()); } let notice = timeout_notice'
 
 fault slot_never_passed_on ib window Released pacing/window.rs \
 	'let index = (0..LANES)' \
@@ -75,8 +75,8 @@ fault iw_second_establishment iw passive_unruly EstablishedOnce iw/machine.rs \
 	'(Upcall::Established, Established) if FAULT && self.opening.is_none() => (Established, Some(upcall)), (Upcall::Request, Listening) =>'
 
 fault iw_close_first iw active EstablishedFirst iw/machine.rs \
-	'self.opening.take().or_else' \
-	'self.closing.take_if(|_| FAULT).or_else(|| self.opening.take()).or_else'
+	'Some(_) => self.opening.take(),' \
+	'Some(_) => self.closing.take_if(|_| FAULT).or_else(|| self.opening.take()),'
 
 fault iw_close_for_a_reply iw active Reported iw/machine.rs \
 	'(Closed, Some(Upcall::Failed)),' \

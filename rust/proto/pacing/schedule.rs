@@ -153,6 +153,7 @@ impl Schedule {
     }
 
     /// Returns when [`Schedule::aged`] or else [`Schedule::expired`] applies.
+    #[inline]
     pub fn due(&self) -> Option<Instant> {
         match self.standing {
             Standing::Queued => None,

@@ -56,13 +56,13 @@ pub enum Turn {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 struct Traffic {
     service: ServiceId,
-    in_flight: usize,
-    waiting: usize,
+    in_flight: u32,
+    waiting: u32,
 }
 
 impl Traffic {
     fn is_idle(&self) -> bool {
-        self.in_flight + self.waiting == 0
+        (self.in_flight | self.waiting) == 0
     }
 }
 
@@ -75,7 +75,7 @@ pub struct Window([Traffic; LANES]);
 
 impl Window {
     fn has_room(&self, index: usize) -> bool {
-        let (own, farewells) = (self.0[index].in_flight, self.0[SERVICE_LANES].in_flight);
+        let [own, farewells] = [index, SERVICE_LANES].map(|it| self.0[it].in_flight as usize);
         match index {
             SERVICE_LANES => own < WINDOW_SIZE,
             _ => self.in_flight() - farewells < WINDOW_SIZE || own < LANE_SHARE,
@@ -84,12 +84,12 @@ impl Window {
 
     /// Returns how many requests have a slot.
     pub fn in_flight(&self) -> usize {
-        self.0.iter().map(|lane| lane.in_flight).sum()
+        self.0.iter().map(|lane| lane.in_flight as usize).sum()
     }
 
     /// Returns how many wait for one.
     pub fn waiting(&self) -> usize {
-        self.0.iter().map(|lane| lane.waiting).sum()
+        self.0.iter().map(|lane| lane.waiting as usize).sum()
     }
 
     /// Returns whether the DREQ of a destroyed id has a slot, or waits for one.

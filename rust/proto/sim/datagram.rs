@@ -31,6 +31,8 @@ pub struct Datagram {
     pub fingerprint: Fingerprint,
     /// What it says.
     pub packet: Arc<Packet>,
+    /// Its bytes.
+    pub mad: Arc<Mad>,
     /// Its sender.
     pub from: Address,
     /// The LID that a LAP came from. That of other messages makes no difference.
@@ -41,7 +43,8 @@ impl Datagram {
     /// Reads what the host `from` has sent with the LID `slid`.
     pub fn new(mad: &Mad, from: Address, slid: u32) -> Self {
         let packet = Packet::parse(mad).expect("what the core sends, it can read");
-        assert_eq!(&packet.emit(), mad);
+        let fields = ..packet.message.kind().private_data().start;
+        assert_eq!(packet.emit()[fields], mad[fields]);
         let slid = if packet.message.kind() == Kind::Lap {
             slid
         } else {
@@ -51,6 +54,7 @@ impl Datagram {
         Self {
             fingerprint: Fingerprint::of(mad, (slid, gid), 0x5ec2_e75e_c2e7_5ec3),
             packet: Arc::new(packet),
+            mad: Arc::new(*mad),
             from,
             slid,
         }

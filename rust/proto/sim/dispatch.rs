@@ -8,10 +8,7 @@ use rdma_proto::{
         Event,
         Task, //
     },
-    wire::{
-        CommId,
-        Kind, //
-    },
+    wire::CommId, //
 };
 
 const DISPATCHER: Task = Task(1);
@@ -20,7 +17,7 @@ const DISPATCHER: Task = Task(1);
 #[derive(Debug, PartialEq)]
 pub enum Told {
     /// An event of its own id.
-    Event(Event<Kind>),
+    Event(Event),
     /// A listener's new request. The handler counts as running on that id too.
     Request(CommId),
 }

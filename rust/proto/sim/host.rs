@@ -6,7 +6,6 @@ use crate::{
     Address,
     Datagram,
     Id,
-    Ticket,
     Waiters,
     Way, //
 };
@@ -55,14 +54,8 @@ pub trait Surroundings<N> {
     }
 
     /// Commits a step, and may look at the id before and after.
-    fn commit(
-        &mut self,
-        id: &mut Id<N>,
-        step: &Step,
-        _input: &Input<'_>,
-        mut message: Option<Kind>,
-    ) {
-        id.machine.commit(step, &mut message);
+    fn commit(&mut self, id: &mut Id<N>, step: &Step, _input: &Input<'_>) {
+        id.machine.commit(step);
     }
 
     /// Hears that an id has refused an input.
@@ -159,12 +152,13 @@ impl<N: Clone + Default> Host<N> {
     pub(crate) fn publish(
         &mut self,
         peer: Address,
-        machine: impl FnOnce(CommId) -> Machine<Kind>,
+        machine: impl FnOnce(CommId) -> Machine,
     ) -> CommId {
         let local_id = self.next_id;
         self.next_id.0 += 1;
         let id = Id {
             machine: machine(local_id),
+            kept: None,
             peer,
             routes: Routes::default(),
             request: None,
@@ -187,7 +181,7 @@ impl<N: Clone + Default> Host<N> {
             .plan(listen, Instant(0))
             .expect("a new id can listen");
         self.claim(id, self.id(id).claims_for(&step));
-        self.id_mut(id).machine.commit(&step, &mut None);
+        self.id_mut(id).machine.commit(&step);
     }
 
     /// Returns the listener.
@@ -291,21 +285,16 @@ impl<N: Clone + Default> Host<N> {
 
     fn take_place(&mut self, id: CommId, step: &mut Step, around: &mut impl Surroundings<N>) {
         let Some(errand) = step.errand() else { return };
-        let window = self.windows.entry(self.id(id).peer).or_default();
-        // It takes the new place before it leaves the old, so their tickets must differ.
-        let odd = self.ids[&id]
-            .place
-            .and_then(|it| it.ticket)
-            .is_some_and(|it| !it.1);
-        let place = window
-            .enter(errand, || Ticket(id, odd))
-            .expect("there is memory");
+        let peer = self.id(id).peer;
+        if let Some(former) = self.id_mut(id).place.take() {
+            self.leave(peer, former, around);
+        }
+        let window = self.windows.entry(peer).or_default();
+        let place = window.enter(errand, || id).expect("there is memory");
         if place.ticket.is_some() {
             step.hold();
         }
-        if let Some(former) = self.id_mut(id).place.replace(place) {
-            self.leave(self.id(id).peer, former, around);
-        }
+        self.id_mut(id).place = Some(place);
     }
 
     fn perform(
@@ -321,22 +310,19 @@ impl<N: Clone + Default> Host<N> {
         if around.is_sending(it) {
             step.skip_resend();
         }
-        if let Some(Outgoing { mad, .. }) = step.outgoing() {
-            if !around.send(
-                Some(it),
-                it.peer,
-                Datagram::new(mad, from, it.routes.primary.slid),
-            ) {
-                step = step.unsent(now).ok_or(Failure::Unsent)?;
-            }
+        let compose = || it.compose(&step, &input, from, it.routes.primary.slid);
+        let (kept, outgoing) = (
+            step.keeps().then(compose),
+            step.outgoing().map(|_| compose()),
+        );
+        let sent = outgoing.is_none_or(|datagram| around.send(Some(it), it.peer, datagram));
+        if !sent && !step.go_on_unsent(now) {
+            return Err(Failure::Unsent);
         }
+        it.kept = kept.or(it.kept.take());
         around.time(it, &mut step, now);
         let mut proposal = it.proposal(&input);
-        let message = match input {
-            Input::Received(packet) | Input::Proposed(packet, _) => Some(packet.message.kind()),
-            _ => None,
-        };
-        around.commit(it, &step, &input, message);
+        around.commit(it, &step, &input);
         match input {
             Input::Command(Command::SendReq(params, _)) => {
                 it.routes = Way::routes(&params.primary, &params.alternate);
@@ -357,12 +343,17 @@ impl<N: Clone + Default> Host<N> {
                 self.claims.remove(claim);
             }
             if let Some(request) = it.request.take() {
-                let answer = it
-                    .machine
-                    .replay()
-                    .map(|mad| Datagram::new(&mad, self.address, 0));
+                let kept = it.kept.as_ref().filter(|_| it.connection().is_replayed());
+                let answer = kept.map(|kept| {
+                    let mut mad = *kept.mad;
+                    make_replay(&mut mad);
+                    Datagram::new(&mad, self.address, 0)
+                });
                 self.history.entry(request).or_insert(answer);
             }
+        }
+        if !it.connection().needs_kept() {
+            it.kept = None;
         }
         let (peer, needs_slot) = (it.peer, it.connection().needs_slot());
         if let Some(place) = it.place.take_if(|_| !needs_slot) {
@@ -374,12 +365,12 @@ impl<N: Clone + Default> Host<N> {
     pub fn leave(
         &mut self,
         peer: Address,
-        place: Place<Ticket>,
+        place: Place<CommId>,
         around: &mut impl Surroundings<N>,
     ) {
         let window = self.windows.get_mut(&peer).expect("a place is in a window");
         if let Some(next) = window.leave(place) {
-            around.has_turn(next.0);
+            around.has_turn(next);
         }
         if window.window().is_idle() {
             self.windows.remove(&peer);

@@ -4,8 +4,7 @@
 
 use crate::{
     Address,
-    Datagram,
-    Ticket, //
+    Datagram, //
 };
 use rdma_proto::{
     ib::*,
@@ -47,8 +46,10 @@ impl Way {
 /// An id, with notes of type `N` that are its host's caller's.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Id<N> {
-    /// It only stores a received message, so the kind will do.
-    pub machine: Machine<Kind>,
+    /// Its state.
+    pub machine: Machine,
+    /// The datagram that it may have to send again.
+    pub kept: Option<Datagram>,
     /// The host that it talks to.
     pub peer: Address,
     /// The paths to that host.
@@ -60,7 +61,7 @@ pub struct Id<N> {
     /// The caller's.
     pub notes: N,
     pub(crate) claims: Claims<()>,
-    pub(crate) place: Option<Place<Ticket>>,
+    pub(crate) place: Option<Place<CommId>>,
 }
 
 impl<N> Id<N> {
@@ -77,6 +78,19 @@ impl<N> Id<N> {
     /// Returns its number.
     pub fn local_id(&self) -> CommId {
         self.connection().local_id()
+    }
+
+    /// Returns the datagram of a step that has been planned for `input`, from the host `from`.
+    pub(crate) fn compose(
+        &self,
+        step: &Step,
+        input: &Input<'_>,
+        from: Address,
+        slid: u32,
+    ) -> Datagram {
+        let (kept, mut mad) = (self.kept.as_ref().map(|it| &*it.mad), [0xa5; MAD_SIZE]);
+        (self.machine.compose(step, input, kept, &mut mad)).expect("what is needed has been kept");
+        Datagram::new(&mad, from, slid)
     }
 
     /// Returns what must be claimed before `step` is committed.

@@ -30,6 +30,5 @@ pub use id::{
 pub use paces::Paces;
 pub use receive::Effect;
 pub use waiters::{
-    Ticket,
     Waiters, //
 };

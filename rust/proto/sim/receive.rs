@@ -16,7 +16,7 @@ use rdma_proto::{
     wire::*, //
 };
 
-const DISCONNECT: Input<'static> = Input::Command(Command::SendDreq(&Bytes([0; 220])));
+const DISCONNECT: Input<'static> = Input::Command(Command::SendDreq(&[]));
 
 /// What a datagram would do to a host.
 pub enum Effect {
@@ -60,7 +60,7 @@ impl<N: Clone + Default> Host<N> {
         match &id.machine.plan(id.input(datagram), now) {
             Ok(step) => match (step.outgoing(), self.conflict(&id.claims_for(step))) {
                 (Some(it), _) if it.purpose == Purpose::Echo => {
-                    Effect::Answer(Some(Datagram::new(&it.mad, self.address, 0)))
+                    Effect::Answer(Some(id.compose(step, &id.input(datagram), self.address, 0)))
                 }
                 (_, Some((refusal, holder))) => self.react(datagram, refusal, Some(holder), now),
                 _ => Effect::Feed(id.local_id()),

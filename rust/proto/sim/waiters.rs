@@ -8,33 +8,29 @@ use rdma_proto::{
 };
 use std::collections::VecDeque;
 
-/// An id that waits, and which of the two places that it can have at once.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Ticket(pub(crate) CommId, pub(crate) bool);
-
 /// Those who wait, the oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Waiters(VecDeque<Ticket>);
+pub struct Waiters(VecDeque<CommId>);
 
 impl Queue for Waiters {
-    type Waiter = Ticket;
-    type Ticket = Ticket;
+    type Waiter = CommId;
+    type Ticket = CommId;
 
-    fn push(&mut self, ticket: Ticket) -> Option<Ticket> {
+    fn push(&mut self, ticket: CommId) -> Option<CommId> {
         self.0.push_back(ticket);
         Some(ticket)
     }
 
-    fn pop(&mut self) -> Option<Ticket> {
+    fn pop(&mut self) -> Option<CommId> {
         self.0.pop_front()
     }
 
-    fn remove(&mut self, ticket: Ticket) -> bool {
+    fn remove(&mut self, ticket: CommId) -> bool {
         let index = self.0.iter().position(|&it| it == ticket);
         index.and_then(|it| self.0.remove(it)).is_some()
     }
 
-    fn contains(&self, ticket: Ticket) -> bool {
+    fn contains(&self, ticket: CommId) -> bool {
         self.0.contains(&ticket)
     }
 }

@@ -141,8 +141,13 @@ fn flags_are_for_version_4() {
 fn a_batch_fits_the_daemons_buffer() {
     let (local, keep_port) = (pair("10.0.0.1:1", "10.0.0.1:2"), false);
     let mut records = std::iter::repeat_n(Record { local, keep_port }, 100);
-    let batch: Vec<_> = Request::batch(&mut records, Version::V4).collect();
-    assert!(batch.iter().map(|it| it.as_bytes().len()).sum::<usize>() <= 4096);
+    let mut batch = Vec::new();
+    let append = |message: &[u8]| {
+        batch.push(message.len());
+        Ok::<_, ()>(())
+    };
+    Request::batch(&mut records, Version::V4, append).unwrap();
+    assert!(batch.iter().sum::<usize>() <= 4096);
     assert_eq!(batch.len() - 1 + records.count(), 100);
 }
 

@@ -161,9 +161,7 @@ fn migration_uses_up_the_path_and_sets_timewait() {
     assert!(world.call(CLIENT, Command::Migrate).is_err());
     world.call(CLIENT, DREQ).unwrap();
     world.run(MOMENT);
-    world
-        .call(SERVER, Command::SendDrep(&Bytes::default()))
-        .unwrap();
+    world.call(SERVER, Command::SendDrep(&[])).unwrap();
     world.run(TimeCode::new(21).millis());
     assert_eq!(world.state(CLIENT), State::Timewait);
     world.run(MOMENT);

@@ -18,11 +18,10 @@ use rdma_proto::{
     },
     wire::*, //
 };
-use rdma_sim::Datagram;
 use scenes::*;
 use world::{
-    Seen::*,
-    *, //
+    Seen::*, //
+    *,
 };
 
 const PATIENCE: Millis = Millis(16 * INTERVAL.0);
@@ -202,12 +201,12 @@ fn a_rejection_after_the_reply_is_replayed_as_one_of_the_request() {
     connect(&mut world).unwrap();
     world.run(MOMENT);
     accept(&mut world).unwrap();
-    let replay = |world: &World| world.machine(SERVER).unwrap().replay();
-    assert_eq!(replay(&world), None);
+    assert!(!world.machine(SERVER).unwrap().connection().is_replayed());
     world.call(SERVER, DESTROY).unwrap();
     world.run(MOMENT);
     assert_eq!(world.state(CLIENT), State::ReqSent);
-    world.arrive(CLIENT, &Datagram::new(&replay(&world).unwrap(), SERVER, 0));
+    let replay = world.ends[SERVER].host.history.values().next().cloned();
+    world.arrive(CLIENT, &replay.flatten().unwrap());
     assert_eq!(world.ends[CLIENT].seen, [Got(Kind::Rej)]);
 }
 

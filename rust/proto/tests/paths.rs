@@ -37,13 +37,10 @@ fn req(primary: Path, alternate: Option<Path>, inbound_lid: Option<u16>) -> Req 
         ..ReqParam::default()
     };
     let input = Input::Command(Command::SendReq(&connect, Adapter::default()));
-    let step = Machine::<()>::new(CommId(1))
-        .plan(input, Instant(0))
-        .unwrap();
-    match Packet::parse(&step.outgoing().unwrap().mad)
-        .unwrap()
-        .message
-    {
+    let (machine, mut mad) = (Machine::new(CommId(1)), [0; MAD_SIZE]);
+    let step = machine.plan(input, Instant(0)).unwrap();
+    machine.compose(&step, &input, None, &mut mad).unwrap();
+    match Packet::parse(&mad).unwrap().message {
         Message::Req(req) => req,
         other => panic!("sent {other:?}"),
     }

@@ -11,8 +11,8 @@ mod world;
 
 use rdma_proto::{
     ib::{
-        Notice::*,
-        *, //
+        Notice::*, //
+        *,
     },
     pacing::Timing,
     time::{
@@ -20,19 +20,18 @@ use rdma_proto::{
         Millis, //
     },
     wire::{
-        Bytes,
         Kind,
         RejectReason, //
-    },
+    }, //
 };
 use rng::Rng;
 use scenes::*;
 use world::{
-    Seen::*,
-    *, //
+    Seen::*, //
+    *,
 };
 
-const DREP: Command<'static> = Command::SendDrep(&Bytes([0; 224]));
+const DREP: Command<'static> = Command::SendDrep(&[]);
 
 fn assert_ends_agree(world: &World) {
     let [client, server] = [CLIENT, SERVER].map(|end| world.connection(end));
@@ -218,16 +217,23 @@ fn a_held_request_starts_its_clock_when_it_is_sent() {
         },
         ..SidrReqParam::default()
     };
-    let mut machine = Machine::<()>::new(Default::default());
+    let mut machine = Machine::new(Default::default());
     let resolve = Input::Command(Command::SendSidrReq(&params, Adapter::default()));
     let mut step = machine.plan(resolve, Instant(0)).unwrap();
-    let request = step.outgoing().unwrap().mad;
     step.hold();
-    machine.commit(&step, &mut None);
+    let (mut request, mut again) = ([0; 256], [0; 256]);
+    assert!(step.keeps());
+    machine
+        .compose(&step, &resolve, None, &mut request)
+        .unwrap();
+    machine.commit(&step);
     assert_eq!(machine.connection().deadline(), None);
 
     let sent = machine.plan(Input::Slot, Instant(500)).unwrap();
-    assert_eq!(sent.outgoing().unwrap().mad, request);
+    machine
+        .compose(&sent, &Input::Slot, Some(&request), &mut again)
+        .unwrap();
+    assert_eq!(again, request);
     assert_eq!(sent.next().deadline(), Some(Instant(600)));
 }
 
@@ -239,7 +245,7 @@ fn the_clock_of_a_resend_stands_still_while_it_waits_for_a_slot() {
     let mut step = machine.plan(Input::Timer, Instant(0) + INTERVAL).unwrap();
     assert!(step.errand().is_some());
     step.hold();
-    machine.commit(&step, &mut None);
+    machine.commit(&step);
     assert_eq!(machine.connection().deadline(), None);
 
     let later = Instant(0) + AGES;

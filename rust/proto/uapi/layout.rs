@@ -12,6 +12,8 @@
 pub trait Plain: Copy {
     const SIZE: usize;
     const ZERO: Self;
+    /// An array of just its size.
+    type Bytes: Plain + AsMut<[u8]>;
 
     /// Reads a value from the start of `bytes`, taking any that are missing as zero.
     fn get(bytes: &[u8]) -> Self;
@@ -35,22 +37,23 @@ pub struct Layout {
 impl<const N: usize> Plain for [u8; N] {
     const SIZE: usize = N;
     const ZERO: Self = [0; N];
+    type Bytes = Self;
 
-    #[inline]
+    #[inline(always)]
     fn get(bytes: &[u8]) -> Self {
         let mut value = Self::ZERO;
         copy_prefix(&mut value, bytes);
         value
     }
 
-    #[inline]
+    #[inline(always)]
     fn put(&self, bytes: &mut [u8]) {
         copy_prefix(bytes, self);
     }
 }
 
 /// Copies as many bytes as both have.
-#[inline]
+#[inline(always)]
 fn copy_prefix(to: &mut [u8], from: &[u8]) {
     let len = to.len().min(from.len());
     to[..len].copy_from_slice(&from[..len]);
@@ -65,13 +68,14 @@ macro_rules! integers {
         impl Plain for $ty {
             const SIZE: usize = size_of::<Self>();
             const ZERO: Self = 0;
+            type Bytes = [u8; size_of::<$ty>()];
 
-            #[inline]
+            #[inline(always)]
             fn get(bytes: &[u8]) -> Self {
                 Self::from_ne_bytes(Plain::get(bytes))
             }
 
-            #[inline]
+            #[inline(always)]
             fn put(&self, bytes: &mut [u8]) {
                 self.to_ne_bytes().put(bytes)
             }
@@ -80,13 +84,14 @@ macro_rules! integers {
         impl Plain for Be<$ty> {
             const SIZE: usize = size_of::<$ty>();
             const ZERO: Self = Self(0);
+            type Bytes = [u8; size_of::<$ty>()];
 
-            #[inline]
+            #[inline(always)]
             fn get(bytes: &[u8]) -> Self {
                 Self(<$ty>::from_be_bytes(Plain::get(bytes)))
             }
 
-            #[inline]
+            #[inline(always)]
             fn put(&self, bytes: &mut [u8]) {
                 self.0.to_be_bytes().put(bytes)
             }
@@ -103,13 +108,14 @@ pub struct Reserved<const N: usize>([u8; N]);
 impl<const N: usize> Plain for Reserved<N> {
     const SIZE: usize = N;
     const ZERO: Self = Self([0; N]);
+    type Bytes = [u8; N];
 
-    #[inline]
+    #[inline(always)]
     fn get(bytes: &[u8]) -> Self {
         Self(Plain::get(bytes))
     }
 
-    #[inline]
+    #[inline(always)]
     fn put(&self, bytes: &mut [u8]) {
         [0; N].put(bytes)
     }
@@ -120,7 +126,7 @@ impl<const N: usize> Plain for Reserved<N> {
 }
 
 /// Reads the field at `offset`, and steps past it.
-#[inline]
+#[inline(always)]
 pub(crate) fn get_next<T: Plain>(bytes: &[u8], offset: &mut usize) -> T {
     let field = T::get(bytes.get(*offset..).unwrap_or_default());
     *offset += T::SIZE;
@@ -128,7 +134,7 @@ pub(crate) fn get_next<T: Plain>(bytes: &[u8], offset: &mut usize) -> T {
 }
 
 /// Writes the field at `offset`, and steps past it.
-#[inline]
+#[inline(always)]
 pub(crate) fn put_next<T: Plain>(field: &T, bytes: &mut [u8], offset: &mut usize) {
     field.put(bytes.get_mut(*offset..).unwrap_or_default());
     *offset += T::SIZE;
@@ -146,14 +152,15 @@ macro_rules! layouts {
             impl $crate::uapi::Plain for $name {
                 const SIZE: usize = 0 $(+ <$ty as $crate::uapi::Plain>::SIZE)*;
                 const ZERO: Self = Self { $($field: $crate::uapi::Plain::ZERO,)* };
+                type Bytes = [u8; 0 $(+ <$ty as $crate::uapi::Plain>::SIZE)*];
 
-                #[inline]
+                #[inline(always)]
                 fn get(bytes: &[u8]) -> Self {
                     let offset = &mut 0;
                     Self { $($field: $crate::uapi::get_next(bytes, offset),)* }
                 }
 
-                #[inline]
+                #[inline(always)]
                 fn put(&self, bytes: &mut [u8]) {
                     let offset = &mut 0;
                     $($crate::uapi::put_next(&self.$field, bytes, offset);)*

@@ -52,29 +52,23 @@ pub trait Memory {
     fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Refusal>;
 }
 
-/// Reads the first `len` bytes of a `T`, or all of it, and takes the rest as zeros. `N` bytes must hold it.
-#[inline(never)]
-pub(crate) fn read<T: Plain, const N: usize>(
-    memory: &impl Memory,
-    address: u64,
-    len: usize,
-) -> Result<T, Refusal> {
-    const { assert!(T::SIZE <= N) };
-    let bytes = &mut [0; N][..T::SIZE];
-    memory.read(address, &mut bytes[..T::SIZE.min(len)])?;
-    Ok(T::get(bytes))
+/// Reads the first `len` bytes of a `T`, or all of it, and takes the rest as zeros.
+#[inline]
+pub(crate) fn read<T: Plain>(memory: &impl Memory, address: u64, len: usize) -> Result<T, Refusal> {
+    let mut bytes = T::Bytes::ZERO;
+    memory.read(address, &mut bytes.as_mut()[..T::SIZE.min(len)])?;
+    Ok(T::get(bytes.as_mut()))
 }
 
-/// Writes the first `len` bytes of `value`, or all of it. `N` bytes must hold it.
-#[inline(never)]
-pub(crate) fn write<T: Plain, const N: usize>(
+/// Writes the first `len` bytes of `value`, or all of it.
+#[inline]
+pub(crate) fn write<T: Plain>(
     memory: &impl Memory,
     address: u64,
     len: usize,
     value: &T,
 ) -> Result<(), Refusal> {
-    const { assert!(T::SIZE <= N) };
-    let bytes = &mut [0; N][..T::SIZE];
-    value.put(bytes);
-    memory.write(address, &bytes[..T::SIZE.min(len)])
+    let mut bytes = T::Bytes::ZERO;
+    value.put(bytes.as_mut());
+    memory.write(address, &bytes.as_mut()[..T::SIZE.min(len)])
 }

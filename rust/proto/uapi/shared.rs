@@ -98,6 +98,7 @@ layouts! {
 }
 
 impl Plain for [PathRec; 2] {
+    type Bytes = [u8; 2 * PathRec::SIZE];
     const SIZE: usize = 2 * PathRec::SIZE;
     const ZERO: Self = [PathRec::ZERO; 2];
 

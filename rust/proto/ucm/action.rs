@@ -47,9 +47,9 @@ pub enum Action {
     /// Move to the alternate path.
     Migrate,
     /// Send a REQ.
-    SendReq(ReqParam),
+    SendReq(ReqParam<Bytes<92>>),
     /// Send a REP, having given the handle this cookie, if any.
-    SendRep(RepParam, Option<u64>),
+    SendRep(RepParam<Bytes<196>>, Option<u64>),
     /// Send an RTU.
     SendRtu(Bytes<224>),
     /// Send a DREQ.
@@ -57,17 +57,17 @@ pub enum Action {
     /// Send a DREP.
     SendDrep(Bytes<224>),
     /// Send a REJ.
-    SendRej(RejParam),
+    SendRej(RejParam<Bytes<148>>),
     /// Send an MRA.
-    SendMra(MraParam),
+    SendMra(MraParam<Bytes<222>>),
     /// Send a LAP.
-    SendLap(LapParam),
+    SendLap(LapParam<Bytes<168>>),
     /// Send an APR.
-    SendApr(AprParam),
+    SendApr(AprParam<Bytes<148>>),
     /// Send a SIDR_REQ.
-    SendSidrReq(SidrReqParam, Path),
+    SendSidrReq(SidrReqParam<Bytes<216>>, Path),
     /// Send a SIDR_REP.
-    SendSidrRep(SidrRepParam),
+    SendSidrRep(SidrRepParam<Bytes<136>>),
 }
 
 pub(super) type Checked = Result<Action, Refusal>;

@@ -97,32 +97,33 @@ impl<'a, M: Memory> Ioctl<'a, M> {
     /// Reads the command that has `number` within its `_IO()`.
     pub fn decode(&mut self, number: u32) -> Result<Call, Refusal> {
         macro_rules! on {
-            ($name:ident, $check:expr) => {{
-                let command: $name = self.read()?;
-                let check: fn(&$name) -> Checked = $check;
-                self.id = command.id;
-                Call::On {
-                    id: command.id,
-                    action: check(&command),
-                }
-            }};
+            ($name:ident, $check:expr) => {
+                self.with(|this, command: &$name| {
+                    let check: fn(&$name) -> Checked = $check;
+                    this.id = command.id;
+                    Call::On {
+                        id: command.id,
+                        action: check(command),
+                    }
+                })
+            };
         }
-        Ok(match number.wrapping_sub(FIRST_NUMBER) {
-            QUERY => self.read::<Query>().map(|_| Call::Query)?,
-            v5::CREATE_ID => {
-                self.cookie = self.read::<CreateId>()?.uid;
-                Call::Create(self.cookie)
-            }
-            v5::DESTROY_ID => {
-                self.id = self.read::<DestroyId>()?.id;
-                Call::Destroy(self.id)
-            }
-            v5::EVENT => {
-                self.cookie = self.read::<Event>()?.new_uid;
+        match number.wrapping_sub(FIRST_NUMBER) {
+            QUERY => self.with(|_, _: &Query| Call::Query),
+            v5::CREATE_ID => self.with(|this, command: &CreateId| {
+                this.cookie = command.uid;
+                Call::Create(command.uid)
+            }),
+            v5::DESTROY_ID => self.with(|this, command: &DestroyId| {
+                this.id = command.id;
+                Call::Destroy(command.id)
+            }),
+            v5::EVENT => self.with(|this, command: &Event| {
+                this.cookie = command.new_uid;
                 Call::Fetch {
-                    new_cookie: Some(self.cookie),
+                    new_cookie: Some(command.new_uid),
                 }
-            }
+            }),
             v5::ATTR_ID => on!(AttrId, |_| Ok(Action::Describe)),
             v5::INIT_QP_ATTR => on!(QpAttr, |it| action::describe_qp(it.qp_state)),
             v5::LISTEN => on!(Listen, |it| action::listen(
@@ -141,8 +142,20 @@ impl<'a, M: Memory> Ioctl<'a, M> {
             v5::SEND_APR => on!(Info, action::apr),
             v5::SEND_SIDR_REQ => on!(SidrReq, action::sidr_req),
             v5::SEND_SIDR_REP => on!(SidrRep, action::sidr_rep),
-            _ => return Err(Refusal::UnknownIoctl),
-        })
+            _ => Err(Refusal::UnknownIoctl),
+        }
+    }
+
+    /// Lends the caller's structure to `decode`, unless it has anything set that we do not know.
+    #[inline(never)]
+    fn with<T: Argument>(
+        &mut self,
+        decode: impl FnOnce(&mut Self, &T) -> Call,
+    ) -> Result<Call, Refusal> {
+        let command = self.read::<T>();
+        let command = command.as_ref().map_err(|&refusal| refusal)?;
+        require(command.flags() & !T::KNOWN_FLAGS == 0 && command.is_clean())?;
+        Ok(decode(self, command))
     }
 
     /// Reads a structure, whether the caller's is older or newer than ours.
@@ -167,9 +180,9 @@ impl<'a, M: Memory> Ioctl<'a, M> {
         // This reads the size again, but only the first reading is used.
         let known = &mut bytes[..self.size];
         self.memory.read(self.address, known)?;
-        let command = T::get(known);
-        require(command.flags() & !T::KNOWN_FLAGS == 0 && command.is_clean())?;
-        Ok(command)
+        // With a length that is known, each field is a plain move.
+        bytes[self.size..].fill(0);
+        Ok(T::get(&bytes))
     }
 
     /// Writes as much of `structure` as the caller has, and says how much that is.

@@ -96,17 +96,17 @@ impl<'a, M: Memory> Write<'a, M> {
                 let command: Notify = self.command()?;
                 (command.id, action::notify(command.event))
             }
-            SEND_REQ => self.req()?,
-            SEND_REP => self.rep()?,
-            SEND_RTU => self.with_data(action::rtu)?,
-            SEND_DREQ => self.with_data(action::dreq)?,
-            SEND_DREP => self.with_data(action::drep)?,
-            SEND_REJ => self.with_info(action::rej)?,
-            SEND_APR => self.with_info(action::apr)?,
-            SEND_MRA => self.mra()?,
-            SEND_LAP => self.lap()?,
-            SEND_SIDR_REQ => self.sidr_req()?,
-            SEND_SIDR_REP => self.sidr_rep()?,
+            SEND_REQ => return self.req(),
+            SEND_REP => return self.rep(),
+            SEND_RTU => return self.with_data(action::rtu),
+            SEND_DREQ => return self.with_data(action::dreq),
+            SEND_DREP => return self.with_data(action::drep),
+            SEND_REJ => return self.with_info(action::rej),
+            SEND_APR => return self.with_info(action::apr),
+            SEND_MRA => return self.mra(),
+            SEND_LAP => return self.lap(),
+            SEND_SIDR_REQ => return self.sidr_req(),
+            SEND_SIDR_REP => return self.sidr_rep(),
             _ => return Err(Refusal::Invalid),
         };
         Ok(Call::On { id, action })
@@ -129,12 +129,13 @@ impl<'a, M: Memory> Write<'a, M> {
 
     /// Reads all `len` bytes, since a fault is reported before a length that is too great.
     #[inline(never)]
-    fn buffer<const N: usize>(&self, address: u64, len: u8) -> Result<[u8; N], Refusal> {
-        let bytes = &mut [0; BUFFER_SIZE][..len.into()];
+    fn fill(&self, field: &mut [u8], address: u64, len: u8) -> Result<(), Refusal> {
+        let mut bytes = [0; BUFFER_SIZE];
         if len != 0 {
-            self.memory.read(address, bytes)?;
+            self.memory.read(address, &mut bytes[..len.into()])?;
         }
-        Ok(Plain::get(bytes))
+        bytes.put(field);
+        Ok(())
     }
 
     fn path(&self, address: u64) -> Result<Option<PathRec>, Refusal> {
@@ -144,10 +145,10 @@ impl<'a, M: Memory> Write<'a, M> {
     }
 
     #[inline(never)]
-    fn req(&self) -> Result<(u32, Checked), Refusal> {
+    fn req(&self) -> Result<Call, Refusal> {
         let it: Req = self.command()?;
         let (primary, alternate) = (self.path(it.primary_path)?, self.path(it.alternate_path)?);
-        let command = ioctl::Req {
+        let mut command = ioctl::Req {
             flags: alternate.map_or(0, |_| ioctl::REQ_ALTERNATE_PATH),
             qpn: it.qpn,
             service_id: it.sid,
@@ -163,19 +164,22 @@ impl<'a, M: Memory> Write<'a, M> {
             flow_control: it.flow_control & 1,
             srq: it.srq & 1,
             data_len: it.len,
-            data: self.buffer(it.data, it.len)?,
             primary_path: primary.unwrap_or(Plain::ZERO),
             alternate_path: alternate.unwrap_or(Plain::ZERO),
             ..Plain::ZERO
         };
+        self.fill(&mut command.data, it.data, it.len)?;
         let complete = require(primary.is_some() && it.peer_to_peer == 0);
-        Ok((it.id, complete.and_then(|()| action::req(&command))))
+        Ok(Call::On {
+            id: it.id,
+            action: complete.and_then(|()| action::req(&command)),
+        })
     }
 
     #[inline(never)]
-    fn rep(&self) -> Result<(u32, Checked), Refusal> {
+    fn rep(&self) -> Result<Call, Refusal> {
         let it: Rep = self.command()?;
-        let command = ioctl::Rep {
+        let mut command = ioctl::Rep {
             qpn: it.qpn,
             psn: it.psn & PSN_MASK,
             responder_resources: it.responder_resources,
@@ -185,100 +189,121 @@ impl<'a, M: Memory> Write<'a, M> {
             rnr_retry_count: it.rnr_retry_count & 7,
             srq: it.srq & 1,
             data_len: it.len,
-            data: self.buffer(it.data, it.len)?,
             ..Plain::ZERO
         };
-        Ok((it.id, action::rep(&command, Some(it.uid))))
+        self.fill(&mut command.data, it.data, it.len)?;
+        Ok(Call::On {
+            id: it.id,
+            action: action::rep(&command, Some(it.uid)),
+        })
     }
 
     #[inline(never)]
-    fn with_data(&self, check: fn(&ioctl::Data) -> Checked) -> Result<(u32, Checked), Refusal> {
+    fn with_data(&self, check: fn(&ioctl::Data) -> Checked) -> Result<Call, Refusal> {
         let it: PrivateData = self.command()?;
-        let command = ioctl::Data {
+        let mut command = ioctl::Data {
             data_len: it.len,
-            data: self.buffer(it.data, it.len)?,
             ..Plain::ZERO
         };
-        Ok((it.id, check(&command)))
+        self.fill(&mut command.data, it.data, it.len)?;
+        Ok(Call::On {
+            id: it.id,
+            action: check(&command),
+        })
     }
 
     #[inline(never)]
-    fn with_info(&self, check: fn(&ioctl::Info) -> Checked) -> Result<(u32, Checked), Refusal> {
+    fn with_info(&self, check: fn(&ioctl::Info) -> Checked) -> Result<Call, Refusal> {
         let it: Info = self.command()?;
-        let command = ioctl::Info {
+        let mut command = ioctl::Info {
             status: it.status,
             info_len: it.info_len,
             data_len: it.data_len,
-            data: self.buffer(it.data, it.data_len)?,
-            info: self.buffer(it.info, it.info_len)?,
             ..Plain::ZERO
         };
-        Ok((it.id, check(&command)))
+        self.fill(&mut command.data, it.data, it.data_len)?;
+        self.fill(&mut command.info, it.info, it.info_len)?;
+        Ok(Call::On {
+            id: it.id,
+            action: check(&command),
+        })
     }
 
     #[inline(never)]
-    fn mra(&self) -> Result<(u32, Checked), Refusal> {
+    fn mra(&self) -> Result<Call, Refusal> {
         let it: Mra = self.command()?;
         let delay = it.timeout & MRA_DELAY != 0;
-        let command = ioctl::Mra {
+        let mut command = ioctl::Mra {
             flags: if delay { ioctl::MRA_DELAY } else { 0 },
             service_timeout: it.timeout & 0x1f,
             data_len: it.len,
-            data: self.buffer(it.data, it.len)?,
             ..Plain::ZERO
         };
-        Ok((it.id, action::mra(&command)))
+        self.fill(&mut command.data, it.data, it.len)?;
+        Ok(Call::On {
+            id: it.id,
+            action: action::mra(&command),
+        })
     }
 
     #[inline(never)]
-    fn lap(&self) -> Result<(u32, Checked), Refusal> {
+    fn lap(&self) -> Result<Call, Refusal> {
         let it: Lap = self.command()?;
         let path = self.path(it.path)?;
-        let command = ioctl::Lap {
+        let mut command = ioctl::Lap {
             data_len: it.len,
-            data: self.buffer(it.data, it.len)?,
             path: path.unwrap_or(Plain::ZERO),
             ..Plain::ZERO
         };
+        self.fill(&mut command.data, it.data, it.len)?;
         let complete = require(path.is_some());
-        Ok((it.id, complete.and_then(|()| action::lap(&command))))
+        Ok(Call::On {
+            id: it.id,
+            action: complete.and_then(|()| action::lap(&command)),
+        })
     }
 
     #[inline(never)]
-    fn sidr_req(&self) -> Result<(u32, Checked), Refusal> {
+    fn sidr_req(&self) -> Result<Call, Refusal> {
         let it: SidrReq = self.command()?;
         let path = self.path(it.path)?;
-        let command = ioctl::SidrReq {
+        let mut command = ioctl::SidrReq {
             timeout_ms: it.timeout,
             service_id: it.sid,
             max_cm_retries: it.max_cm_retries,
             data_len: it.len,
-            data: self.buffer(it.data, it.len)?,
             path: path.unwrap_or(Plain::ZERO),
             ..Plain::ZERO
         };
+        self.fill(&mut command.data, it.data, it.len)?;
         let complete = require(path.is_some());
-        Ok((it.id, complete.and_then(|()| action::sidr_req(&command))))
+        Ok(Call::On {
+            id: it.id,
+            action: complete.and_then(|()| action::sidr_req(&command)),
+        })
     }
 
     #[inline(never)]
-    fn sidr_rep(&self) -> Result<(u32, Checked), Refusal> {
+    fn sidr_rep(&self) -> Result<Call, Refusal> {
         let it: SidrRep = self.command()?;
-        let command = ioctl::SidrRep {
+        let mut command = ioctl::SidrRep {
             status: it.status,
             qpn: it.qpn,
             qkey: it.qkey,
             info_len: it.info_len,
             data_len: it.data_len,
-            data: self.buffer(it.data, it.data_len)?,
-            info: self.buffer(it.info, it.info_len)?,
             ..Plain::ZERO
         };
-        Ok((it.id, action::sidr_rep(&command)))
+        self.fill(&mut command.data, it.data, it.data_len)?;
+        self.fill(&mut command.info, it.info, it.info_len)?;
+        Ok(Call::On {
+            id: it.id,
+            action: action::sidr_rep(&command),
+        })
     }
 
     fn respond<T: Plain>(&self, response: &T) -> Result<(), Refusal> {
-        uapi::write::<T, BUFFER_SIZE>(self.memory, self.outputs.response, T::SIZE, response)
+        uapi::write::<T>(self.memory, self.outputs.response, T::SIZE, response)
     }
 
     fn deliver(&self, delivery: &Delivery) -> Result<(), Refusal> {
@@ -313,5 +338,5 @@ impl<M: Memory> Reply for Write<'_, M> {
 }
 
 fn read<T: Plain>(memory: &impl Memory, address: u64) -> Result<T, Refusal> {
-    uapi::read::<T, BUFFER_SIZE>(memory, address, T::SIZE)
+    uapi::read::<T>(memory, address, T::SIZE)
 }

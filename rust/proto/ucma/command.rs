@@ -7,25 +7,25 @@ use super::{
         self,
         *, //
     },
-    option,
+    option, //
     Action,
     Call,
     Offer,
-    BUFFER_SIZE, //
+    DATA_AT,
 };
 use crate::{
     cma::{
-        multicast,
+        multicast, //
         Address,
-        PortSpace, //
+        PortSpace,
     },
     uapi::{
         self,
         require,
-        shared::QpAttr,
+        shared::QpAttr, //
         Memory,
         Plain,
-        Refusal, //
+        Refusal,
     },
     wire::RejectReason, //
 };
@@ -47,7 +47,21 @@ const LEAST_EVENT: usize = EventResp::SIZE - Ece::SIZE - 4;
 /// What the response to a query has gained since: the device's index, and padding.
 const INDEX_SIZE: usize = 8;
 
-type ForId = (u32, Result<Action, Refusal>);
+type ForId<'b> = (u32, Result<&'b Action<'b>, Refusal>);
+type Place<'b> = &'b mut Option<Action<'b>>;
+type Bytes = Option<[u8; Accept::SIZE]>;
+
+/// The place for the large parts of a [`Call`], so that they need not be moved.
+#[derive(Default)]
+pub struct Buffer<'b> {
+    bytes: Bytes,
+    action: Option<Action<'b>>,
+}
+
+#[inline(always)]
+fn keep<'b>(to: Place<'b>, action: Action<'b>) -> &'b Action<'b> {
+    to.insert(action)
+}
 
 /// One `write()`.
 pub struct Write<'a, M> {
@@ -66,12 +80,14 @@ pub(super) fn usable_size(address: &Address) -> usize {
     }
 }
 
+#[inline(always)]
 fn address(storage: &[u8]) -> Address {
     Address::decode(&Plain::get(storage))
 }
 
 /// Reads an address of a family that can be used, and that fits where it is. Its size, if the
 /// command states one, must be that of the family.
+#[inline(always)]
 fn checked(storage: &[u8], stated: Option<u16>) -> Result<Address, Refusal> {
     let address = address(storage);
     let size = usable_size(&address);
@@ -83,7 +99,7 @@ impl<'a, M: Memory> Write<'a, M> {
     /// Reads the header of the `count` bytes at `address`.
     pub fn new(memory: &'a M, address: u64, count: usize) -> Result<Self, Refusal> {
         let rest = count.checked_sub(CmdHdr::SIZE).ok_or(Refusal::Invalid)?;
-        let header = uapi::read::<CmdHdr, { CmdHdr::SIZE }>(memory, address, count)?;
+        let header = uapi::read::<CmdHdr>(memory, address, count)?;
         require(header.cmd <= WRITE_CM_EVENT && usize::from(header.in_) <= rest)?;
         Ok(Self {
             memory,
@@ -94,7 +110,9 @@ impl<'a, M: Memory> Write<'a, M> {
     }
 
     /// Reads the command, and all that it points to.
-    pub fn decode(&mut self) -> Result<Call, Refusal> {
+    #[inline]
+    pub fn decode<'b>(&mut self, buffer: &'b mut Buffer<'b>) -> Result<Call<'b>, Refusal> {
+        let (buffer, to) = (&mut buffer.bytes, &mut buffer.action);
         let (id, action) = match self.header.cmd {
             CREATE_ID => return self.create(),
             DESTROY_ID => return self.farewell().map(Call::Destroy),
@@ -111,53 +129,49 @@ impl<'a, M: Memory> Write<'a, M> {
             }
             BIND_IP => {
                 let it: BindIp = self.command()?;
-                (it.id, Ok(Action::Bind(checked(&it.addr, None)?)))
+                (it.id, Ok(keep(to, Action::Bind(checked(&it.addr, None)?))))
             }
-            BIND => self.bind()?,
-            RESOLVE_IP => self.resolve_ip()?,
-            RESOLVE_ADDR => self.resolve_addr()?,
-            RESOLVE_IB_SERVICE => {
-                let it: ResolveIbService = self.command()?;
-                (it.id, Ok(Action::ResolveService(it.ibs)))
-            }
+            BIND => self.bind(to)?,
+            RESOLVE_IP => self.resolve_ip(to)?,
+            RESOLVE_ADDR => self.resolve_addr(to)?,
+            RESOLVE_IB_SERVICE => self.resolve_service(to)?,
             RESOLVE_ROUTE => {
                 let it: ResolveRoute = self.command()?;
-                (it.id, Ok(Action::ResolveRoute(it.timeout_ms)))
+                (it.id, Ok(keep(to, Action::ResolveRoute(it.timeout_ms))))
             }
             LISTEN => {
                 let it: Listen = self.command()?;
-                (it.id, Ok(Action::Listen(it.backlog)))
+                (it.id, Ok(keep(to, Action::Listen(it.backlog))))
             }
-            CONNECT => self.connect()?,
-            ACCEPT => self.accept()?,
-            REJECT => self.reject()?,
-            DISCONNECT => (self.command::<Disconnect>()?.id, Ok(Action::Disconnect)),
+            CONNECT => self.connect(buffer, to)?,
+            ACCEPT => self.accept(buffer, to)?,
+            REJECT => self.reject(buffer, to)?,
+            DISCONNECT => (
+                self.command::<Disconnect>()?.id,
+                Ok(keep(to, Action::Disconnect)),
+            ),
             NOTIFY => {
                 let it: Notify = self.command()?;
-                (it.id, Ok(Action::Notify(it.event)))
+                (it.id, Ok(keep(to, Action::Notify(it.event))))
             }
             INIT_QP_ATTR => {
                 self.check_room(QpAttr::SIZE)?;
                 let it: InitQpAttr = self.command()?;
                 require(it.qp_state <= LAST_QP_STATE)?;
                 self.response = it.response;
-                (it.id, Ok(Action::InitQpAttr(it.qp_state)))
+                (it.id, Ok(keep(to, Action::InitQpAttr(it.qp_state))))
             }
             QUERY_ROUTE => {
                 self.check_room(QueryRouteResp::SIZE - INDEX_SIZE)?;
                 let it: abi::Query = self.command()?;
                 self.response = it.response;
-                (it.id, Ok(Action::Query(super::Query::Route)))
+                (it.id, Ok(keep(to, Action::Query(super::Query::Route))))
             }
-            QUERY => self.query()?,
-            SET_OPTION => {
-                let it: SetOption = self.command()?;
-                require(it.optlen <= option::MAX_LENGTH)?;
-                (it.id, option::decode(self.memory, &it).map(Action::Set))
-            }
-            JOIN_IP_MCAST => self.join_ip()?,
-            JOIN_MCAST => self.join(&self.command()?)?,
-            WRITE_CM_EVENT => self.post()?,
+            QUERY => self.query(to)?,
+            SET_OPTION => self.set_option(to)?,
+            JOIN_IP_MCAST => self.join_ip(to)?,
+            JOIN_MCAST => self.join_any(to)?,
+            WRITE_CM_EVENT => self.post(to)?,
             _ => return Err(Refusal::Unknown),
         };
         Ok(Call::On { id, action })
@@ -176,21 +190,27 @@ impl<'a, M: Memory> Write<'a, M> {
 
     /// Reads all of the structure, whatever size is stated: 32-bit libraries leave its padding out.
     fn command<T: Plain>(&self) -> Result<T, Refusal> {
-        uapi::read::<T, BUFFER_SIZE>(self.memory, self.body, T::SIZE)
+        uapi::read::<T>(self.memory, self.body, T::SIZE)
     }
 
     /// Reads a structure whose last field, the vendor options, is zero unless it is there whole.
-    fn command_with_ece<T: Plain>(&self, ece: fn(&mut T) -> &mut Ece) -> Result<T, Refusal> {
+    fn command_with_ece<'b>(
+        &self,
+        size: usize,
+        buffer: &'b mut Bytes,
+    ) -> Result<&'b [u8; Accept::SIZE], Refusal> {
         let stated = usize::from(self.header.in_);
-        require(stated >= T::SIZE - Ece::SIZE)?;
-        let mut command = uapi::read::<T, BUFFER_SIZE>(self.memory, self.body, stated)?;
-        if stated < T::SIZE {
-            *ece(&mut command) = Ece::ZERO;
+        require(stated >= size - Ece::SIZE)?;
+        let bytes = buffer.insert(Plain::ZERO);
+        self.memory
+            .read(self.body, &mut bytes[..size.min(stated)])?;
+        if stated < size {
+            Ece::ZERO.put(&mut bytes[size - Ece::SIZE..]);
         }
-        Ok(command)
+        Ok(bytes)
     }
 
-    fn create(&mut self) -> Result<Call, Refusal> {
+    fn create(&mut self) -> Result<Call<'static>, Refusal> {
         self.check_room(u32::SIZE)?;
         let it: CreateId = self.command()?;
         self.response = it.response;
@@ -216,17 +236,20 @@ impl<'a, M: Memory> Write<'a, M> {
     }
 
     #[inline(never)]
-    fn bind(&self) -> Result<ForId, Refusal> {
+    fn bind<'b>(&self, to: Place<'b>) -> Result<ForId<'b>, Refusal> {
         let it: Bind = self.command()?;
         require(it.is_clean())?;
         Ok((
             it.id,
-            Ok(Action::Bind(checked(&it.addr, Some(it.addr_size))?)),
+            Ok(keep(
+                to,
+                Action::Bind(checked(&it.addr, Some(it.addr_size))?),
+            )),
         ))
     }
 
     #[inline(never)]
-    fn resolve_ip(&self) -> Result<ForId, Refusal> {
+    fn resolve_ip<'b>(&self, to: Place<'b>) -> Result<ForId<'b>, Refusal> {
         let it: ResolveIp = self.command()?;
         let local = match address(&it.src_addr) {
             Address::NONE => Address::NONE,
@@ -235,17 +258,22 @@ impl<'a, M: Memory> Write<'a, M> {
         let (remote, timeout_ms) = (checked(&it.dst_addr, None)?, it.timeout_ms);
         Ok((
             it.id,
-            Ok(Action::ResolveAddr {
-                local,
-                remote,
-                timeout_ms,
-            }),
+            Ok(keep(
+                to,
+                Action::ResolveAddr {
+                    local,
+                    remote,
+                    timeout_ms,
+                },
+            )),
         ))
     }
 
     #[inline(never)]
-    fn resolve_addr(&self) -> Result<ForId, Refusal> {
-        let it: ResolveAddr = self.command()?;
+    fn resolve_addr<'b>(&self, to: Place<'b>) -> Result<ForId<'b>, Refusal> {
+        let mut bytes = [0; ResolveAddr::SIZE];
+        self.memory.read(self.body, &mut bytes)?;
+        let it = ResolveAddr::get(&bytes);
         require(it.is_clean())?;
         // A source whose size is not stated counts all the same.
         let local = match it.src_size {
@@ -255,41 +283,50 @@ impl<'a, M: Memory> Write<'a, M> {
         let (remote, timeout_ms) = (checked(&it.dst_addr, Some(it.dst_size))?, it.timeout_ms);
         Ok((
             it.id,
-            Ok(Action::ResolveAddr {
-                local,
-                remote,
-                timeout_ms,
-            }),
+            Ok(keep(
+                to,
+                Action::ResolveAddr {
+                    local,
+                    remote,
+                    timeout_ms,
+                },
+            )),
         ))
     }
 
-    #[inline(never)]
-    fn connect(&self) -> Result<ForId, Refusal> {
-        let it = self.command_with_ece(|it: &mut Connect| &mut it.ece)?;
-        let offer = offer(&it.conn_param, it.ece).ok_or(Refusal::Invalid)?;
-        Ok((it.id, Ok(Action::Connect(offer))))
+    fn connect<'b>(&self, buffer: &'b mut Bytes, to: Place<'b>) -> Result<ForId<'b>, Refusal> {
+        let bytes = self.command_with_ece(Connect::SIZE, buffer)?;
+        let Connect { id, ece, .. } = Plain::get(bytes);
+        Ok((
+            id,
+            Ok(keep(
+                to,
+                Action::Connect(offer(bytes, ece).ok_or(Refusal::Invalid)?),
+            )),
+        ))
     }
 
-    #[inline(never)]
-    fn accept(&self) -> Result<ForId, Refusal> {
-        let it = self.command_with_ece(|it: &mut Accept| &mut it.ece)?;
-        let accept = offer(&it.conn_param, it.ece).map(|offer| Action::Accept(it.uid, offer));
-        Ok((it.id, Ok(accept.unwrap_or(Action::Confirm))))
+    fn accept<'b>(&self, buffer: &'b mut Bytes, to: Place<'b>) -> Result<ForId<'b>, Refusal> {
+        let bytes = self.command_with_ece(Accept::SIZE, buffer)?;
+        let Accept { uid, id, ece, .. } = Plain::get(bytes);
+        let accept = offer(&bytes[u64::SIZE..], ece).map(|offer| Action::Accept(uid, offer));
+        Ok((id, Ok(keep(to, accept.unwrap_or(Action::Confirm)))))
     }
 
-    #[inline(never)]
-    fn reject(&self) -> Result<ForId, Refusal> {
-        let it: Reject = self.command()?;
+    fn reject<'b>(&self, buffer: &'b mut Bytes, to: Place<'b>) -> Result<ForId<'b>, Refusal> {
+        let bytes = buffer.insert(Plain::ZERO);
+        self.memory.read(self.body, &mut bytes[..Reject::SIZE])?;
+        let it = Reject::get(bytes);
         let reason = match it.reason {
             0 => RejectReason::CONSUMER_DEFINED.0 as u8,
             given => given,
         };
         require(REASONS.contains(&RejectReason(reason.into())))?;
-        let (data, len) = (it.private_data, it.private_data_len);
-        Ok((it.id, Ok(Action::Reject { reason, data, len })))
+        let data = &bytes[DATA_AT..][..it.private_data_len.into()];
+        Ok((it.id, Ok(keep(to, Action::Reject { reason, data }))))
     }
 
-    fn query(&mut self) -> Result<ForId, Refusal> {
+    fn query<'b>(&mut self, to: Place<'b>) -> Result<ForId<'b>, Refusal> {
         let it: abi::Query = self.command()?;
         self.response = it.response;
         let (query, least) = match it.option {
@@ -299,24 +336,52 @@ impl<'a, M: Memory> Write<'a, M> {
             QUERY_IB_SERVICE => (super::Query::Services, ListResp::SIZE),
             _ => return Ok((it.id, Err(Refusal::Unknown))),
         };
-        Ok((it.id, self.check_room(least).map(|()| Action::Query(query))))
+        Ok((
+            it.id,
+            self.check_room(least)
+                .map(|()| keep(to, Action::Query(query))),
+        ))
     }
 
     #[inline(never)]
-    fn join_ip(&mut self) -> Result<ForId, Refusal> {
+    fn set_option<'b>(&self, to: Place<'b>) -> Result<ForId<'b>, Refusal> {
+        let it: SetOption = self.command()?;
+        require(it.optlen <= option::MAX_LENGTH)?;
+        Ok((
+            it.id,
+            option::decode(self.memory, &it).map(|it| keep(to, Action::Set(it))),
+        ))
+    }
+
+    #[inline(never)]
+    fn resolve_service<'b>(&self, to: Place<'b>) -> Result<ForId<'b>, Refusal> {
+        let it: ResolveIbService = self.command()?;
+        Ok((it.id, Ok(keep(to, Action::ResolveService(it.ibs)))))
+    }
+
+    #[inline(never)]
+    fn join_any<'b>(&mut self, to: Place<'b>) -> Result<ForId<'b>, Refusal> {
+        self.join(&self.command()?, to)
+    }
+
+    #[inline(never)]
+    fn join_ip<'b>(&mut self, to: Place<'b>) -> Result<ForId<'b>, Refusal> {
         let it: JoinIpMcast = self.command()?;
-        self.join(&JoinMcast {
-            response: it.response,
-            uid: it.uid,
-            id: it.id,
-            addr_size: usable_size(&checked(&it.addr, None)?) as u16,
-            join_flags: FULLMEMBER,
-            addr: Plain::get(&it.addr),
-        })
+        self.join(
+            &JoinMcast {
+                response: it.response,
+                uid: it.uid,
+                id: it.id,
+                addr_size: usable_size(&checked(&it.addr, None)?) as u16,
+                join_flags: FULLMEMBER,
+                addr: Plain::get(&it.addr),
+            },
+            to,
+        )
     }
 
     #[inline(never)]
-    fn join(&mut self, it: &JoinMcast) -> Result<ForId, Refusal> {
+    fn join<'b>(&mut self, it: &JoinMcast, to: Place<'b>) -> Result<ForId<'b>, Refusal> {
         checked(&it.addr, None)?;
         self.check_room(u32::SIZE)?;
         let group = checked(&it.addr, Some(it.addr_size))?;
@@ -328,34 +393,53 @@ impl<'a, M: Memory> Write<'a, M> {
         self.response = it.response;
         Ok((
             it.id,
-            Ok(Action::Join {
-                uid: it.uid,
-                group,
-                join_state,
-            }),
+            Ok(keep(
+                to,
+                Action::Join {
+                    uid: it.uid,
+                    group,
+                    join_state,
+                },
+            )),
         ))
     }
 
     #[inline(never)]
-    fn post(&self) -> Result<ForId, Refusal> {
+    fn post<'b>(&self, to: Place<'b>) -> Result<ForId<'b>, Refusal> {
         let it: WriteCmEvent = self.command()?;
         require(WRITTEN_EVENTS.contains(&it.event))?;
         let (event, status, argument) = (it.event, it.status, u64::get(&it.param));
         Ok((
             it.id,
-            Ok(Action::Post {
-                event,
-                status,
-                argument,
-            }),
+            Ok(keep(
+                to,
+                Action::Post {
+                    event,
+                    status,
+                    argument,
+                },
+            )),
         ))
     }
 }
 
-fn offer(given: &ConnParam, ece: Ece) -> Option<Offer> {
-    let param = ConnParam {
+/// `bytes` start with a [`ConnParam`].
+#[inline(always)]
+fn offer(bytes: &[u8], ece: Ece) -> Option<Offer<'_>> {
+    let given = ConnParam::get(bytes);
+    (given.valid != 0).then(|| Offer {
         qp_num: given.qp_num & QPN_MASK,
-        ..*given
-    };
-    (given.valid != 0).then_some(Offer { param, ece })
+        qkey: given.qkey,
+        private_data: &bytes[DATA_AT..][..given.private_data_len.into()],
+        srq: given.srq,
+        responder_resources: given.responder_resources,
+        initiator_depth: given.initiator_depth,
+        flow_control: given.flow_control,
+        retry_count: given.retry_count,
+        rnr_retry_count: given.rnr_retry_count,
+        ece: crate::ib::Ece {
+            vendor_id: ece.vendor_id,
+            options: ece.attr_mod,
+        },
+    })
 }

@@ -14,10 +14,12 @@ mod option;
 mod query;
 mod reply;
 
-pub use command::Write;
+pub use command::{
+    Buffer,
+    Write, //
+};
 pub use event::{
-    Delivery,
-    Detail, //
+    Delivery, //
 };
 pub use query::{
     Fabric,
@@ -31,21 +33,17 @@ use crate::{
         PortSpace, //
     },
     uapi::{
-        shared::PackedPath,
-        Refusal, //
-    },
+        shared::PackedPath, //
+        Refusal,
+    }, //
 };
-
-/// The size of the largest structure.
-const BUFFER_SIZE: usize = 336;
 
 /// The flags of a path that serves for everything, in both directions.
 const SOLE_PATH: u32 = 0b10_1011;
 
 /// What the caller wants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(clippy::large_enum_variant, reason = "there is no heap")]
-pub enum Call {
+pub enum Call<'a> {
     /// Make an id.
     Create {
         /// The cookie for its events. With zero it has none.
@@ -73,14 +71,14 @@ pub enum Call {
         /// The id.
         id: u32,
         /// Some bad parameters are reported only if the id is good.
-        action: Result<Action, Refusal>,
+        action: Result<&'a Action<'a>, Refusal>,
     },
 }
 
 /// A command for one id. Each has the name of the manager's function, where there is one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs)]
-pub enum Action {
+pub enum Action<'a> {
     Bind(Address),
     ResolveAddr {
         local: Address,
@@ -92,15 +90,14 @@ pub enum Action {
     ResolveRoute(u32),
     /// With the backlog that was asked for.
     Listen(u32),
-    Connect(Offer),
+    Connect(Offer<'a>),
     /// With the id's cookie from now on.
-    Accept(u64, Offer),
+    Accept(u64, Offer<'a>),
     /// An accept that has no parameters, and answers a reply.
     Confirm,
     Reject {
         reason: u8,
-        data: [u8; 256],
-        len: u8,
+        data: &'a [u8],
     },
     Disconnect,
     /// With an `enum ib_event_type`.
@@ -122,14 +119,27 @@ pub enum Action {
     },
 }
 
-/// What one end says of itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Offer {
-    /// The QP number in it has 24 bits.
-    pub param: abi::ConnParam,
+/// What one end says of itself. The fields are those of [`abi::ConnParam`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[expect(missing_docs)]
+pub struct Offer<'a> {
+    /// It has 24 bits.
+    pub qp_num: u32,
+    pub qkey: u32,
+    /// No more than 255 bytes.
+    pub private_data: &'a [u8],
+    pub srq: u8,
+    pub responder_resources: u8,
+    pub initiator_depth: u8,
+    pub flow_control: u8,
+    pub retry_count: u8,
+    pub rnr_retry_count: u8,
     /// Zeros from a library that knows nothing of vendor options.
-    pub ece: abi::Ece,
+    pub ece: crate::ib::Ece,
 }
+
+/// Where the private data is in [`abi::ConnParam`] and in [`abi::Reject`].
+const DATA_AT: usize = 8;
 
 /// What can be asked about an id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -42,8 +42,7 @@ impl Value {
                 .optval
                 .checked_add(offset as u64)
                 .ok_or(Refusal::Fault)?;
-            let part: [u8; PackedPath::SIZE] =
-                uapi::read::<_, { PackedPath::SIZE }>(memory, address, len - offset)?;
+            let part: [u8; PackedPath::SIZE] = uapi::read::<_>(memory, address, len - offset)?;
             if offset == 0 {
                 value.head = part;
             }

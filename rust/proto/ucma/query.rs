@@ -135,6 +135,7 @@ impl Whereabouts {
         }
     }
 
+    #[inline]
     pub(super) fn addresses(&self, ends: &Ends) -> QueryAddrResp {
         let mut it = QueryAddrResp {
             pkey: Be(self.pkey()),
@@ -145,7 +146,9 @@ impl Whereabouts {
             (&ends.remote, &mut it.dst_size, &mut it.dst_addr),
         ] {
             *size = usable_size(address) as u16;
-            address.encode().put(&mut to[..usable_size(address)]);
+            if *size != 0 {
+                address.encode().put(to);
+            }
         }
         if let Some(placement) = self.placement {
             (it.node_guid, it.ibdev_index, it.port_num) =

@@ -10,7 +10,6 @@ use super::{
     Delivery,
     Whereabouts,
     Write,
-    BUFFER_SIZE,
     SOLE_PATH, //
 };
 use crate::uapi::{
@@ -33,7 +32,7 @@ impl<M: Memory> Write<'_, M> {
             .response
             .checked_add(offset as u64)
             .ok_or(Refusal::Fault)?;
-        uapi::write::<T, BUFFER_SIZE>(self.memory, address, len, value)
+        uapi::write::<T>(self.memory, address, len, value)
     }
 
     /// Older libraries have room only for the start of a structure.
@@ -67,7 +66,8 @@ impl<M: Memory> Write<'_, M> {
 
     /// Sends an event. It may be called again, to replace it.
     pub fn send_event(&self, event: &Delivery) -> Sent {
-        self.send(&event.0)
+        self.memory
+            .write(self.response, &event.0[..self.room().min(event.0.len())])
     }
 
     /// Sends what a QP needs to enter a state.

@@ -14,19 +14,19 @@ pub(super) trait Field: Sized {
 }
 
 /// The bytes that hold a field, and the number of bits that follow it in the last of them.
-#[inline]
+#[inline(always)]
 fn span(at: usize, width: usize) -> (core::ops::Range<usize>, usize) {
     let end = (at + width).div_ceil(8);
     (at / 8..end, end * 8 - at - width)
 }
 
-#[inline]
+#[inline(always)]
 fn mask(width: usize) -> u64 {
     u64::MAX >> (64 - width)
 }
 
 impl Field for u64 {
-    #[inline]
+    #[inline(always)]
     fn read(mad: &Mad, at: usize, width: usize) -> Self {
         let (bytes, shift) = span(at, width);
         let word = mad[bytes]
@@ -36,11 +36,16 @@ impl Field for u64 {
     }
 
     /// Datagrams are built from zeros, so there is nothing to clear.
-    #[inline]
+    #[inline(always)]
     fn write(&self, mad: &mut Mad, at: usize, width: usize) {
         let (bytes, shift) = span(at, width);
         let word = (self & mask(width)) << shift;
-        for (byte, bits) in mad[bytes].iter_mut().rev().zip(word.to_le_bytes()) {
+        let (bytes, word) = (&mut mad[bytes], word.to_be_bytes());
+        let word = &word[word.len() - bytes.len()..];
+        if shift == 0 && width % 8 == 0 {
+            return bytes.copy_from_slice(word);
+        }
+        for (byte, bits) in bytes.iter_mut().zip(word) {
             *byte |= bits;
         }
     }
@@ -50,13 +55,13 @@ impl Field for u64 {
 macro_rules! field_via {
     ($ty:ty, $raw:ty, $from_raw:expr, $to_raw:expr) => {
         impl $crate::wire::field::Field for $ty {
-            #[inline]
+            #[inline(always)]
             fn read(mad: &$crate::wire::Mad, at: usize, width: usize) -> Self {
                 let from_raw: fn($raw) -> Self = $from_raw;
                 from_raw(<$raw>::read(mad, at, width))
             }
 
-            #[inline]
+            #[inline(always)]
             fn write(&self, mad: &mut $crate::wire::Mad, at: usize, width: usize) {
                 let to_raw: fn(Self) -> $raw = $to_raw;
                 to_raw(*self).write(mad, at, width)
@@ -72,14 +77,14 @@ field_via!(u8, u64, |raw| raw as u8, u64::from);
 field_via!(bool, u64, |raw| raw != 0, u64::from);
 
 impl<const N: usize> Field for [u8; N] {
-    #[inline]
+    #[inline(always)]
     fn read(mad: &Mad, at: usize, _width: usize) -> Self {
         let mut bytes = [0; N];
         bytes.copy_from_slice(&mad[at / 8..][..N]);
         bytes
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&self, mad: &mut Mad, at: usize, _width: usize) {
         mad[at / 8..][..N].copy_from_slice(self);
     }
@@ -105,31 +110,34 @@ macro_rules! layout {
             $($(#[$field_doc])* pub $field: $ty,)*
         }
 
-        const _: () = {
-            let mut end = 0;
-            $(
-                let start = $name::position($byte, $bit);
-                assert!(start >= end);
-                end = start + $width;
-            )*
-            assert!(end <= $crate::wire::MAD_SIZE * 8 - $crate::wire::BODY);
-        };
-
         impl $name {
+            /// Where its last field ends.
+            const BITS: usize = {
+                let mut end = 0;
+                $(
+                    let start = Self::position($byte, $bit);
+                    assert!(start >= end);
+                    end = start + $width;
+                )*
+                end
+            };
+
+            #[inline(always)]
             const fn position(byte: usize, bit: usize) -> usize {
                 byte * 8 + bit
             }
         }
 
         impl $crate::wire::field::Field for $name {
-            #[inline]
+            #[inline(always)]
             fn read(mad: &$crate::wire::Mad, at: usize, _width: usize) -> Self {
+                const { assert!(Self::BITS <= $crate::wire::MAD_SIZE * 8 - $crate::wire::BODY) };
                 Self {
                     $($field: Field::read(mad, at + Self::position($byte, $bit), $width),)*
                 }
             }
 
-            #[inline]
+            #[inline(always)]
             fn write(&self, mad: &mut $crate::wire::Mad, at: usize, _width: usize) {
                 $(self.$field.write(mad, at + Self::position($byte, $bit), $width);)*
             }

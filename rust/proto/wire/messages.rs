@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The layout of each message. "Local" and "remote" are as the sender sees them.
+//!
+//! The consumer's data fills the rest of the datagram, and stays there: see [`Kind::private_data`].
 
 use super::{
     field::{
@@ -9,9 +11,11 @@ use super::{
     },
     values::*,
     Mad,
-    BODY, //
+    BODY,
+    MAD_SIZE, //
 };
 use crate::time::TimeCode;
+use core::ops::RangeFrom;
 
 /// The size of the additional information in a REJ, APR or SIDR_REP.
 pub const INFO_SIZE: usize = 72;
@@ -89,8 +93,6 @@ layout! {
         primary: PathBlock = 52[0]:352,
         /// The path to fall back on, or zeros.
         alternate: PathBlock = 96[0]:352,
-        /// The consumer's data.
-        private_data: Bytes<92> = 140[0]:736,
     }
 
     /// Asks for more time to answer.
@@ -103,8 +105,6 @@ layout! {
         subject: Subject = 8[0]:2,
         /// How long the answer may take.
         service_timeout: TimeCode = 9[0]:5,
-        /// The consumer's data.
-        private_data: Bytes<222> = 10[0]:1776,
     }
 
     /// Refuses or abandons a connection.
@@ -121,8 +121,6 @@ layout! {
         reason: RejectReason = 10[0]:16,
         /// Detail that depends on the reason.
         info: Bytes<INFO_SIZE> = 12[0]:576,
-        /// The consumer's data.
-        private_data: Bytes<148> = 84[0]:1184,
     }
 
     /// Accepts a connection.
@@ -161,8 +159,6 @@ layout! {
         srq: bool = 27[3]:1,
         /// The sender's adapter.
         ca_guid: Guid = 28[0]:64,
-        /// The consumer's data.
-        private_data: Bytes<196> = 36[0]:1568,
     }
 
     /// Says that the connection is ready to use.
@@ -171,8 +167,6 @@ layout! {
         local_id: CommId = 0[0]:32,
         /// The receiver's id.
         remote_id: CommId = 4[0]:32,
-        /// The consumer's data.
-        private_data: Bytes<224> = 8[0]:1792,
     }
 
     /// Asks to disconnect.
@@ -183,8 +177,6 @@ layout! {
         remote_id: CommId = 4[0]:32,
         /// The receiver's QP.
         remote_qpn: Qpn = 8[0]:24,
-        /// The consumer's data.
-        private_data: Bytes<220> = 12[0]:1760,
     }
 
     /// Confirms a disconnect.
@@ -193,8 +185,6 @@ layout! {
         local_id: CommId = 0[0]:32,
         /// The receiver's id.
         remote_id: CommId = 4[0]:32,
-        /// The consumer's data.
-        private_data: Bytes<224> = 8[0]:1792,
     }
 
     /// Asks which datagram QP provides a service.
@@ -205,8 +195,6 @@ layout! {
         pkey: u16 = 4[0]:16,
         /// The service asked for.
         service_id: ServiceId = 8[0]:64,
-        /// The consumer's data.
-        private_data: Bytes<216> = 16[0]:1728,
     }
 
     /// Answers a SIDR_REQ.
@@ -229,8 +217,6 @@ layout! {
         qkey: u32 = 20[0]:32,
         /// Detail that depends on the status.
         info: Bytes<INFO_SIZE> = 24[0]:576,
-        /// The consumer's data.
-        private_data: Bytes<136> = 96[0]:1088,
     }
 
     /// Proposes a new alternate path.
@@ -265,8 +251,6 @@ layout! {
         subnet_local: bool = 62[4]:1,
         /// The ACK timeout for the receiver's QP.
         ack_timeout: TimeCode = 63[0]:5,
-        /// The consumer's data.
-        private_data: Bytes<168> = 64[0]:1344,
     }
 
     /// Answers a LAP.
@@ -281,8 +265,6 @@ layout! {
         status: AprStatus = 9[0]:8,
         /// Detail that depends on the status.
         info: Bytes<INFO_SIZE> = 12[0]:576,
-        /// The consumer's data.
-        private_data: Bytes<148> = 84[0]:1184,
     }
 }
 
@@ -294,7 +276,7 @@ impl Rep {
 }
 
 macro_rules! messages {
-    ($($name:ident = $attribute:literal,)*) => {
+    ($($name:ident = $attribute:literal, $data:literal;)*) => {
         /// A kind of message.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Kind {
@@ -306,12 +288,22 @@ macro_rules! messages {
             pub const ALL: &'static [Self] = &[$(Self::$name,)*];
 
             /// Returns the attribute id that stands for this kind in a header.
+            #[inline]
             pub fn attribute(self) -> u16 {
                 match self {
                     $(Self::$name => $attribute,)*
                 }
             }
 
+            /// Returns where the consumer's data is in a datagram of this kind.
+            #[inline]
+            pub const fn private_data(self) -> RangeFrom<usize> {
+                match self {
+                    $(Self::$name => MAD_SIZE - $data..,)*
+                }
+            }
+
+            #[inline]
             pub(super) fn from_attribute(attribute: u16) -> Option<Self> {
                 match attribute {
                     $($attribute => Some(Self::$name),)*
@@ -328,18 +320,21 @@ macro_rules! messages {
 
         impl Message {
             /// Returns the kind of the message.
+            #[inline]
             pub fn kind(&self) -> Kind {
                 match self {
                     $(Self::$name(_) => Kind::$name,)*
                 }
             }
 
+            #[inline(always)]
             pub(super) fn read(kind: Kind, mad: &Mad) -> Self {
                 match kind {
                     $(Kind::$name => Self::$name(Field::read(mad, BODY, 0)),)*
                 }
             }
 
+            #[inline(always)]
             pub(super) fn write(&self, mad: &mut Mad) {
                 match self {
                     $(Self::$name(message) => message.write(mad, BODY, 0),)*
@@ -347,7 +342,10 @@ macro_rules! messages {
             }
         }
 
+        $(const _: () = assert!(BODY + $name::BITS <= Kind::$name.private_data().start * 8);)*
+
         $(impl From<$name> for Message {
+            #[inline(always)]
             fn from(message: $name) -> Self {
                 Self::$name(message)
             }
@@ -355,22 +353,24 @@ macro_rules! messages {
     };
 }
 
+// The attribute id of each, and the size of its private data.
 messages! {
-    Req = 0x10,
-    Mra = 0x11,
-    Rej = 0x12,
-    Rep = 0x13,
-    Rtu = 0x14,
-    Dreq = 0x15,
-    Drep = 0x16,
-    SidrReq = 0x17,
-    SidrRep = 0x18,
-    Lap = 0x19,
-    Apr = 0x1a,
+    Req = 0x10, 92;
+    Mra = 0x11, 222;
+    Rej = 0x12, 148;
+    Rep = 0x13, 196;
+    Rtu = 0x14, 224;
+    Dreq = 0x15, 220;
+    Drep = 0x16, 224;
+    SidrReq = 0x17, 216;
+    SidrRep = 0x18, 136;
+    Lap = 0x19, 168;
+    Apr = 0x1a, 148;
 }
 
 impl Message {
     /// Consumers trust these lengths, so one that exceeds its field must not get through.
+    #[inline(always)]
     pub(super) fn is_well_formed(&self) -> bool {
         let fits = |len: u8| usize::from(len) <= INFO_SIZE;
         match self {

@@ -2,12 +2,12 @@
 
 //! The datagrams of the InfiniBand connection protocol. Byte order ends here.
 
+mod encapsulation;
 mod field;
-mod length;
 mod messages;
 mod values;
 
-pub use length::*;
+pub use encapsulation::*;
 pub use messages::*;
 pub use values::*;
 
@@ -58,11 +58,13 @@ layout! {
 
 impl Header {
     /// Reads the header of any datagram.
+    #[inline]
     pub fn parse(mad: &Mad) -> Self {
         Self::read(mad, 0, 0)
     }
 
     /// Returns the kind of message that follows, if it is a known one.
+    #[inline]
     pub fn kind(&self) -> Option<Kind> {
         Kind::from_attribute(self.attribute)
     }
@@ -79,7 +81,7 @@ pub enum ParseError {
     Malformed,
 }
 
-/// A message with its header.
+/// A message with its header, but without its private data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Packet {
     /// Transaction id: an answer repeats that of its request.
@@ -92,6 +94,7 @@ pub struct Packet {
 
 impl Packet {
     /// Creates a packet with no attribute modifier.
+    #[inline(always)]
     pub fn new(tid: Tid, message: impl Into<Message>) -> Self {
         Self {
             tid,
@@ -109,37 +112,51 @@ impl Packet {
         if header.class != CLASS || header.method != METHOD_SEND {
             return Err(ParseError::Attribute);
         }
-        let message = Message::read(header.kind().ok_or(ParseError::Attribute)?, mad);
-        if !message.is_well_formed() {
+        let kind = header.kind().ok_or(ParseError::Attribute)?;
+        if !Message::read(kind, mad).is_well_formed() {
             return Err(ParseError::Malformed);
         }
+        // Read anew, since a message that has been looked at would be copied into the result.
         Ok(Self {
             tid: header.tid,
             modifier: header.modifier,
-            message,
+            message: Message::read(kind, mad),
         })
     }
 
-    /// Encodes the packet. A value too wide for its field loses its high bits.
+    /// Encodes the packet, with no private data.
     pub fn emit(&self) -> Mad {
         let mut mad = [0; MAD_SIZE];
-        self.write(&mut mad);
+        self.write_any(&[], &mut mad);
         mad
     }
 
-    /// Inlined, it would build the datagram in pieces and then copy them.
+    /// As [`Packet::write`], for a packet whose kind the caller does not know.
     #[inline(never)]
-    fn write(&self, mad: &mut Mad) {
+    pub fn write_any(&self, private_data: &[u8], mad: &mut Mad) {
+        self.write(private_data, mad)
+    }
+
+    /// Encodes the packet into zeros. A value or `private_data` that does not fit is cut short.
+    ///
+    /// Inlined where the packet is made, each field goes straight to its place.
+    #[inline(always)]
+    pub fn write(&self, private_data: &[u8], mad: &mut Mad) {
+        let kind = self.message.kind();
         let header = Header {
             base_version: BASE_VERSION,
             class: CLASS,
             class_version: CLASS_VERSION,
             method: METHOD_SEND,
             tid: self.tid,
-            attribute: self.message.kind().attribute(),
+            attribute: kind.attribute(),
             modifier: self.modifier,
         };
         header.write(mad, 0, 0);
         self.message.write(mad);
+        let room = &mut mad[kind.private_data()];
+        if let len @ 1.. = private_data.len().min(room.len()) {
+            room[..len].copy_from_slice(&private_data[..len]);
+        }
     }
 }

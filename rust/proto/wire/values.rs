@@ -7,7 +7,10 @@ use super::field::{
     Field, //
 };
 use crate::time::TimeCode;
-use core::ffi::CStr;
+use core::{
+    cmp::Ordering,
+    ffi::CStr, //
+};
 
 macro_rules! newtypes {
     ($($(#[$doc:meta])* $name:ident($raw:ty);)*) => {$(
@@ -28,8 +31,6 @@ newtypes! {
     ServiceId(u64);
     /// An adapter's unique id.
     Guid(u64);
-    /// A port's global address; on RoCE v2, its IP address.
-    Gid([u8; 16]);
     /// Which message an MRA or a REJ is about.
     Subject(u8);
     /// Why a connection is rejected.
@@ -38,6 +39,27 @@ newtypes! {
     SidrStatus(u8);
     /// The answer to a proposed path.
     AprStatus(u8);
+}
+
+/// A port's global address; on RoCE v2, its IP address.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Gid(pub [u8; 16]);
+
+field_via!(Gid, [u8; 16], Self, |value| value.0);
+
+/// The order of the bytes, without a call of `memcmp`.
+impl Ord for Gid {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        u128::from_be_bytes(self.0).cmp(&u128::from_be_bytes(other.0))
+    }
+}
+
+impl PartialOrd for Gid {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 macro_rules! newtypes_24 {
@@ -72,10 +94,7 @@ newtypes_24! {
 field_via!(TimeCode, u8, Self::new, Self::get);
 
 /// Opaque bytes, padded with zeros.
-///
-/// Aligned, because consumers lay their own structures over private data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(align(8))]
 pub struct Bytes<const N: usize>(pub [u8; N]);
 
 impl<const N: usize> Bytes<N> {

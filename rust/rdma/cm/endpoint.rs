@@ -104,7 +104,6 @@ pub(super) struct Inner<H> {
 #[pin_data]
 pub(super) struct Endpoint<H: ConnectionHandler> {
     pub(super) home: Arc<Home>,
-    #[pin]
     pub(super) wire: Lender<IdWithQueues<Self>>,
     #[pin]
     pub(super) inner: SpinLockIrq<Inner<H>>,
@@ -135,7 +134,7 @@ impl<H: ConnectionHandler> Endpoint<H> {
         };
         let this = pin_init!(Self {
             home: home.clone(),
-            wire <- Lender::new(),
+            wire: Lender::default(),
             inner <- with_class!(c"cm::endpoint", SpinLockIrq::new(inner)),
             work <- with_class!(c"cm::endpoint_work", Work::new()),
         });
@@ -177,6 +176,8 @@ impl<H: ConnectionHandler> Endpoint<H> {
         }
     }
 
+    /// Out of line, so that its parameters are off the stack when the handler runs.
+    #[inline(never)]
     fn go_on_connecting(&self, wire: &IdWithQueues<Self>, notes: &Notes) -> Result {
         if notes.address_resolved {
             wire.resolve_route(RESOLVE_TIMEOUT_MS)?;

@@ -95,7 +95,7 @@ impl<H: ListenerHandler> Listener<H> {
         let post = pin_init!(Post {
             home: scope.0.clone(),
             backlog: backlog.into(),
-            id <- Lender::new(),
+            id: Lender::default(),
             inner <- with_class!(c"cm::listener", SpinLockIrq::new(inner)),
             work <- with_class!(c"cm::listener_work", Work::new()),
         });
@@ -133,7 +133,6 @@ struct Inner<H: ListenerHandler> {
 struct Post<H: ListenerHandler> {
     home: Arc<Home>,
     backlog: usize,
-    #[pin]
     id: Lender<Id<Self>>,
     #[pin]
     inner: SpinLockIrq<Inner<H>>,

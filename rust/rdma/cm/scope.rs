@@ -41,7 +41,7 @@ impl Scope {
     pub fn new(owner: &'static CStr) -> Result<Self> {
         let home = pin_init!(Home {
             owner,
-            queue <- Lender::new(),
+            queue: Lender::default(),
             members <- new_mutex!(Members::default(), "Scope::members"),
             member_left <- new_condvar!("Scope::member_left"),
         });
@@ -82,7 +82,6 @@ struct Members {
 #[pin_data]
 pub(super) struct Home {
     pub(super) owner: &'static CStr,
-    #[pin]
     queue: Lender<WorkQueue>,
     #[pin]
     members: Mutex<Members>,

@@ -55,11 +55,13 @@ unsafe impl Sync for Device {}
 
 // SAFETY: A device stays valid, and registered, until the last of these references is put.
 unsafe impl AlwaysRefCounted for Device {
+    #[inline]
     fn inc_ref(&self) {
         // SAFETY: The device is valid. Its count is not zero by the invariant, so this succeeds.
         unsafe { bindings::ib_device_try_get(self.as_raw()) };
     }
 
+    #[inline]
     unsafe fn dec_ref(device: NonNull<Self>) {
         // SAFETY: The caller owns a reference.
         unsafe { bindings::ib_device_put(device.as_ptr().cast()) }
@@ -157,6 +159,7 @@ impl Device {
     /// Returns which driver serves the device, an `RDMA_DRIVER_*` number.
     ///
     /// Context: any.
+    #[inline]
     pub fn driver(&self) -> bindings::rdma_driver_id {
         // SAFETY: The device is valid.
         unsafe { bindings::ib_device_driver_id(self.as_raw()) }
@@ -180,6 +183,7 @@ impl Device {
     /// Returns whether tasks in `net` may use the device.
     ///
     /// Context: any.
+    #[inline]
     pub fn is_visible_in(&self, net: &Net) -> bool {
         // SAFETY: Both are valid.
         unsafe { bindings::rdma_dev_access_netns(self.as_raw(), net.as_raw()) }
@@ -188,6 +192,7 @@ impl Device {
     /// Returns the numbers of the device's ports.
     ///
     /// Context: any.
+    #[inline]
     pub fn port_numbers(&self) -> RangeInclusive<u32> {
         // SAFETY: The device is valid.
         let first = unsafe { bindings::rdma_start_port(self.as_raw()) };
@@ -199,20 +204,15 @@ impl Device {
     ///
     /// Context: any.
     pub fn ports(&self) -> impl Iterator<Item = Port> + '_ {
-        self.port_numbers().map(|number| Port {
-            device: self.into(),
-            number,
-        })
+        self.port_numbers().filter_map(|number| self.port(number))
     }
 
     /// Returns the port with this number, if the device has one.
     ///
     /// Context: any.
     pub fn port(&self, number: u32) -> Option<Port> {
-        self.port_numbers().contains(&number).then(|| Port {
-            device: self.into(),
-            number,
-        })
+        // SAFETY: The number is one of this device's.
+        (self.port_numbers().contains(&number)).then(|| unsafe { Port::new(self, number) })
     }
 
     /// Returns the number that netlink knows the device by.
@@ -226,6 +226,7 @@ impl Device {
     /// Returns the transport of its kind of node, an `RDMA_TRANSPORT_*` number.
     ///
     /// Context: any.
+    #[inline]
     pub fn transport(&self) -> bindings::rdma_transport_type {
         // SAFETY: There are no requirements.
         unsafe { bindings::rdma_node_get_transport(self.node_type().into()) }

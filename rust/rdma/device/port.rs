@@ -27,11 +27,26 @@ use kernel::{
 /// `number` is a port of `device`.
 #[derive(Clone)]
 pub struct Port {
-    pub(super) device: ARef<Device>,
-    pub(super) number: u32,
+    device: ARef<Device>,
+    number: u32,
+    /// They never change, and are asked for all the time.
+    capabilities: u32,
 }
 
 impl Port {
+    /// # Safety
+    ///
+    /// `number` must be a port of `device`.
+    pub(super) unsafe fn new(device: &Device, number: u32) -> Self {
+        let mut port = Self {
+            device: device.into(),
+            number,
+            capabilities: 0,
+        };
+        port.capabilities = port.fixed_attributes().core_cap_flags;
+        port
+    }
+
     /// Returns the device.
     ///
     /// Context: any.
@@ -49,14 +64,15 @@ impl Port {
     /// Returns whether the port makes connections with the InfiniBand protocol, as RoCE does too.
     ///
     /// Context: any.
+    #[inline]
     pub fn cap_ib_cm(&self) -> bool {
-        // SAFETY: The port exists by the invariant.
-        unsafe { bindings::rdma_cap_ib_cm(self.device.as_raw(), self.number) }
+        self.can(bindings::RDMA_CORE_CAP_IB_CM)
     }
 
     /// Returns whether the port makes connections with the iWARP protocol.
     ///
     /// Context: any.
+    #[inline]
     pub fn cap_iw_cm(&self) -> bool {
         self.can(bindings::RDMA_CORE_CAP_IW_CM)
     }
@@ -64,6 +80,7 @@ impl Port {
     /// Returns whether the port is on an InfiniBand or Omni-Path link.
     ///
     /// Context: any.
+    #[inline]
     pub fn is_infiniband(&self) -> bool {
         self.can(bindings::RDMA_CORE_CAP_PROT_IB)
     }
@@ -71,6 +88,7 @@ impl Port {
     /// Returns whether the port does either version of RoCE.
     ///
     /// Context: any.
+    #[inline]
     pub fn is_roce(&self) -> bool {
         self.supports(PathKind::RoceV1) || self.supports(PathKind::RoceV2)
     }
@@ -78,6 +96,7 @@ impl Port {
     /// Returns whether the port has GIDs for paths of the given kind.
     ///
     /// Context: any.
+    #[inline]
     pub fn supports(&self, kind: PathKind) -> bool {
         match kind {
             PathKind::RoceV1 => self.can(bindings::RDMA_CORE_CAP_PROT_ROCE),
@@ -89,6 +108,7 @@ impl Port {
     /// Returns whether a subnet administrator serves the port.
     ///
     /// Context: any.
+    #[inline]
     pub fn has_sa(&self) -> bool {
         self.can(bindings::RDMA_CORE_CAP_IB_SA)
     }
@@ -107,8 +127,9 @@ impl Port {
         unsafe { &*raw }
     }
 
+    #[inline]
     fn can(&self, capability: u32) -> bool {
-        self.fixed_attributes().core_cap_flags & capability != 0
+        self.capabilities & capability != 0
     }
 
     /// Returns whether the port's link is up and configured.
@@ -146,9 +167,9 @@ impl Port {
     /// Returns whether the port has Omni-Path's 32-bit LIDs.
     ///
     /// Context: any.
+    #[inline]
     pub fn is_opa(&self) -> bool {
-        // SAFETY: The port exists by the invariant.
-        unsafe { bindings::rdma_cap_opa_ah(self.device.as_raw(), self.number) }
+        self.can(bindings::RDMA_CORE_CAP_OPA_AH)
     }
 
     /// Returns whether the provider sends through the network stack, as rxe does.
@@ -157,6 +178,7 @@ impl Port {
     /// hold it up.
     ///
     /// Context: any.
+    #[inline]
     pub fn routes_each_packet(&self) -> bool {
         self.device.driver() == bindings::RDMA_DRIVER_RXE
     }

@@ -23,7 +23,7 @@ pub use endpoint::{
 pub use failures::listing;
 pub use failures::Failure;
 pub(crate) use failures::Files;
-pub use owner::Owner;
+pub use owner::{Creator, Owner};
 pub use row::Row;
 pub use wire::{
     PathInfo,

@@ -38,34 +38,69 @@ pub struct Owner {
     name: Name<20>,
 }
 
-impl Owner {
-    /// Returns the calling process, at work in `net`.
+/// An [`Owner`] without its namespace, for an id that has that anyway.
+#[derive(Clone, Copy)]
+pub struct Creator {
+    uid: u32,
+    pid: Pid,
+    name: Name<20>,
+}
+
+/// Context: any.
+impl Creator {
+    /// Returns it, at work in `net`.
+    pub fn in_net(self, net: &Net) -> Owner {
+        Owner {
+            uid: self.uid,
+            pid: self.pid,
+            net: net.cookie(),
+            net_inode: net.inode(),
+            name: self.name,
+        }
+    }
+
+    /// Returns whether it is a process rather than a module.
+    pub fn is_process(&self) -> bool {
+        self.pid != 0
+    }
+
+    /// Returns a module.
+    pub fn module(name: &[u8]) -> Self {
+        Self {
+            uid: ROOT,
+            pid: 0,
+            name: Name::new(name),
+        }
+    }
+
+    /// Returns the calling process.
     ///
     /// Context: may sleep.
-    pub fn process(net: &Net) -> Self {
+    pub fn process() -> Self {
         let mut name = Name::new(&[]);
         // SAFETY: The name is writable for its length.
         unsafe { bindings::current_process_name(name.0.as_mut_ptr(), name.0.len()) };
         Self {
             uid: Kuid::current_euid().into_raw().val,
             pid: current!().tgid(),
-            net: net.cookie(),
-            net_inode: net.inode(),
             name,
         }
+    }
+}
+
+impl Owner {
+    /// Returns the calling process, at work in `net`.
+    ///
+    /// Context: may sleep.
+    pub fn process(net: &Net) -> Self {
+        Creator::process().in_net(net)
     }
 
     /// Returns a module, at work in `net`.
     ///
     /// Context: any.
     pub fn module(name: &[u8], net: &Net) -> Self {
-        Self {
-            uid: ROOT,
-            pid: 0,
-            net: net.cookie(),
-            net_inode: net.inode(),
-            name: Name::new(name),
-        }
+        Creator::module(name).in_net(net)
     }
 
     /// Returns the module that has its code at `address`, in the first namespace.

@@ -221,7 +221,7 @@ macro_rules! unchanged {
 }
 
 unchanged! {
-    for (), for u8, for u32, for u64, for i32, for usize,
+    for (), for bool, for u8, for u32, for u64, for i32, for usize,
     <T> for *mut T, <T> for *const T,
     for bindings::ib_cm_handler, for bindings::iw_cm_handler, for bindings::rdma_cm_event_handler,
 }

@@ -39,6 +39,7 @@ pub struct Hold {
 pub struct InHandler<'a>(&'a Hold);
 
 impl Default for Hold {
+    #[inline]
     fn default() -> Self {
         Self {
             consumers: Atomic::new(0),
@@ -59,6 +60,7 @@ impl Hold {
     /// Returns whether there is a consumer.
     ///
     /// Context: any.
+    #[inline]
     pub fn is_held(&self) -> bool {
         self.consumers.load(Acquire) != 0
     }
@@ -66,6 +68,7 @@ impl Hold {
     /// Returns the right to call the handler, unless there is no consumer or another task has it.
     ///
     /// Context: may sleep.
+    #[inline]
     pub fn enter(&self) -> Option<InHandler<'_>> {
         // Fully ordered, as in `give_up`: each sees the other's store, or has its own seen.
         self.caller.cmpxchg(NOBODY, current!().pid(), Full).ok()?;
@@ -98,6 +101,7 @@ impl Hold {
 }
 
 impl Drop for InHandler<'_> {
+    #[inline]
     fn drop(&mut self) {
         self.0.caller.store(NOBODY, Release);
     }

@@ -45,6 +45,15 @@ pub type Running<'a> = cm_id::Running<'a, ib_cm_id>;
 ///
 /// Context: may sleep, for all methods.
 pub trait Handler: Sized + Send + Sync + 'static {
+    /// Whether any of its ids may call [`Id::set_nowait`].
+    const CAN_TRY: bool = false;
+
+    /// Takes an event without waiting for anything. If it cannot, it changes nothing and returns
+    /// `None`, and the event comes to [`Handler::event`].
+    fn try_event(self: &Arc<Self>, _event: &Event<'_>) -> Option<()> {
+        None
+    }
+
     /// Takes any event but a request.
     fn event(self: &Arc<Self>, running: &Running<'_>, event: &Event<'_>);
 
@@ -67,6 +76,7 @@ pub struct NewId<'a, H> {
     running: &'a Running<'a>,
     /// Counted, since the handler may destroy the listener.
     device: ARef<Device>,
+    may_wait: bool,
     /// Invariant, since the id keeps the callback for its listener's very type.
     _handler: PhantomData<fn(H) -> H>,
 }
@@ -76,6 +86,12 @@ impl<H: Handler> NewId<'_, H> {
     /// Returns the device that the request came to.
     pub fn device(&self) -> &Device {
         &self.device
+    }
+
+    /// Returns whether the handler may wait for its locks. If not, failing with `EAGAIN` has the
+    /// request come again, in a call that may.
+    pub fn may_wait(&self) -> bool {
+        self.may_wait
     }
 
     /// Returns the callback, which takes an adopted id back.
@@ -141,17 +157,39 @@ pub(super) unsafe extern "C" fn callback<H: Handler>(
     let context = unsafe { (*raw).context };
     // SAFETY: It is the context of an `Id<H>`, or for a request that of the listener.
     let handler = unsafe { cm_id::handler::<H>(context) };
+    let may_wait = !H::CAN_TRY || {
+        // SAFETY: `ib_cm` is calling us, and so is loaded.
+        let functions = unsafe { EXTENSIONS.get() };
+        // SAFETY: The id is live, and this is its callback.
+        !functions.is_ok_and(|it| unsafe { (it.is_nowait_call)(raw) })
+    };
     if event.is_request() {
         // SAFETY: This is the callback that announces the id.
-        return unsafe { announce(handler, raw, event) };
+        return unsafe { announce(handler, raw, event, may_wait) };
     }
-    let handle = |running: &Running<'_>| {
-        if let (Some(handler), Some(event)) = (handler, &event.event()) {
-            handler.event(running, event);
-        }
-    };
     // SAFETY: This is the id's callback, and returns the result.
-    unsafe { Running::event(raw, handle) }
+    unsafe { report(handler, raw, event, may_wait) }
+}
+
+/// # Safety
+///
+/// The caller must be the callback of `raw`, and return the result. Unless `may_wait`, that must be
+/// a call after which `EAGAIN` leaves the id alone.
+#[inline(never)]
+unsafe fn report<H: Handler>(
+    handler: Option<Arc<H>>,
+    raw: *mut ib_cm_id,
+    event: Reported<'_>,
+    may_wait: bool,
+) -> c_int {
+    let (Some(handler), Some(event)) = (handler, &event.event()) else {
+        return 0;
+    };
+    if !may_wait {
+        return handler.try_event(event).map_or(EAGAIN.to_errno(), |()| 0);
+    }
+    // SAFETY: The caller is that callback, and returns the result.
+    unsafe { Running::event(raw, move |running| { handler }.event(running, event)) }
 }
 
 /// # Safety
@@ -162,23 +200,24 @@ unsafe fn announce<H: Handler>(
     listener: Option<Arc<H>>,
     raw: *mut ib_cm_id,
     event: Reported<'_>,
+    may_wait: bool,
 ) -> c_int {
     // SAFETY: The id is live, and these fields of a new one do not change.
     let (service_id, device) = unsafe { ((*raw).service_id, (*raw).device) };
     // SAFETY: It is the listener's device, which the listener keeps registered.
     let device = unsafe { Device::from_raw(device) }.into();
     let handle = |running: &Running<'_>| {
-        let request = event
-            .request(ServiceId(u64::from_be(service_id)))
-            .ok_or(EINVAL)?;
+        let request = event.request(ServiceId(u64::from_be(service_id)));
+        let request = request.as_ref().ok_or(EINVAL)?;
         let new = NewId {
             running,
             device,
+            may_wait,
             _handler: PhantomData,
         };
         match listener {
-            Some(listener) => listener.request(&new, &request),
-            None => H::shared_request(&new, &request),
+            Some(listener) => listener.request(&new, request),
+            None => H::shared_request(&new, request),
         }
     };
     // SAFETY: The caller is that callback, and returns the result.

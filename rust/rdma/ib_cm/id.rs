@@ -160,6 +160,16 @@ impl<H: Handler> Id<H> {
         to_result(unsafe { listen_mask(self.as_raw(), first, mask) })
     }
 
+    /// Lets [`Handler::try_event`] be called, and for a listener [`NewId::may_wait`](super::NewId::may_wait) be
+    /// false. The C manager does neither.
+    pub fn set_nowait(&self) {
+        const { assert!(H::CAN_TRY) };
+        if let Ok(functions) = self.extensions() {
+            // SAFETY: The id is live.
+            unsafe { (functions.set_nowait)(self.as_raw()) }
+        }
+    }
+
     /// Replaces the timeout of the REQ. Fails while the id has no peer.
     pub fn set_timeout(&self, timeout: Timeout) -> Result {
         let set_timeout = self.extensions()?.set_timeout;
@@ -175,6 +185,7 @@ impl<H: Handler> Id<H> {
     }
 
     /// Returns what the QP needs to enter `state`.
+    #[inline(always)]
     pub fn init_qp_attr(&self, state: QpState) -> Result<QpAttr> {
         // SAFETY: The id is live, and both outputs are writable.
         QpAttr::filled(state, |attr, mask| unsafe {

@@ -51,6 +51,8 @@ use kernel::prelude::*;
 pub struct Functions {
     pub listen_mask: unsafe extern "C" fn(*mut ib_cm_id, u64, u64) -> c_int,
     pub drop_request: unsafe extern "C" fn(*mut ib_cm_id),
+    pub set_nowait: unsafe extern "C" fn(*mut ib_cm_id),
+    pub is_nowait_call: unsafe extern "C" fn(*mut ib_cm_id) -> bool,
     pub set_timeout: unsafe extern "C" fn(*mut ib_cm_id, u8, u8) -> c_int,
     pub set_listing: unsafe extern "C" fn(*mut ib_cm_id, bindings::ib_cm_listing) -> c_int,
     pub get_info: unsafe extern "C" fn(*mut ib_cm_id, *mut bindings::ib_cm_info),

@@ -3,18 +3,15 @@
 //! The calls that send a message. More data than a message has room for gives `EINVAL`.
 
 use super::{
-    ece_to_raw,
+    ece_to_raw, //
     Handler,
-    Id, //
+    Id,
 };
 use crate::{
     bindings,
     export::raw_bytes,
     gid::GidEntry,
-    path::{
-        PathRec,
-        Paths, //
-    },
+    path::PathRec,
     proto::{
         ib::{
             Ece,
@@ -34,9 +31,13 @@ use kernel::{
 
 /// A `struct ib_cm_req_param`.
 pub struct ReqParam<'a> {
-    /// On RoCE the primary path gets marked as resolved.
-    pub paths: &'a mut Paths,
-    /// Where that starts, if it is known.
+    /// On RoCE it gets marked as resolved.
+    pub primary: &'a mut PathRec,
+    /// The path to fall back on.
+    pub alternate: Option<&'a mut PathRec>,
+    /// Across a router, the paths for data from the peer and to it.
+    pub one_way: [Option<&'a mut PathRec>; 2],
+    /// Where the primary path starts, if it is known.
     pub source: Option<&'a GidEntry>,
     /// The service to connect to.
     pub service_id: ServiceId,
@@ -108,16 +109,16 @@ impl SidrRepParam<'_> {
 impl<H: Handler> Id<H> {
     /// Asks for a connection.
     #[doc(alias = "ib_send_cm_req")]
+    #[inline(always)]
     pub fn send_req(&self, param: ReqParam<'_>) -> Result {
-        let optional =
-            |rec: &mut Option<PathRec>| rec.as_mut().map_or(ptr::null_mut(), PathRec::as_raw);
+        let optional = |rec: Option<&mut PathRec>| rec.map_or(ptr::null_mut(), PathRec::as_raw);
         let (private_data, private_data_len) = raw_bytes(param.private_data)?;
-        let ReqParam { paths, offer, .. } = param;
+        let (offer, [inbound, outbound]) = (param.offer, param.one_way);
         let mut raw = bindings::ib_cm_req_param {
-            primary_path: paths.primary.as_raw(),
-            alternate_path: optional(&mut paths.alternate),
-            primary_path_inbound: optional(&mut paths.inbound),
-            primary_path_outbound: optional(&mut paths.outbound),
+            primary_path: param.primary.as_raw(),
+            alternate_path: optional(param.alternate),
+            primary_path_inbound: optional(inbound),
+            primary_path_outbound: optional(outbound),
             ppath_sgid_attr: GidEntry::as_raw(param.source),
             service_id: param.service_id.0.to_be(),
             qp_type: param.qp_type.0,

@@ -136,6 +136,7 @@ impl<H: Handler> Id<H> {
     /// Returns what the QP needs to enter `state`.
     ///
     /// Context: any.
+    #[inline(always)]
     pub fn init_qp_attr(&self, state: QpState) -> Result<QpAttr> {
         // SAFETY: The id is live, and both outputs are writable.
         QpAttr::filled(state, |attr, mask| unsafe {

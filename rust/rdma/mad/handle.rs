@@ -12,9 +12,7 @@ use super::{
 };
 use crate::{
     ah::AhAttr,
-    bindings,
-    gid::GidEntry,
-    proto::ib::PeerAddress, //
+    bindings, //
 };
 use core::ptr;
 use kernel::{
@@ -26,16 +24,16 @@ use kernel::{
             Atomic,
             Full,
             Relaxed, //
-        },
+        }, //
         Arc,
-        UniqueArc, //
+        UniqueArc,
     },
     workqueue::{
         impl_has_work,
-        new_work,
+        new_work, //
         Work,
-        WorkItem, //
-    },
+        WorkItem,
+    }, //
 };
 
 /// # Invariants
@@ -43,10 +41,10 @@ use kernel::{
 /// `raw` is a handle in the PD of the context's QP1 until `work` runs. That is queued once, when
 /// `users`, the number of [`Ah`]s, has dropped to zero.
 #[pin_data]
-pub(super) struct Shared<R> {
+struct Shared<R: Receiver> {
     raw: *mut bindings::ib_ah,
     users: Atomic<usize>,
-    peer: PeerAddress,
+    route: Arc<R::Route>,
     context: Arc<Context<R>>,
     #[pin]
     work: Work<Self>,
@@ -58,7 +56,7 @@ unsafe impl<R: Receiver> Send for Shared<R> {}
 unsafe impl<R: Receiver> Sync for Shared<R> {}
 
 impl_has_work! {
-    impl{R} HasWork<Self> for Shared<R> { self.work }
+    impl{R: Receiver} HasWork<Self> for Shared<R> { self.work }
 }
 
 impl<R: Receiver> WorkItem for Shared<R> {
@@ -72,14 +70,20 @@ impl<R: Receiver> WorkItem for Shared<R> {
 }
 
 /// A counted reference to an address handle. It may be cloned and dropped in any context.
-pub struct Ah<R: Receiver>(pub(super) Arc<Shared<R>>);
+pub struct Ah<R: Receiver>(Arc<Shared<R>>);
 
 impl<R: Receiver> Qp1<R> {
-    /// Makes a handle for sends to `to`.
+    /// Makes a handle for sends along `to`, but with this flow label.
     ///
     /// Context: may sleep if `may_sleep`, and otherwise atomic. Some providers' handles are not
     /// safe against interrupts, so hold no lock that an interrupt takes.
-    pub fn create_ah(self, to: &AhAttr, may_sleep: bool) -> Result<Ah<R>> {
+    pub fn create_ah(
+        self,
+        to: &AhAttr,
+        flow_label: u32,
+        route: Arc<R::Route>,
+        may_sleep: bool,
+    ) -> Result<Ah<R>> {
         let port = &self.context.port;
         // The core refuses a removed address only on some paths, and rxe does not survive one.
         let unusable = port.routes_each_packet() && to.is_source_removed();
@@ -93,13 +97,15 @@ impl<R: Receiver> Qp1<R> {
         let memory = UniqueArc::new_uninit(gfp)?;
         // SAFETY: The QP is valid by its invariant.
         let pd = unsafe { (*self.raw.as_ptr()).pd };
+        let mut attr = to.to_raw();
+        attr.grh.flow_label = flow_label;
         // SAFETY: `to` is for this PD's device, and keeps the GID entry of the copy alive.
-        let raw = from_err_ptr(unsafe { bindings::rdma_create_ah(pd, &mut to.to_raw(), flags) })?;
+        let raw = from_err_ptr(unsafe { bindings::rdma_create_ah(pd, &mut attr, flags) })?;
         // INVARIANT: The handle is new, and its one user is made below.
         let shared = memory.pin_init_with(pin_init!(Shared {
             raw,
             users: Atomic::new(1),
-            peer: to.peer(),
+            route,
             context: self.context,
             work <- new_work!("rust_rdma::ah"),
         }));
@@ -118,22 +124,19 @@ impl<R: Receiver> Ah<R> {
         &self.0.context
     }
 
-    /// Returns the local address, if packets carry a global header.
-    pub fn source(&self) -> Option<&GidEntry> {
-        // SAFETY: The handle is valid while it has a user, and the field never changes.
-        let entry = unsafe { (*self.0.raw).sgid_attr };
-        // SAFETY: The handle holds the entry, and the context keeps the device registered.
-        unsafe { GidEntry::from_raw(entry) }
+    /// Returns what it was made for.
+    pub fn route(&self) -> &Arc<R::Route> {
+        &self.0.route
     }
 
-    /// Returns who is at the far end.
-    pub fn peer(&self) -> PeerAddress {
-        self.0.peer
+    /// Returns how many buffers its agent has in all.
+    pub fn buffers(&self) -> usize {
+        self.context().sends.load(Relaxed)
     }
 
-    /// Returns whether there is another reference, such as that of a send which is not complete.
-    pub fn is_shared(&self) -> bool {
-        self.0.users.load(Relaxed) > 1
+    /// Returns whether the two are the same handle.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 }
 

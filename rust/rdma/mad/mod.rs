@@ -39,15 +39,20 @@ use kernel::{
 
 /// Takes the datagrams that an [`Agent`] receives, and hears of those that it has sent.
 pub trait Receiver: Send + Sync + Sized + 'static {
+    /// What an address handle stands for, in the receiver's terms.
+    type Route: Send + Sync;
+    /// Whom a datagram may be from.
+    type Sender: Send + Sync;
+
     /// Handles one datagram.
     ///
     /// Context: may sleep, but all management traffic of the port waits meanwhile.
     fn received(this: &Arc<Self>, mad: RecvMad);
 
-    /// The adapter is done with a datagram for `to`, and has sent it or not.
+    /// The adapter is done with a datagram, and has sent it or not. The buffer can serve again.
     ///
     /// Context: as for [`Receiver::received`].
-    fn sent(this: &Arc<Self>, to: &Ah<Self>, success: bool);
+    fn sent(buffer: SendBuf<Self>, success: bool);
 
     /// Returns the queue on which address handles are destroyed.
     ///
@@ -68,7 +73,7 @@ pub struct Filter {
 
 struct Context<R> {
     receiver: Arc<R>,
-    /// How many [`SendBuf`]s exist or are being sent.
+    /// How many [`SendBuf`]s there are, with those that are being sent.
     sends: Atomic<usize>,
     port: Port,
     _management: Arc<Management>,
@@ -154,10 +159,10 @@ impl<R: Receiver> Agent<R> {
         unsafe { (*self.raw.as_ptr()).hi_tid }
     }
 
-    /// Returns how many datagrams are prepared or waiting for the adapter.
+    /// Returns how many buffers it has, with those that are being sent.
     ///
     /// Context: any.
-    pub fn pending_sends(&self) -> usize {
+    pub fn buffers(&self) -> usize {
         self.context.sends.load(Relaxed)
     }
 

@@ -5,7 +5,7 @@
 use crate::{
     bindings,
     device::Port,
-    gid,
+    os::ring::Chained,
     proto::{
         ib::Sender,
         wire::{
@@ -45,21 +45,46 @@ unsafe impl Send for RecvMad {}
 // SAFETY: Nothing changes through a shared reference.
 unsafe impl Sync for RecvMad {}
 
+// SAFETY: The word is the work request's id, which means nothing once that has been completed.
+unsafe impl Chained for RecvMad {
+    type Raw = bindings::ib_mad_recv_wc;
+
+    #[inline]
+    fn as_raw(&self) -> NonNull<Self::Raw> {
+        self.0
+    }
+
+    #[inline]
+    unsafe fn from_raw(raw: NonNull<Self::Raw>) -> Self {
+        Self(raw)
+    }
+
+    #[inline]
+    unsafe fn next(raw: NonNull<Self::Raw>) -> *mut NonNull<Self::Raw> {
+        // SAFETY: The caller owns the receive, of which the completion is a part.
+        unsafe { &raw mut (*raw.as_ref().wc).__bindgen_anon_1 }.cast()
+    }
+}
+
 impl RecvMad {
+    #[inline]
     fn raw(&self) -> &bindings::ib_mad_recv_wc {
         // SAFETY: Valid and unchanging by the invariant.
         unsafe { self.0.as_ref() }
     }
 
+    #[inline]
     pub(crate) fn completion(&self) -> &bindings::ib_wc {
         // SAFETY: The completion is part of the receive.
         unsafe { &*self.raw().wc }
     }
 
+    #[inline]
     fn has(&self, flag: bindings::ib_wc_flags) -> bool {
         self.completion().wc_flags & flag as c_int != 0
     }
 
+    #[inline]
     fn network(&self) -> Option<u8> {
         (self.has(bindings::IB_WC_WITH_NETWORK_HDR_TYPE))
             .then_some(self.completion().network_hdr_type)
@@ -72,6 +97,7 @@ impl RecvMad {
     /// Returns the datagram; see [`RecvMad::is_truncated`].
     ///
     /// Context: any.
+    #[inline]
     pub fn bytes(&self) -> &Mad {
         // SAFETY: Both members of the union are the same pointer.
         let mad = unsafe { self.raw().recv_buf.__bindgen_anon_1.mad };
@@ -82,9 +108,9 @@ impl RecvMad {
     /// Returns whether the end of [`RecvMad::bytes`] surely did not come from the wire at `port`.
     ///
     /// Context: any.
+    #[inline]
     pub fn is_truncated(&self, port: &Port) -> bool {
-        // SAFETY: The header is part of the receive, and has this size.
-        let header = unsafe { &*self.grh().cast::<[u8; wire::GRH_SIZE]>() };
+        let header = self.header();
         let roce = port.is_roce().then(|| match self.header_type() {
             bindings::RDMA_NETWORK_IPV4 => Encapsulation::Ipv4,
             _ if header[6] == NEXT_HEADER_UDP => Encapsulation::Ipv6,
@@ -94,6 +120,7 @@ impl RecvMad {
     }
 
     /// Every header but IPv4's has the layout of IPv6's.
+    #[inline]
     fn header_type(&self) -> bindings::rdma_network_type {
         match self.network() {
             Some(reported) => reported.into(),
@@ -108,22 +135,49 @@ impl RecvMad {
     /// Returns the source and the destination in its global header; on RoCE there always is one.
     ///
     /// Context: any.
+    #[inline]
     pub fn addresses(&self) -> Option<(Gid, Gid)> {
         if !self.has(bindings::IB_WC_GRH) {
             return None;
         }
-        let (header, network) = (self.grh().cast(), self.header_type());
-        let (mut source, mut destination) = Default::default();
-        // SAFETY: The header is part of the receive, and the GIDs are writable.
-        let status = unsafe {
-            bindings::ib_get_gids_from_rdma_hdr(header, network, &mut source, &mut destination)
-        };
-        (status == 0).then(|| (gid::from_raw(source), gid::from_raw(destination)))
+        match self.header_type() {
+            bindings::RDMA_NETWORK_IPV4 => Some(Encapsulation::Ipv4.addresses(self.header())),
+            bindings::RDMA_NETWORK_IB
+            | bindings::RDMA_NETWORK_ROCE_V1
+            | bindings::RDMA_NETWORK_IPV6 => Some(Encapsulation::Grh.addresses(self.header())),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn header(&self) -> &[u8; wire::GRH_SIZE] {
+        // SAFETY: The header is part of the receive, and has this size.
+        unsafe { &*self.grh().cast() }
+    }
+
+    /// Returns whether it has come over UDP, given that it has come to a RoCE port.
+    pub(crate) fn is_roce_v2(&self) -> bool {
+        match self.header_type() {
+            bindings::RDMA_NETWORK_IPV4 => {
+                self.network().is_some() || self.header()[29] == NEXT_HEADER_UDP
+            }
+            bindings::RDMA_NETWORK_IPV6 => {
+                self.network().is_some() || self.header()[6] == NEXT_HEADER_UDP
+            }
+            _ => false,
+        }
+    }
+
+    /// Returns the VLAN that the adapter says it has come on.
+    #[inline]
+    pub(crate) fn vlan(&self) -> Option<u16> {
+        (self.has(bindings::IB_WC_WITH_VLAN)).then_some(self.completion().vlan_id)
     }
 
     /// Returns where it came to `port` from.
     ///
     /// Context: any.
+    #[inline]
     pub fn origin(&self, port: &Port) -> Origin {
         if !port.is_roce() {
             return Origin {
@@ -134,23 +188,24 @@ impl RecvMad {
         Origin {
             lid: 0,
             addresses: self.addresses(),
-            vlan: (self.has(bindings::IB_WC_WITH_VLAN)).then_some(self.completion().vlan_id),
+            vlan: self.vlan(),
             network: self.network(),
             // SAFETY: The header is part of the receive.
             next_header: unsafe { (*self.grh()).next_hdr },
         }
     }
 
-    /// Returns who sent it to `port`.
+    /// Returns who sent it to `port`, given its [`RecvMad::addresses`].
     ///
     /// Context: any.
-    pub fn sender(&self, port: &Port) -> Sender {
+    #[inline]
+    pub fn sender(&self, port: &Port, addresses: Option<(Gid, Gid)>) -> Sender {
         if port.is_roce() {
-            Sender::on_ethernet(self.addresses().map(|(source, _)| source))
+            Sender::on_ethernet(addresses.map(|(source, _)| source))
         } else if port.is_opa() {
-            Sender::on_omni_path(self.slid(), port.lmc(), self.addresses())
+            Sender::on_omni_path(self.slid(), port.lmc(), addresses)
         } else {
-            Sender::on_infiniband(self.slid(), port.lmc(), self.addresses())
+            Sender::on_infiniband(self.slid(), port.lmc(), addresses)
         }
     }
 

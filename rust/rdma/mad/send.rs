@@ -3,19 +3,20 @@
 //! Datagrams on their way out.
 
 use super::{
-    handle::Shared,
     Agent,
     Ah,
     Receiver, //
 };
 use crate::{
     bindings,
+    os::ring::Chained,
     proto::wire::{
         Header,
         Mad, //
     },
 };
 use core::{
+    marker::PhantomData,
     mem::ManuallyDrop,
     ptr::{
         self,
@@ -34,23 +35,46 @@ use kernel::{
     },
 };
 
-/// A buffer for one send. It may be dropped in any context.
+/// What a buffer has in its two words of context.
+#[repr(C)]
+struct Label<R: Receiver> {
+    to: Ah<R>,
+    sender: Option<Arc<R::Sender>>,
+}
+
+/// A buffer for sends with one handle. It may be dropped in any context.
 ///
 /// # Invariants
 ///
-/// It owns `raw`, which is not posted, names the handle `to`, and is counted in that one's context.
-pub struct SendBuf<R: Receiver> {
-    raw: NonNull<bindings::ib_mad_send_buf>,
-    to: Ah<R>,
-}
+/// It owns the buffer, which is not posted and has a `Label`. It names the handle of that, and is
+/// counted in that one's context.
+pub struct SendBuf<R: Receiver>(NonNull<bindings::ib_mad_send_buf>, PhantomData<Label<R>>);
 
 // SAFETY: Any thread may post or free a buffer.
 unsafe impl<R: Receiver> Send for SendBuf<R> {}
 
+// SAFETY: The MAD layer reads the word only while it posts a buffer, and `post` clears it first.
+unsafe impl<R: Receiver> Chained for SendBuf<R> {
+    type Raw = bindings::ib_mad_send_buf;
+
+    fn as_raw(&self) -> NonNull<Self::Raw> {
+        self.0
+    }
+
+    unsafe fn from_raw(raw: NonNull<Self::Raw>) -> Self {
+        Self(raw, PhantomData)
+    }
+
+    unsafe fn next(raw: NonNull<Self::Raw>) -> *mut NonNull<Self::Raw> {
+        // SAFETY: The caller owns the buffer.
+        unsafe { &raw mut (*raw.as_ptr()).next }.cast()
+    }
+}
+
 impl<R: Receiver> Agent<R> {
-    /// Allocates a buffer for a datagram to QP `qpn` at `to`, which must be a handle of this agent.
+    /// Allocates a buffer for datagrams to QP `qpn` at `to`, which must be a handle of this agent.
     ///
-    /// Context: atomic.
+    /// Context: atomic, under any lock.
     pub fn prepare(&self, to: Ah<R>, qpn: u32, pkey_index: u16) -> Result<SendBuf<R>> {
         if !Arc::ptr_eq(to.context(), &self.context) {
             return Err(EINVAL);
@@ -72,19 +96,28 @@ impl<R: Receiver> Agent<R> {
         self.context.sends.add(1, Relaxed);
         // SAFETY: The buffer is ours alone.
         unsafe { (*raw.as_ptr()).ah = to.as_raw() };
-        // INVARIANT: The buffer is new, and has just been counted and given its handle.
-        Ok(SendBuf { raw, to })
+        // INVARIANT: The buffer is new, has just been counted, and gets its label below.
+        let buffer = SendBuf(raw, PhantomData);
+        // SAFETY: The context is the sender's to use, and has room for a label.
+        unsafe { buffer.label().write(Label { to, sender: None }) };
+        Ok(buffer)
     }
 }
 
 /// Context: any, unless stated.
 impl<R: Receiver> SendBuf<R> {
-    fn data(&self) -> *mut Mad {
+    fn label(&self) -> *mut Label<R> {
+        const { assert!(size_of::<Label<R>>() == size_of::<[*mut c_void; 2]>()) };
         // SAFETY: The buffer is ours by the invariant.
-        unsafe { (*self.raw.as_ptr()).mad }.cast()
+        unsafe { &raw mut (*self.0.as_ptr()).context }.cast()
     }
 
-    /// Returns the datagram, which is all zeros at first.
+    fn data(&self) -> *mut Mad {
+        // SAFETY: The buffer is ours by the invariant.
+        unsafe { (*self.0.as_ptr()).mad }.cast()
+    }
+
+    /// Returns the datagram.
     pub fn bytes(&self) -> &Mad {
         // SAFETY: The buffer is ours, and was created zeroed with room for a whole datagram.
         unsafe { &*self.data() }
@@ -98,33 +131,54 @@ impl<R: Receiver> SendBuf<R> {
 
     /// Returns where it goes.
     pub fn to(&self) -> &Ah<R> {
-        &self.to
+        // SAFETY: The label is there by the invariant.
+        unsafe { &(*self.label()).to }
+    }
+
+    /// Returns the place for whom the datagram is from.
+    pub fn sender(&mut self) -> &mut Option<Arc<R::Sender>> {
+        // SAFETY: The label is there by the invariant, and ours alone.
+        unsafe { &mut (*self.label()).sender }
+    }
+
+    /// Notes whether the datagram has been sent before.
+    pub fn set_repeat(&mut self, is_repeat: bool) {
+        // SAFETY: The buffer is ours alone. The MAD layer has no use for this in an untimed send.
+        unsafe { (*self.0.as_ptr()).retries = is_repeat.into() };
+    }
+
+    /// Returns what [`SendBuf::set_repeat`] has said since the last send.
+    pub fn is_repeat(&self) -> bool {
+        // SAFETY: The buffer is ours by the invariant.
+        unsafe { (*self.0.as_ptr()).retries != 0 }
     }
 
     /// Hands the datagram to the adapter. If that succeeds, [`Receiver::sent`] follows.
     ///
     /// Context: atomic, under any lock.
-    pub fn post(self) -> Result {
+    pub fn post(self) -> Result<(), (Error, Self)> {
         // The MAD layer may answer these itself, with a receive that points into its stack.
         let class = Header::parse(self.bytes()).class;
         if u32::from(class) == bindings::IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE {
-            return Err(EINVAL);
+            return Err((EINVAL, self));
         }
         let this = ManuallyDrop::new(self);
-        let (raw, shared) = (this.raw.as_ptr(), Arc::as_ptr(&this.to.0));
+        let raw = this.0.as_ptr();
         // SAFETY: The buffer is ours by the invariant.
-        unsafe { (*raw).context[0] = shared.cast_mut().cast() };
+        unsafe { (*raw).next = ptr::null_mut() };
         // SAFETY: The buffer has a handle. On success `completed` takes over both.
         to_result(unsafe { bindings::ib_post_send_mad(raw, ptr::null_mut()) })
-            .inspect_err(|_| drop(ManuallyDrop::into_inner(this)))
+            .map_err(|error| (error, ManuallyDrop::into_inner(this)))
     }
 }
 
 impl<R: Receiver> Drop for SendBuf<R> {
     fn drop(&mut self) {
-        self.to.context().sends.fetch_sub(1, Relaxed);
+        // SAFETY: The label is there by the invariant, and is not used again.
+        let label = unsafe { self.label().read() };
+        label.to.context().sends.fetch_sub(1, Relaxed);
         // SAFETY: The buffer is ours by the invariant, and is not used again.
-        unsafe { bindings::ib_free_send_mad(self.raw.as_ptr()) }
+        unsafe { bindings::ib_free_send_mad(self.0.as_ptr()) }
     }
 }
 
@@ -137,13 +191,8 @@ pub(super) unsafe extern "C" fn completed<R: Receiver>(
 ) {
     // SAFETY: The completion is valid during the callback.
     let (raw, status) = unsafe { ((*wc).send_buf, (*wc).status) };
-    let Some(raw) = NonNull::new(raw) else { return };
-    // SAFETY: The buffer is valid until it is freed.
-    let shared = unsafe { (*raw.as_ptr()).context[0] }.cast::<Shared<R>>();
-    // SAFETY: `post` gave up this reference, and with it a user of the handle.
-    let to = Ah(unsafe { Arc::from_raw(shared) });
-    // INVARIANT: The MAD layer hands back, once, the buffer that `post` gave up.
-    let buffer = SendBuf { raw, to };
-    let success = status == bindings::IB_WC_SUCCESS;
-    R::sent(&buffer.to.context().receiver, &buffer.to, success);
+    if let Some(raw) = NonNull::new(raw) {
+        // INVARIANT: The MAD layer hands back, once, the buffer that `post` gave up.
+        R::sent(SendBuf(raw, PhantomData), status == bindings::IB_WC_SUCCESS);
+    }
 }

@@ -2,23 +2,20 @@
 
 //! A map for what the network may fill: its entries are few, and do not last.
 
-use super::fifo::{
-    Fifo,
-    FifoReservation, //
+use super::sparse::{
+    Spare,
+    Sparse, //
 };
-use crate::{
-    os::fifo::Ticket,
-    proto::time::{
-        Instant,
-        Millis, //
-    },
+use crate::proto::time::{
+    Instant,
+    Millis, //
 };
 use kernel::{
     alloc::flags::__GFP_NOWARN,
     prelude::*,
     rbtree::{
         RBTree,
-        RBTreeNodeReservation, //
+        RBTreeNode, //
     },
 };
 
@@ -26,9 +23,11 @@ use kernel::{
 ///
 /// Context: any, for all methods.
 pub struct Aging<K, V> {
-    entries: RBTree<K, (V, Ticket)>,
-    /// Oldest first, with the end of its time.
-    order: Fifo<(K, Instant)>,
+    entries: RBTree<K, (V, u64)>,
+    /// By their numbers, with the end of their time.
+    order: Sparse<(K, Instant), 8>,
+    made: u64,
+    len: usize,
     capacity: usize,
     lifetime: Millis,
 }
@@ -38,7 +37,9 @@ impl<K: Ord + Copy, V> Aging<K, V> {
     pub fn new(capacity: usize, lifetime: Millis) -> Self {
         Self {
             entries: RBTree::new(),
-            order: Fifo::default(),
+            order: Sparse::default(),
+            made: 0,
+            len: 0,
             capacity,
             lifetime,
         }
@@ -46,7 +47,7 @@ impl<K: Ord + Copy, V> Aging<K, V> {
 
     /// Returns whether there is no entry.
     pub fn is_empty(&self) -> bool {
-        self.order.is_empty()
+        self.len == 0
     }
 
     /// Returns the entry for `key`.
@@ -61,44 +62,45 @@ impl<K: Ord + Copy, V> Aging<K, V> {
 
     /// Takes out the entry for `key`.
     pub fn remove(&mut self, key: &K) -> Option<V> {
-        let (value, ticket) = self.entries.remove(key)?;
-        self.order.remove(ticket);
+        let (value, number) = self.entries.remove(key)?;
+        self.order.remove(number);
+        self.len -= 1;
         Some(value)
     }
 
     /// Returns the key of the oldest entry whose number is at least `from`, and that number.
     pub fn first_from(&self, from: u64) -> Option<(u64, K)> {
-        let (number, (key, _)) = self.order.first_from(from)?;
+        let (number, &(key, _)) = self.order.first_from(from)?;
         Some((number, key))
     }
 
-    /// Returns the entry for `key`, which `make` makes if it is missing and memory is at hand.
-    pub fn entry(&mut self, key: K, now: Instant, make: impl FnOnce() -> V) -> Option<&mut V> {
-        if self.entries.get(&key).is_none() {
-            if self.order.len() >= self.capacity {
-                self.drop_oldest();
-            }
-            let flags = GFP_ATOMIC | __GFP_NOWARN;
-            let room = FifoReservation::new(flags).ok()?;
-            let node = RBTreeNodeReservation::new(flags).ok()?;
-            let ticket = self.order.push(room, (key, now + self.lifetime));
-            self.entries.insert(node.into_node(key, (make(), ticket)));
+    /// Makes an entry in place of any that `key` has, unless no memory is at hand.
+    pub fn insert(&mut self, key: K, now: Instant, value: V) -> Result {
+        let flags = GFP_ATOMIC | __GFP_NOWARN;
+        let (number, place) = (self.made, || (key, now + self.lifetime));
+        let node = RBTreeNode::new(key, (value, number), flags)?;
+        if self
+            .order
+            .insert(number, &mut Spare::default(), place)
+            .is_err()
+        {
+            self.order.insert(number, &mut Spare::new(flags)?, place)?;
         }
-        self.get_mut(&key)
+        self.made += 1;
+        match self.entries.insert(node) {
+            Some(former) => _ = self.order.remove(former.to_key_value().1 .1),
+            None => self.len += 1,
+        }
+        if self.len > self.capacity {
+            self.expire_one(Instant(u64::MAX));
+        }
+        Ok(())
     }
 
     /// Drops one entry whose time is over, and returns whether there was one.
     pub fn expire_one(&mut self, now: Instant) -> bool {
-        let over = self.order.first().is_some_and(|&(_, end)| end <= now);
-        if over {
-            self.drop_oldest();
-        }
-        over
-    }
-
-    fn drop_oldest(&mut self) {
-        if let Some((key, _)) = self.order.pop() {
-            self.entries.remove(&key);
-        }
+        let over = self.order.first_from(0).filter(|(_, it)| it.1 <= now);
+        let key = over.map(|(_, it)| it.0);
+        key.and_then(|it| self.remove(&it)).is_some()
     }
 }

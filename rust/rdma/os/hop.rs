@@ -1,18 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the network stack would do with a UDP packet, asked without sending one.
+//! What the network stack would do with a packet, asked without sending one.
 //!
 //! C headers: `include/net/dst.h`, `include/net/neighbour.h`
 
-use super::net::NetDevice;
+use super::net::{
+    Net,
+    NetDevice, //
+};
 use crate::bindings;
 use core::{
     net::{
         IpAddr,
-        Ipv6Addr, //
+        Ipv4Addr, //
     },
     ptr::NonNull, //
 };
+use kernel::sync::{
+    atomic::{
+        Atomic,
+        Relaxed, //
+    },
+    rcu, //
+};
+
+const ANY_PROTOCOL: u8 = 0;
+const UDP: u8 = 17;
 
 /// Where a packet goes first.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,32 +42,74 @@ pub enum Hop {
 
 /// # Invariants
 ///
-/// It owns a reference to a route.
-struct Route(NonNull<bindings::dst_entry>);
+/// It owns a reference to a route, which was found for `to`.
+struct Route {
+    raw: NonNull<bindings::dst_entry>,
+    from: IpAddr,
+    to: IpAddr,
+}
+
+/// # Invariants
+///
+/// It owns a reference to a neighbour.
+struct Neighbour(NonNull<bindings::neighbour>);
+
+/// An address as the key of a neighbour. It is aligned, because the lookup reads it by words.
+#[repr(C, align(8))]
+struct Key([u8; 16], usize);
+
+impl Key {
+    fn of(ip: IpAddr) -> Self {
+        match ip {
+            IpAddr::V4(ip) => Self((u128::from(ip.to_bits()) << 96).to_be_bytes(), 4),
+            IpAddr::V6(ip) => Self(ip.octets(), 16),
+        }
+    }
+}
 
 impl Route {
-    fn find(device: &NetDevice, from: IpAddr, to: IpAddr) -> Option<Self> {
-        let (net, index) = (device.net_while_up()?, device.index());
-        let route = match (from, to) {
+    #[inline]
+    fn find(net: &Net, interface: i32, protocol: u8, from: IpAddr, to: IpAddr) -> Option<Self> {
+        let (raw, from) = match (from, to) {
             (IpAddr::V4(from), IpAddr::V4(to)) => {
-                let [from, to] = [from, to].map(|ip| ip.to_bits().to_be());
-                // SAFETY: The namespace is valid.
-                unsafe { bindings::udp4_route(net.as_raw(), index, from, to) }
+                let [mut from, to] = [from, to].map(|ip| ip.to_bits().to_be());
+                // SAFETY: The namespace is valid, and the source is writable.
+                let raw =
+                    unsafe { bindings::route4(net.as_raw(), interface, protocol, &mut from, to) };
+                (raw, Ipv4Addr::from_bits(u32::from_be(from)).into())
             }
             (IpAddr::V6(from), IpAddr::V6(to)) => {
-                let [from, to] = [from, to].map(|ip| ip.octets());
-                // SAFETY: The namespace is valid, and both addresses are 16 bytes long.
-                unsafe { bindings::udp6_route(net.as_raw(), index, from.as_ptr(), to.as_ptr()) }
+                let [mut from, to] = [from, to].map(|ip| ip.octets());
+                // SAFETY: The namespace is valid, both addresses have 16 bytes, and the source is writable.
+                let raw = unsafe {
+                    bindings::route6(
+                        net.as_raw(),
+                        interface,
+                        protocol,
+                        from.as_mut_ptr(),
+                        to.as_ptr(),
+                    )
+                };
+                (raw, from.into())
             }
             _ => return None,
         };
         // INVARIANT: A lookup that succeeds takes a reference.
-        NonNull::new(route).map(Self)
+        NonNull::new(raw).map(|raw| Self { raw, from, to })
     }
 
-    /// `to` is the address that the route was found for.
-    fn hop(&self, to: Ipv6Addr) -> Hop {
-        let route = self.0.as_ptr();
+    fn neighbour(&self) -> Option<Neighbour> {
+        let key = Key::of(self.to);
+        // SAFETY: The route is valid, and the key is as long as an address of either family.
+        // INVARIANT: A lookup that succeeds takes a reference.
+        NonNull::new(unsafe {
+            bindings::dst_neigh_lookup(self.raw.as_ptr(), key.0.as_ptr().cast())
+        })
+        .map(Neighbour)
+    }
+
+    fn hop(&self) -> Hop {
+        let route = self.raw.as_ptr();
         // SAFETY: The route is valid by the invariant.
         if unsafe { bindings::dst_is_local(route) } {
             return Hop::Direct;
@@ -63,27 +118,16 @@ impl Route {
         if !unsafe { bindings::dst_has_carrier(route) } {
             return Hop::Nowhere;
         }
-        // Aligned, because the lookup reads it by words. An IPv4 address is moved to the front.
-        let (key, len) = match to.to_ipv4_mapped() {
-            Some(ip) => ((u128::from(ip.to_bits()) << 96).to_be(), 4),
-            None => (to.to_bits().to_be(), 16),
-        };
-        let key = (&raw const key).cast();
-        // SAFETY: The route is valid, and the key is as long as an address of either family.
-        let neighbour = unsafe { bindings::dst_neigh_lookup(route, key) };
-        if neighbour.is_null() {
+        // SAFETY: The neighbour is valid by its invariant.
+        let is_known = |it: &Neighbour| unsafe { bindings::neigh_use(it.0.as_ptr()) };
+        let (Some(neighbour), key) = (self.neighbour().filter(is_known), Key::of(self.to)) else {
             return Hop::Unresolved;
-        }
-        // SAFETY: The lookup has taken a reference.
-        let known = unsafe { bindings::neigh_use(neighbour) };
-        // SAFETY: We hold a reference to the neighbour, and the key has `len` bytes.
-        let direct = unsafe { bindings::neigh_is_for(neighbour, key, len) };
-        // SAFETY: This puts that reference.
-        unsafe { bindings::neigh_release(neighbour) };
-        match (known, direct) {
-            (false, _) => Hop::Unresolved,
-            (true, true) => Hop::Direct,
-            (true, false) => Hop::Gateway,
+        };
+        // SAFETY: The neighbour is valid, and the key has that many bytes.
+        match unsafe { bindings::neigh_is_for(neighbour.0.as_ptr(), key.0.as_ptr().cast(), key.1) }
+        {
+            true => Hop::Direct,
+            false => Hop::Gateway,
         }
     }
 }
@@ -91,23 +135,127 @@ impl Route {
 impl Drop for Route {
     fn drop(&mut self) {
         // SAFETY: This puts the reference of the invariant.
-        unsafe { bindings::dst_release(self.0.as_ptr()) }
+        unsafe { bindings::dst_release(self.raw.as_ptr()) }
+    }
+}
+
+impl Drop for Neighbour {
+    fn drop(&mut self) {
+        // SAFETY: This puts the reference of the invariant.
+        unsafe { bindings::neigh_release(self.0.as_ptr()) }
+    }
+}
+
+/// Remembers the next hop of an IPv4 route, and holds nothing.
+///
+/// Like the route that a socket keeps, it is void once any route or rule of the namespace has changed.
+pub struct HopMemo(Atomic<u64>);
+
+impl Default for HopMemo {
+    fn default() -> Self {
+        Self(Atomic::new(0))
+    }
+}
+
+impl HopMemo {
+    /// Returns whether a packet through `device` would go to a known neighbour, as far as this knows.
+    ///
+    /// Context: any.
+    #[inline]
+    pub fn holds(&self, device: &NetDevice, _rcu: &rcu::Guard) -> bool {
+        let memo = self.0.load(Relaxed);
+        if memo == 0 {
+            return false;
+        }
+        // SAFETY: The device is valid, and RCU is held.
+        unsafe { bindings::ipv4_hop_holds_rcu(device.as_raw(), (memo >> 32) as i32, memo as u32) }
+    }
+
+    fn learn(&self, route: &Route, device: &NetDevice) {
+        let IpAddr::V4(to) = route.to else { return };
+        let (mut generation, mut next) = (0, to.to_bits().to_be());
+        // SAFETY: The route is valid, the device is only compared, and both numbers are writable.
+        let is_plain = unsafe {
+            bindings::dst_plain_ipv4(
+                route.raw.as_ptr(),
+                device.as_raw(),
+                &mut generation,
+                &mut next,
+            )
+        };
+        let memo = (u64::from(generation as u32) << 32) | u64::from(next);
+        self.0.store(if is_plain { memo } else { 0 }, Relaxed);
     }
 }
 
 impl NetDevice {
-    /// Returns where a packet through this device would go. IPv4 addresses are given mapped.
+    /// Returns where a UDP packet through this device would go, and tells `memo`.
     ///
     /// A neighbour that is not known is looked for, as it would be for the packet.
     ///
     /// Context: atomic. The routes cannot be read with interrupts off, so every hop is then
     /// [`Hop::Unresolved`].
-    pub fn first_hop(&self, from: Ipv6Addr, to: Ipv6Addr) -> Hop {
+    pub fn first_hop(&self, from: IpAddr, to: IpAddr, memo: &HopMemo) -> Hop {
         // SAFETY: There are no requirements.
         if unsafe { bindings::irqs_disabled() } {
             return Hop::Unresolved;
         }
-        Route::find(self, from.to_canonical(), to.to_canonical())
-            .map_or(Hop::Nowhere, |route| route.hop(to))
+        let route = (self.net_while_up())
+            .and_then(|net| Some((Route::find(&net, self.index(), UDP, from, to)?, net)));
+        route.map_or(Hop::Nowhere, |(route, _net)| {
+            memo.learn(&route, self);
+            let hop = route.hop();
+            drop(route);
+            hop
+        })
+    }
+}
+
+/// The next hop to another host, as the tables have it at this moment.
+pub struct KnownHop<'a> {
+    /// Where the route starts, which is on Ethernet.
+    pub device: &'a NetDevice,
+    /// The local address.
+    pub source: IpAddr,
+    /// The neighbour's address.
+    pub mac: [u8; 6],
+    /// The route's hop limit.
+    pub hop_limit: i32,
+    /// Whether the neighbour is a gateway.
+    pub is_gateway: bool,
+}
+
+impl Net {
+    /// Lets `look` see the next hop to `to`, unless that is this host, or is not known without asking.
+    ///
+    /// `from` may be unspecified, and `interface` zero. `look` must not sleep.
+    ///
+    /// Context: may sleep, but does not.
+    pub fn known_hop<R>(
+        &self,
+        interface: i32,
+        from: IpAddr,
+        to: IpAddr,
+        look: impl FnOnce(&KnownHop<'_>) -> Option<R>,
+    ) -> Option<R> {
+        let _rcu = rcu::read_lock();
+        let route = Route::find(self, interface, ANY_PROTOCOL, from, to)?;
+        let (mut facts, mut mac) = (bindings::dst_facts::default(), [0; 6]);
+        // SAFETY: The route is valid, RCU is held, and the facts are writable.
+        unsafe { bindings::dst_facts_rcu(route.raw.as_ptr(), &mut facts) };
+        // SAFETY: RCU is held for as long as this is used.
+        let device = unsafe { NetDevice::from_raw(facts.dev) }
+            .filter(|it| !facts.is_local && it.is_ethernet())?;
+        let neighbour = route.neighbour()?;
+        // SAFETY: The neighbour is valid, and there is room for an Ethernet address.
+        unsafe { bindings::neigh_copy_valid_addr(neighbour.0.as_ptr(), mac.as_mut_ptr()) }
+            .then_some(())?;
+        look(&KnownHop {
+            device,
+            source: route.from,
+            mac,
+            hop_limit: facts.hop_limit,
+            is_gateway: facts.has_gateway,
+        })
     }
 }

@@ -62,6 +62,7 @@ const AT_ONCE: Flags = flags_of(bindings::GFP_ACCOUNT_NOWAIT);
 /// Returns the flags for memory that an id keeps: `GFP_KERNEL`, unless someone is paying.
 ///
 /// Context: may sleep.
+#[inline]
 pub fn flags() -> Flags {
     // SAFETY: There are no requirements.
     let payer = unsafe { bindings::active_memcg() };
@@ -96,6 +97,7 @@ unsafe impl Sync for MemCgroup {}
 /// Context: may sleep, unless stated. It may be cloned and dropped in any.
 impl MemCgroup {
     /// Returns the cgroup of the calling process.
+    #[inline]
     pub fn current() -> Self {
         // SAFETY: There are no requirements.
         // INVARIANT: The call takes a reference unless it returns null.
@@ -105,6 +107,7 @@ impl MemCgroup {
     /// Returns the cgroup that [`flags`] would charge now.
     ///
     /// Context: any.
+    #[inline]
     pub fn paying() -> Self {
         // SAFETY: There are no requirements.
         let active = NonNull::new(unsafe { bindings::active_memcg() });
@@ -146,6 +149,7 @@ impl MemCgroup {
         result
     }
 
+    #[inline]
     fn is_overdrawn(&self) -> bool {
         self.0.is_some_and(|cgroup| {
             // SAFETY: The cgroup is held by the invariant.

@@ -4,7 +4,6 @@
 
 pub mod aging;
 pub mod cdev;
-
 pub mod fifo;
 pub mod global;
 pub mod hop;
@@ -12,13 +11,14 @@ pub mod lender;
 pub mod memcg;
 pub mod name;
 pub mod net;
-
 pub mod notifier;
 pub mod once;
 pub mod proc;
+pub mod ring;
 pub mod singleton;
-
+pub mod sparse;
 pub mod sysctl;
+pub mod tree;
 pub mod wait;
 pub mod workqueue;
 

@@ -41,11 +41,13 @@ unsafe impl Sync for Net {}
 
 // SAFETY: A namespace lives until the last of these references is put.
 unsafe impl AlwaysRefCounted for Net {
+    #[inline]
     fn inc_ref(&self) {
         // SAFETY: The count is not zero by the invariant.
         unsafe { bindings::get_net(self.as_raw()) }
     }
 
+    #[inline]
     unsafe fn dec_ref(net: NonNull<Self>) {
         // SAFETY: The caller owns a reference.
         unsafe { bindings::put_net(net.as_ptr().cast()) }
@@ -82,6 +84,7 @@ impl Net {
     /// Returns the namespace that the system booted with.
     ///
     /// Context: any.
+    #[inline]
     pub fn initial() -> &'static Self {
         // SAFETY: There are no requirements.
         let net = unsafe { bindings::initial_net() };
@@ -106,6 +109,7 @@ impl Net {
     /// Returns the number that user space knows the namespace by.
     ///
     /// Context: any.
+    #[inline]
     pub fn inode(&self) -> u32 {
         // SAFETY: The namespace is valid.
         unsafe { bindings::net_inode(self.as_raw()) }
@@ -114,6 +118,7 @@ impl Net {
     /// Returns a number that no other namespace has, or ever will.
     ///
     /// Context: any.
+    #[inline]
     pub fn cookie(&self) -> u64 {
         // SAFETY: The namespace is valid.
         unsafe { bindings::net_cookie(self.as_raw()) }
@@ -122,6 +127,7 @@ impl Net {
     /// Returns `net.ipv4.ip_local_port_range`.
     ///
     /// Context: any.
+    #[inline]
     pub fn ephemeral_ports(&self) -> RangeInclusive<u16> {
         let (mut low, mut high) = (0, 0);
         // SAFETY: The namespace is valid, and both numbers are writable.
@@ -140,6 +146,7 @@ impl Net {
     /// Returns the net device with the given interface index.
     ///
     /// Context: any.
+    #[inline]
     pub fn device(&self, index: i32) -> Option<ARef<NetDevice>> {
         // SAFETY: The namespace is valid.
         let device = unsafe { bindings::dev_get_by_index(self.as_raw(), index) };
@@ -188,11 +195,13 @@ unsafe impl Sync for NetDevice {}
 
 // SAFETY: A net device is not freed until the last of these references is put.
 unsafe impl AlwaysRefCounted for NetDevice {
+    #[inline]
     fn inc_ref(&self) {
         // SAFETY: A borrowed device has not been freed, so it may be counted.
         unsafe { bindings::dev_hold(self.as_raw()) }
     }
 
+    #[inline]
     unsafe fn dec_ref(device: NonNull<Self>) {
         // SAFETY: The caller owns a reference.
         unsafe { bindings::dev_put(device.as_ptr().cast()) }
@@ -226,6 +235,7 @@ impl NetDevice {
     /// Returns the interface index.
     ///
     /// Context: any.
+    #[inline]
     pub fn index(&self) -> i32 {
         // SAFETY: The device is valid.
         unsafe { bindings::netdev_ifindex(self.as_raw()) }
@@ -244,9 +254,15 @@ impl NetDevice {
     /// Returns the MTU.
     ///
     /// Context: any.
+    #[inline]
     pub fn mtu(&self) -> u32 {
         // SAFETY: The device is valid.
         unsafe { bindings::netdev_mtu(self.as_raw()) }
+    }
+
+    pub(super) fn is_ethernet(&self) -> bool {
+        // SAFETY: The device is valid.
+        unsafe { bindings::netdev_is_ether(self.as_raw()) }
     }
 
     /// Returns the device's own address.
@@ -262,6 +278,7 @@ impl NetDevice {
     /// Returns which namespace the device is in.
     ///
     /// Context: any.
+    #[inline]
     pub fn net_key(&self) -> NetKey {
         // SAFETY: The device is valid.
         NetKey(unsafe { bindings::dev_net(self.as_raw()) }.addr())

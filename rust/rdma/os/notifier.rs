@@ -33,6 +33,11 @@ pub trait Watcher: Send + Sync + 'static {
     /// Context: may sleep; with the RTNL held.
     fn link_up(&self) {}
 
+    /// Anything has happened to a net device, be it one of those two things or another.
+    ///
+    /// Context: may sleep; with the RTNL or the device's lock held.
+    fn link_changed(&self) {}
+
     /// The entry for `ip` in the neighbour table of `device` has been updated.
     ///
     /// Context: atomic, or soft irq.
@@ -64,7 +69,7 @@ unsafe impl<T: Watcher> Send for Watch<T> {}
 unsafe impl<T: Watcher> Sync for Watch<T> {}
 
 impl<T: Watcher> Watch<T> {
-    /// Starts calling [`Watcher::bond_failed_over`] and [`Watcher::link_up`].
+    /// Starts calling the methods for net devices.
     ///
     /// Context: may sleep; takes the RTNL, and so does the drop.
     pub fn links(watcher: Arc<T>) -> Result<Self> {
@@ -130,6 +135,8 @@ unsafe extern "C" fn on_device_event<T: Watcher>(
     event: c_ulong,
     info: *mut c_void,
 ) -> c_int {
+    // SAFETY: The watch waits for this call before it goes.
+    unsafe { watcher::<T>(block) }.link_changed();
     if event == bindings::NETDEV_UP as c_ulong {
         // SAFETY: The watch waits for this call before it goes.
         unsafe { watcher::<T>(block) }.link_up();

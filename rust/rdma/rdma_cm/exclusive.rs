@@ -78,6 +78,7 @@ impl<H: Handler> Id<H> {
     }
 
     /// Returns what a QP of the caller's own needs to enter `state`.
+    #[inline(always)]
     pub fn init_qp_attr(&mut self, state: QpState) -> Result<QpAttr> {
         self.port()?;
         // SAFETY: The id is live and has a port, and both outputs are writable.

@@ -49,6 +49,15 @@ impl<H: Handler> Id<H> {
         to_result(unsafe { bindings::rdma_set_ack_timeout(self.as_raw(), timeout) })
     }
 
+    /// Promises that the handler never blocks and makes no call on any id, so that events can reach
+    /// it without a work queue. The C manager makes no use of that.
+    pub fn set_nowait(&self) {
+        if let Ok(functions) = self.extensions() {
+            // SAFETY: The id is live.
+            unsafe { (functions.set_nowait)(self.as_raw()) }
+        }
+    }
+
     /// Chooses how long a silent peer is waited for.
     pub fn set_cm_timeout(&self, response_timeout: u8, retries: u8) -> Result {
         let set_cm_timeout = self.extensions()?.set_cm_timeout;

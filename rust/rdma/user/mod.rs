@@ -23,14 +23,11 @@ use crate::proto::uapi::{
 };
 use kernel::{
     fs::{
-        file::flags::O_NONBLOCK,
-        LocalFile, //
+        file::flags::O_NONBLOCK, //
+        LocalFile,
     },
     prelude::*,
-    uaccess::{
-        UserPtr,
-        UserSlice, //
-    },
+    uaccess::UserPtr, //
 };
 
 /// The memory of the calling process.
@@ -39,27 +36,40 @@ use kernel::{
 pub struct Caller;
 
 impl Caller {
-    fn slice(address: u64, len: usize) -> Result<UserSlice, Refusal> {
-        let address = address.try_into().map_err(|_| Refusal::Fault)?;
-        Ok(UserSlice::new(UserPtr::from_addr(address), len))
+    fn pointer(address: u64) -> Result<UserPtr, Refusal> {
+        address
+            .try_into()
+            .map(UserPtr::from_addr)
+            .map_err(|_| Refusal::Fault)
     }
 }
 
+/// The buffers are arrays on the stack, whose size C would not check again either.
 impl Memory for Caller {
+    #[inline]
     fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Refusal> {
-        let mut reader = Self::slice(address, bytes.len())?.reader();
-        reader.read_slice(bytes).map_err(|_| Refusal::Fault)
+        let from = Self::pointer(address)?.as_const_ptr();
+        // SAFETY: `bytes` is writable for its length, and the call checks the other address.
+        let left = unsafe {
+            kernel::bindings::_copy_from_user(bytes.as_mut_ptr().cast(), from, bytes.len())
+        };
+        (left == 0).then_some(()).ok_or(Refusal::Fault)
     }
 
+    #[inline]
     fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Refusal> {
-        let mut writer = Self::slice(address, bytes.len())?.writer();
-        writer.write_slice(bytes).map_err(|_| Refusal::Fault)
+        let to = Self::pointer(address)?.as_mut_ptr();
+        // SAFETY: `bytes` is readable for its length, and the call checks the other address.
+        let left =
+            unsafe { kernel::bindings::_copy_to_user(to, bytes.as_ptr().cast(), bytes.len()) };
+        (left == 0).then_some(()).ok_or(Refusal::Fault)
     }
 }
 
 /// Returns the address that [`Caller`] knows `pointer` by.
 ///
 /// Context: any.
+#[inline]
 pub fn address(pointer: UserPtr) -> u64 {
     pointer.as_const_ptr().addr() as u64
 }
@@ -67,6 +77,7 @@ pub fn address(pointer: UserPtr) -> u64 {
 /// Returns whether a call on `file` is to wait for an event.
 ///
 /// Context: any.
+#[inline]
 pub fn may_wait(file: &LocalFile) -> bool {
     file.flags() & O_NONBLOCK == 0
 }
@@ -74,6 +85,7 @@ pub fn may_wait(file: &LocalFile) -> bool {
 /// Returns the error that a refusal stands for.
 ///
 /// Context: any.
+#[inline]
 pub fn errno(refusal: Refusal) -> Error {
     match refusal {
         Refusal::Fault => EFAULT,

@@ -5,15 +5,18 @@
 
 use crate::os::{
     global::GlobalSpinLock,
-    memcg, //
+    memcg,
+    sparse::{
+        Spare,
+        Sparse, //
+    }, //
 };
-use core::marker::PhantomData;
+use core::{
+    marker::PhantomData,
+    num::NonZeroU32, //
+};
 use kernel::{
     prelude::*,
-    rbtree::{
-        RBTree,
-        RBTreeNodeReservation, //
-    },
     sync::LockClassKey, //
 };
 
@@ -30,7 +33,7 @@ pub trait Space: 'static {
 }
 
 struct Pool<T> {
-    taken: RBTree<u32, T>,
+    taken: Sparse<T, 32>,
     last: u32,
 }
 
@@ -46,7 +49,10 @@ impl<T: Clone + Unpin> Numbers<T> {
 
     /// Returns what `number` leads to, if it is taken.
     pub fn get(&'static self, number: u32) -> Option<T> {
-        Option::as_ref(&self.0.lock())?.taken.get(&number).cloned()
+        Option::as_ref(&self.0.lock())?
+            .taken
+            .get(number.into())
+            .cloned()
     }
 
     /// Warns if a handle has outlived every file.
@@ -57,25 +63,31 @@ impl<T: Clone + Unpin> Numbers<T> {
 }
 
 /// A number, which is free again once this is dropped. That may be wherever its value may.
-pub struct Number<S: Space>(u32, PhantomData<fn() -> S>);
+pub struct Number<S: Space>(NonZeroU32, PhantomData<fn() -> S>);
 
 impl<S: Space> Number<S> {
     /// Takes a number other than zero, as late as possible after its last use.
     ///
     /// Context: may sleep.
     pub fn take(value: S::Value) -> Result<Self> {
-        let node = RBTreeNodeReservation::new(memcg::flags())?;
+        let mut spare = Spare::default();
         // Memory runs out long before the numbers do, so this ends.
         loop {
             let mut pool = S::numbers().0.lock();
             let Pool { taken, last } = pool.get_or_insert_with(|| Pool {
-                taken: RBTree::new(),
+                taken: Sparse::default(),
                 last: 0,
             });
-            *last = *last % LAST + 1;
-            if taken.get(last).is_none() {
-                taken.insert(node.into_node(*last, value));
-                return Ok(Self(*last, PhantomData));
+            let next = NonZeroU32::MIN.saturating_add(*last % LAST);
+            let outcome = taken.insert(next.get().into(), &mut spare, || value.clone());
+            if outcome == Err(ENOMEM) {
+                drop(pool);
+                spare = Spare::new(memcg::flags())?;
+                continue;
+            }
+            *last = next.get();
+            if outcome.is_ok() {
+                return Ok(Self(next, PhantomData));
             }
         }
     }
@@ -84,14 +96,14 @@ impl<S: Space> Number<S> {
     ///
     /// Context: any.
     pub fn get(&self) -> u32 {
-        self.0
+        self.0.get()
     }
 }
 
 impl<S: Space> Drop for Number<S> {
     fn drop(&mut self) {
-        let node =
-            Option::as_mut(&mut S::numbers().0.lock()).map(|it| it.taken.remove_node(&self.0));
-        drop(node);
+        let value =
+            Option::as_mut(&mut S::numbers().0.lock()).map(|it| it.taken.remove(self.get().into()));
+        drop(value);
     }
 }

@@ -20,6 +20,19 @@ use kernel::{
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket(u64);
 
+/// Context: any.
+impl Ticket {
+    /// It comes after any that is drawn.
+    pub const NEVER: Self = Self(u64::MAX);
+
+    /// Steps to the next ticket, and returns that.
+    #[inline]
+    pub fn draw(&mut self) -> Self {
+        self.0 += 1;
+        *self
+    }
+}
+
 /// A handle's entry in a [`Queue`]: the memory for it, or else where it is.
 pub struct Turn(Result<RBTreeNodeReservation<Ticket, u32>, Ticket>);
 
@@ -43,8 +56,7 @@ pub struct Queue {
 impl Queue {
     /// Returns a ticket that comes after all before it.
     pub fn draw(&mut self) -> Ticket {
-        self.last.0 += 1;
-        self.last
+        self.last.draw()
     }
 
     /// Has further tickets come after `other` too, which is of another file.

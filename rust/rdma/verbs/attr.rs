@@ -42,6 +42,7 @@ pub enum QpState {
 
 impl QpState {
     /// Reads a C state. A number that names none stands for `Reset`.
+    #[inline]
     pub fn from_raw(raw: bindings::ib_qp_state) -> Self {
         let all = [
             Self::Init,
@@ -95,6 +96,7 @@ macro_rules! attributes {
         }
 
         impl Attr {
+            #[inline(always)]
             fn bit(self) -> ib_qp_attr_mask {
                 match self {
                     $(Self::$name(_) => bindings::$bit,)*
@@ -104,6 +106,7 @@ macro_rules! attributes {
 
         impl QpAttr {
             /// Adds an attribute.
+            #[inline(always)]
             pub fn set(&mut self, attr: Attr) {
                 match attr {
                     $(Attr::$name(value) => self.raw.$field = value,)*
@@ -127,7 +130,7 @@ macro_rules! attributes {
             ///
             /// `to` must be valid for writes.
             pub unsafe fn write_to(&self, to: *mut ib_qp_attr, lent: Option<&GidEntry>) -> c_int {
-                let raw = self.lending(lent);
+                let raw = &self.raw;
                 macro_rules! copy {
                     ($copy_bit:ident $copy_field:ident) => {
                         if self.has(bindings::$copy_bit) {
@@ -138,8 +141,14 @@ macro_rules! attributes {
                 }
                 $(copy!($bit $field);)*
                 copy!(IB_QP_PATH_MIG_STATE path_mig_state);
-                copy!(IB_QP_AV ah_attr);
-                copy!(IB_QP_ALT_PATH alt_ah_attr);
+                if self.has(bindings::IB_QP_AV) {
+                    // SAFETY: The structure is valid for writes.
+                    unsafe { (*to).ah_attr = lending(raw.ah_attr, lent) };
+                }
+                if self.has(bindings::IB_QP_ALT_PATH) {
+                    // SAFETY: The structure is valid for writes.
+                    unsafe { (*to).alt_ah_attr = lending(raw.alt_ah_attr, lent) };
+                }
                 copy!(IB_QP_ALT_PATH alt_port_num);
                 copy!(IB_QP_ALT_PATH alt_pkey_index);
                 copy!(IB_QP_ALT_PATH alt_timeout);
@@ -168,23 +177,24 @@ attributes! {
 
 impl QpAttr {
     /// Returns no attribute at all, for a QP that stays in `state`.
+    #[inline(always)]
     pub fn within(state: QpState) -> Self {
-        let raw = ib_qp_attr {
-            qp_state: state as u32,
-            ..Default::default()
-        };
-        Self { raw, mask: 0 }
+        // SAFETY: Zeros suit every field.
+        let mut this: Self = unsafe { core::mem::zeroed() };
+        this.raw.qp_state = state as u32;
+        this
     }
 
     /// Returns a move to `state`, with no other attribute.
+    #[inline(always)]
     pub fn to(state: QpState) -> Self {
-        Self {
-            mask: bindings::IB_QP_STATE,
-            ..Self::within(state)
-        }
+        let mut this = Self::within(state);
+        this.mask = bindings::IB_QP_STATE;
+        this
     }
 
     /// Has a manager's `fill` choose the attributes for `state`.
+    #[inline(always)]
     pub(crate) fn filled(
         state: QpState,
         fill: impl FnOnce(*mut ib_qp_attr, *mut c_int) -> c_int,
@@ -195,27 +205,31 @@ impl QpAttr {
         Ok(this)
     }
 
+    #[inline(always)]
     fn has(&self, bit: ib_qp_attr_mask) -> bool {
         self.mask & bit != 0
     }
 
     /// Adds an attribute.
+    #[inline(always)]
     pub fn with(mut self, attr: Attr) -> Self {
         self.set(attr);
         self
     }
 
     /// Changes an attribute, if it is among them.
+    #[inline(always)]
     pub fn amend(&mut self, attr: Attr) {
         if self.has(attr.bit()) {
             self.set(attr);
         }
     }
 
-    /// Adds the way to the peer. On InfiniBand, `dlid` replaces the LID that it leads to.
-    pub fn set_av(&mut self, to: &AhAttr, dlid: Option<u16>) {
+    /// Adds the way to the peer, with this flow label. On InfiniBand, `dlid` replaces the LID that it leads to.
+    pub fn set_av(&mut self, to: &AhAttr, dlid: Option<u16>, flow_label: u32) {
         let av = &mut self.raw.ah_attr;
         *av = to.to_raw();
+        av.grh.flow_label = flow_label;
         if let Some(dlid) = dlid.filter(|_| av.type_ == bindings::RDMA_AH_ATTR_TYPE_IB) {
             av.__bindgen_anon_1.ib.dlid = dlid;
         }
@@ -250,16 +264,6 @@ impl QpAttr {
         self.has(bindings::IB_QP_ALT_PATH) && !ah::has_grh(&self.raw.alt_ah_attr)
     }
 
-    fn lending(&self, lent: Option<&GidEntry>) -> ib_qp_attr {
-        let mut raw = self.raw;
-        for av in [&mut raw.ah_attr, &mut raw.alt_ah_attr] {
-            if av.grh.sgid_attr != GidEntry::as_raw(lent) {
-                av.grh.sgid_attr = ptr::null();
-            }
-        }
-        raw
-    }
-
     /// Returns the numbers of the ports that they name.
     pub(super) fn ports(&self) -> impl Iterator<Item = u32> {
         let alternate = self
@@ -273,11 +277,17 @@ impl QpAttr {
 
     /// Returns what `ib_modify_qp` takes. It has no pointer.
     pub(super) fn to_raw(&self) -> (ib_qp_attr, c_int) {
-        (self.lending(None), self.mask as c_int)
+        let raw = ib_qp_attr {
+            ah_attr: lending(self.raw.ah_attr, None),
+            alt_ah_attr: lending(self.raw.alt_ah_attr, None),
+            ..self.raw
+        };
+        (raw, self.mask as c_int)
     }
 
     /// Returns them as user space takes them. Whatever the mask does not name is zero.
     #[doc(alias = "ib_copy_qp_attr_to_user")]
+    #[inline(always)]
     pub fn to_user(&self, device: &Device) -> shared::QpAttr {
         let (attr, mask) = (&self.raw, self.mask);
         shared::QpAttr {
@@ -306,4 +316,12 @@ impl QpAttr {
             ..Plain::ZERO
         }
     }
+}
+
+/// Returns `av` without its GID entry, unless that is `lent`.
+fn lending(mut av: bindings::rdma_ah_attr, lent: Option<&GidEntry>) -> bindings::rdma_ah_attr {
+    if av.grh.sgid_attr != GidEntry::as_raw(lent) {
+        av.grh.sgid_attr = ptr::null();
+    }
+    av
 }

@@ -19,7 +19,7 @@ STRIDE = 1 if SOAK else 5
 # Each is told by a function on the stack. Rust's names are mangled.
 CONTEXTS = {
     "call": r"do_syscall_64",
-    "timer": r"5ib_cm.*2Id.*WorkItem(Pointer)?Ky1_",
+    "timer": r"5ib_cm4peer.*4Peer.*WorkItem",
     "receive": r"ib_mad_recv_done|5ib_cm7backlog",
     "event": r"process_(one|scheduled)_work",
 }

@@ -75,6 +75,8 @@ def review(scene: Scene, plays: Plays) -> bool:
         tallies = it.ids | {f"bystander at {end}": calls for end, calls in it.bystander.items()}
         tallies |= {"afterwards": it.afterwards} | {f"{end} resent": kinds for end, kinds in it.resends.items()}
         print(f"# {stack:4} {show(tallies)}")
+        if it.spans:
+            print(f"# {stack:4} seconds for both connections:", *(f"{span:.2f}" for span in it.spans))
     if "ours" in outcomes:
         faults += judge.faults(scene, outcomes["ours"], outcomes.get("c"))
     for line in faults:

@@ -11,6 +11,7 @@
  *	connect ADDRESS PORT COUNT [SOURCE]
  *	call ADDRESS PORT			connects with one id after another, until "rest"
  *	hold accept|establish|hang_up|answer	ids stop before that step, until "go"
+ *	hold destroy				ids that are over stay, until "go"
  *	slow MILLISECONDS			sleeps before each of those steps
  *	qps					later ids have QPs
  *	destroy					destroys all ids but the listeners
@@ -43,9 +44,11 @@
 
 #define MUST(call) do { if (call) err(1, "%s", #call); } while (0)
 
-enum step { WAIT, ACCEPT, ESTABLISH, HANG_UP, ANSWER, STEPS };
+enum step { WAIT, ACCEPT, ESTABLISH, HANG_UP, ANSWER, DESTROY, STEPS };
 
-static const char *const step_names[STEPS] = { "", "accept", "establish", "hang_up", "answer" };
+static const char *const step_names[STEPS] = {
+	"", "accept", "establish", "hang_up", "answer", "destroy"
+};
 
 struct end {
 	struct rdma_cm_id *id;
@@ -339,8 +342,9 @@ int main(int argc, char **argv)
 
 	for (;;) {
 		bool more = batch.made < batch.count && connecting < MAX_CONNECTING;
+		bool due = destroyed < condemned && !held[DESTROY];
 
-		MUST(poll(files, 3, more || released < made || destroyed < condemned ? 0 : -1) < 0);
+		MUST(poll(files, 3, more || released < made || due ? 0 : -1) < 0);
 		if (timer->revents)
 			take_turn(timer->fd);
 		if (more)
@@ -348,7 +352,7 @@ int main(int argc, char **argv)
 		/* Events first: the C rdma_ucm walks the unread ones for each id that it destroys. */
 		if (events->revents)
 			take_event();
-		else if (destroyed < condemned)
+		else if (due)
 			destroy_next();
 		if (released < made) {
 			advance(&ends[released], ends[released].next);

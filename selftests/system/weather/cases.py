@@ -3,6 +3,7 @@
 
 from dataclasses import replace
 
+from .changes import CHANGES
 from .scenes import ENDS, Scene
 
 
@@ -66,6 +67,13 @@ def with_c_server(scene: Scene) -> Scene:
     return replace(scene, name=f"{scene.name}_on_c", c_end="server")
 
 
+def across(change: str, ipv6: bool = False) -> Scene:
+    """It is played alone, since an event of any link voids all handles, and so would hide a stale one."""
+    script = (("connect_across", change),)
+    return Scene(change + "_ipv6" * ipv6, script, ipv6=ipv6, prompt=True, alone=True, watched=False)
+
+
+REMEMBERED = [*map(across, CHANGES), across("changed_route", ipv6=True)]
 FULL = [
     deaf_client(90),
     stopped_server(130),
@@ -79,6 +87,7 @@ FULL = [
     replace(deaf_senders(60), alone=True),
     failover(),
     renumbered_client(),
+    *REMEMBERED,
 ]
 SHORT = [
     deaf_client(15),
@@ -89,4 +98,5 @@ SHORT = [
     deaf_senders(20),
     failover(),
     renumbered_client(),
+    *REMEMBERED,
 ]

@@ -4,6 +4,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from lib.scenes import STOCK_LIFETIME
 from lib.system import SOAK
 
 from .scenes import ENDS, Scene
@@ -40,6 +41,8 @@ def broken_demands(scene: Scene, ours: Outcome) -> Iterator[str]:
     for end in scene.unharmed:
         if ours.ids[end]["ok"] + ours.ids[end]["destroyed"] < scene.ids:
             yield f"not every id of the {end} ends well"
+    if ours.spans and min(ours.spans) >= STOCK_LIFETIME:
+        yield "the guest is too slow: no second connection came while the first one's handle was kept"
     for kind, most in scene.most_resends.items():
         if (resent := sum(ours.resends[end][kind] for end in ENDS if end != scene.c_end)) > most:
             yield f"{resent} resends of {kind.upper()}, where {most} are allowed"

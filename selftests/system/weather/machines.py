@@ -15,6 +15,7 @@ import subprocess
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -22,7 +23,9 @@ from ipaddress import IPv6Address
 from itertools import cycle
 from pathlib import Path
 
+from lib import mad
 from lib.network import Host, gid
+from lib.peer import HEADERS, PORT, Message
 from lib.system import NETLINK_RDMA, PATIENCE, sh, wait_until
 
 ACTOR = "/src/.build/programs/actor"
@@ -32,6 +35,7 @@ NUDGE = 0.25
 KINDS = ("req", "rep", "dreq")
 ROOT = Host("", "", "", "")
 PIPES = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, bufsize=0)
+ETH_P_ALL, TWIN_VLAN = 3, 7
 # From rdma_netlink.h.
 NEWLINK, REQUEST_AND_ACK, DEV_NAME, NDEV_NAME, LINK_TYPE = 5123, 5, 2, 51, 65
 
@@ -152,6 +156,8 @@ class Machine:
         self.adapters: list[Host] = []
         self.actors: dict[str, subprocess.Popen[bytes]] = {}
         self.deafness = 0
+        self.tap: socket.socket | None = None
+        self.twin: Host | None = None
         self.host = self.add_adapter()
         self.last = 1 + list(NAMESPACES).index(role)
         self.add_address()
@@ -172,6 +178,11 @@ class Machine:
     def close(self) -> None:
         for name in list(self.actors):
             self.kill(name)
+        if self.tap:
+            self.tap.close()
+        if self.twin:
+            self.twin.remove_device()
+            sh(f"ip -n {self.twin.namespace} link del {self.twin.link}; ip netns del {self.twin.namespace}")
         # If a device goes with its link, and slowly, rxe lets go of the namespace's socket twice.
         for adapter in self.adapters:
             adapter.remove_device()
@@ -190,13 +201,15 @@ class Machine:
         flood = "off" if self.deafness else "on"
         self.set_port(f"type bridge_slave bcast_flood {flood} mcast_flood {flood}")
 
-    def _has_gid(self, last: int) -> bool:
+    def _gids(self, last: int) -> Iterator[int]:
         wanted = IPv6Address(gid(self.subnet.address(last))).packed.hex(":", 2)
         for index in range(16):
             with suppress(OSError):
                 if (self.host.sysfs / f"gids/{index}").read_text().strip() == wanted:
-                    return True
-        return False
+                    yield index
+
+    def _has_gid(self, last: int) -> bool:
+        return next(self._gids(last), None) is not None
 
     def add_address(self, last: int | None = None) -> None:
         last = last or self.last
@@ -208,6 +221,44 @@ class Machine:
         self.ip(f"addr del {self.subnet.with_prefix(self.last)} dev LINK")
         wait_until(lambda: not self._has_gid(self.last), "a GID to go")
         time.sleep(4 * NUDGE)
+
+    def renew_address(self, last: int) -> None:
+        """Is as quick as it can be."""
+        self.ip(f"addr del {self.subnet.with_prefix(last)} dev LINK")
+        wait_until(lambda: not self._has_gid(last), "a GID to go")
+        self.add_address(last)
+
+    def take_any_mac(self) -> None:
+        """So its peer can be given another MAC for it with no event of a link, which would void all handles."""
+        chain = f"type filter hook ingress device {self.host.link} priority 0; meta pkttype other meta pkttype set host"
+        self.host.sh(f"nft 'table netdev {self.host.link} {{ chain in {{ {chain}; }}; }}'")
+
+    def add_twin(self, peer: str, peer_mac: str) -> None:
+        """Gives a new namespace the same adapter, through a VLAN, and the same address."""
+        name = f"{self.host.link}t"
+        sh(f"ip netns add {name}")
+        self.twin = twin = replace(self.host, device=f"anchor_{name}", link=name, namespace=name)
+        self.ip(f"link add link LINK name {name} netns {name} type vlan id {TWIN_VLAN}")
+        twin.ip_batch(f"""link add anchor up type veth
+            link set {name} up
+            addr add {self.subnet.with_prefix(self.last)} dev {name}
+            neigh add {peer} lladdr {peer_mac} dev {name} nud permanent""")
+        # For rxe's UDP socket.
+        add_device(replace(twin, link="anchor"))
+        wait_until(lambda: len(list(self._gids(self.last))) == 2, "the twin's GID")
+
+    def overhear(self) -> list[Message]:
+        """Returns the messages that have passed its link since the last call, with their "mac" and "ttl"."""
+        if not self.tap:
+            self.tap = socket.socket(socket.AF_PACKET, socket.SOCK_RAW | socket.SOCK_NONBLOCK)
+            self.tap.bind((f"p{self.host.link}", ETH_P_ALL))
+        ttl, udp = (21, 54) if self.subnet.ipv6 else (22, 34)
+        start, messages = udp + 8 + len(HEADERS), []
+        with suppress(BlockingIOError):
+            while frame := self.tap.recv(2048):
+                if len(frame) == start + mad.SIZE + 4 and int.from_bytes(frame[udp + 2 : udp + 4]) == PORT:
+                    messages.append(mad.decode(frame[start:-4]) | {"mac": frame[:6].hex(":"), "ttl": frame[ttl]})
+        return messages
 
     def renumber(self, last: int) -> None:
         self.remove_address()
@@ -232,8 +283,9 @@ class Machine:
         return Counter({kind: sum(it.counter(f"tx_retries/{kind}") for it in self.adapters) for kind in KINDS})
 
     def start(self, name: str, first_qp: int) -> None:
+        """The one named "twin" runs in the twin's namespace."""
         if name not in self.actors:
-            with self.host.entered():
+            with (self.twin if name == "twin" else self.host).entered():
                 self.actors[name] = subprocess.Popen([ACTOR, str(first_qp)], **PIPES)
             self.tally(name)
 

@@ -30,6 +30,8 @@ class Scene:
     alone: bool = False
     # Whether some requests wait for the window at the blow, and only those that were resent have had an MRA.
     partly_acknowledged: bool = False
+    # Whether the bystander calls and is called.
+    watched: bool = True
     # What ours must do, whatever C does: the ends at which every id ends well, ...
     unharmed: tuple[str, ...] = ()
     # ... and the most that it may resend of a kind of message.
@@ -43,7 +45,8 @@ class Scene:
     @property
     def surviving(self) -> list[str]:
         """The ends whose hosts must serve the bystander throughout."""
-        return [end for end in ENDS if all(blow in HOST_SURVIVES for struck, blow in self.blows if struck == end)]
+        ends = ENDS if self.watched else ()
+        return [end for end in ends if all(blow in HOST_SURVIVES for struck, blow in self.blows if struck == end)]
 
 
 FACTORS = {

@@ -15,6 +15,7 @@ from typing import Any
 from lib.system import PATIENCE
 
 from .blows import BLOWS, Blow
+from .changes import CHANGES
 from .machines import NAMESPACES, Machine, Subnet, Switch
 from .scenes import ENDS, Scene
 
@@ -64,6 +65,8 @@ class Outcome:
     afterwards: Tally = field(default_factory=Counter)
     # The messages that each host has resent, by kind.
     resends: dict[str, Tally] = field(default_factory=dict)
+    # The seconds that each pair of connections took, with the change between them.
+    spans: list[float] = field(default_factory=list)
 
 
 class End:
@@ -117,6 +120,7 @@ class Stage:
         self.ends: dict[str, End] = {}
         self.blows: list[Blow] = []
         self.resolving = False
+        self.spans: list[float] = []
         # After so long without an event, none will come.
         self.quiet = pace.lasting * (1 if scene.ids == 1 else 2)
 
@@ -172,6 +176,7 @@ class Stage:
 
     def _take_stock(self) -> Outcome:
         outcome = Outcome(ids={role: self.ends[role].tally() for role in ENDS if self.ends[role].answers})
+        outcome.spans = self.spans
         for role in ENDS:
             # The C stack counts a message only when its exchange ends.
             self.ends[role].machine.kill("program")
@@ -274,6 +279,10 @@ class Stage:
             self.client.machine.add_address(last)
         for last in lasts:
             self.connect(self.scene.ids // addresses, self.subnet.address(last))
+
+    def connect_across(self, change: str) -> None:
+        """Connects before and after a change, and requires that each connection has what holds at its time."""
+        self.spans += CHANGES[change](self.client, self.server, PORT).play()
 
     def restart_client(self) -> None:
         """It comes back at another address, with the same GUID and QP numbers, and no memory."""

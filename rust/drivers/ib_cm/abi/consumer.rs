@@ -6,9 +6,12 @@ use super::Handle;
 use crate::id::Id;
 use kernel::{
     prelude::*,
-    sync::Arc, //
+    sync::{atomic::Relaxed, Arc}, //
 };
-use rdma::bindings;
+use rdma::{
+    bindings,
+    proto::wire::{Kind, Packet},
+};
 
 /// A consumer's handler and its argument.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,6 +26,15 @@ pub(crate) enum Verdict {
     Keep,
     /// With the handler's return value.
     Destroy(c_int),
+    /// It has done nothing, and wants the event again in a call that may wait.
+    Later,
+}
+
+/// What kind of call a handler gets.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Manner {
+    MayWait,
+    Nowait,
 }
 
 impl Verdict {
@@ -48,6 +60,33 @@ impl Handle {
                 context: (&raw const (*raw).context).read_volatile(),
             }
         }
+    }
+
+    /// Returns whether the consumer allows calls that must not wait.
+    pub(crate) fn is_nowait(&self) -> bool {
+        self.nowait.load(Relaxed)
+    }
+
+    /// Returns whether `packet` may be reported in such a call. Others are rare, or need a route.
+    pub(crate) fn takes_at_once(&self, packet: &Packet) -> bool {
+        matches!(
+            packet.message.kind(),
+            Kind::Rep | Kind::Rtu | Kind::Dreq | Kind::Drep
+        ) && self.is_nowait()
+    }
+
+    /// Undoes [`Handle::hand_over`].
+    ///
+    /// Context: may sleep.
+    ///
+    /// # Safety
+    ///
+    /// The consumer must have put off the request that made `id`, and so kept no pointer to it.
+    pub(super) unsafe fn take_back(id: &Arc<Id>) {
+        // SAFETY: The hold is this id's, and its consumer has let go of it.
+        unsafe { id.handle.hold.give_up(id) };
+        // SAFETY: The structure is valid, and a listing loads the handler whole.
+        unsafe { (&raw mut (*id.handle.as_raw()).cm_handler).write_volatile(None) };
     }
 
     /// Returns where the handler's code is, if there has been a consumer.
@@ -85,14 +124,24 @@ impl Handle {
     /// # Safety
     ///
     /// All that `event` points to must be valid.
-    pub(super) unsafe fn call(id: &Arc<Id>, event: &bindings::ib_cm_event) -> Option<Verdict> {
+    pub(super) unsafe fn call(
+        id: &Arc<Id>,
+        event: &bindings::ib_cm_event,
+        manner: Manner,
+    ) -> Option<Verdict> {
         let handle = &id.handle;
         let (_in_handler, handler) = (handle.hold.enter()?, handle.consumer().handler?);
+        handle
+            .is_nowait_call
+            .store(manner == Manner::Nowait, Relaxed);
         rdma::trace::ib_event(handle.number(), event.event);
         // SAFETY: The consumer has the id, its destroy waits for this call, and the event is valid.
         let errno = unsafe { handler(handle.as_raw(), event) };
         if errno == 0 {
             return Some(Verdict::Keep);
+        }
+        if errno == EAGAIN.to_errno() && manner == Manner::Nowait {
+            return Some(Verdict::Later);
         }
         // SAFETY: The hold is this id's, whose consumer has just asked for its destruction.
         unsafe { handle.hold.give_up(id) };

@@ -2,12 +2,13 @@
 
 //! Events, as a C handler takes them.
 //!
-//! An event points into the parsed message on the dispatcher's stack, so it lasts for the call.
+//! An event points into its datagram, as with the C manager, and lasts for the call.
 
 use super::{
-    trace,
+    trace, //
     Handle,
-    Verdict, //
+    Manner,
+    Verdict,
 };
 use crate::{
     id::{
@@ -24,12 +25,9 @@ use kernel::{
 use rdma::{
     bindings,
     gid::GidEntry,
-    mad::RecvMad,
     path::PathRec,
     proto::{
         ib::{
-            Connection,
-            Event,
             Notice,
             Transport, //
         },
@@ -45,77 +43,89 @@ const UNWANTED: Verdict = Verdict::Destroy(-1);
 
 /// Context: may sleep.
 impl Handle {
-    /// Calls the handler of `id` with one of its events.
+    /// Calls the handler of `id` with an event that no message has brought.
+    #[inline(never)]
+    pub(crate) fn report_notice(id: &Arc<Id>, notice: Notice) -> Verdict {
+        trace::noticed(notice);
+        // SAFETY: It points to nothing.
+        unsafe { Self::call(id, &notice_event(notice), Manner::MayWait) }.unwrap_or(Verdict::Keep)
+    }
+
+    /// Calls the handler of `id` with the message in `mad`, unless that is a LAP.
     pub(crate) fn report(
         id: &Arc<Id>,
-        event: &Event<RecvMad>,
-        connection: &Connection,
+        packet: &Packet,
+        mad: &Mad,
+        transport: Transport,
         route: Option<&Route>,
+        manner: Manner,
     ) -> Verdict {
-        let verdict = match event {
-            Event::Notice(notice) => {
-                trace::noticed(*notice);
-                // SAFETY: It points to nothing.
-                unsafe { Self::call(id, &notice_event(*notice)) }
-            }
-            Event::Received(mad) => Packet::parse(mad.bytes()).ok().and_then(|mut packet| {
-                let mut rec;
-                let event = match &mut packet.message {
-                    Message::Lap(lap) => {
-                        let path = connection.proposed_path(lap, route?.port.hardware().is_opa());
-                        rec = PathRec::new(&path.ok()?, connection.service_id(), [0; 6]);
-                        lap_event(lap, &mut rec)
-                    }
-                    _ => message_event(&mut packet, connection.transport(), route)?,
-                };
-                // SAFETY: It points into `packet`, `rec` and `route`.
-                unsafe { Self::call(id, &event) }
-            }),
-        };
+        let mut event = event_in(mad, packet.message.kind());
+        let verdict = describe(&mut event, packet, transport, route).and_then(|()| {
+            // SAFETY: It points into `packet`, `mad` and `route`.
+            unsafe { Self::call(id, &event, manner) }
+        });
         verdict.unwrap_or(Verdict::Keep)
     }
 
+    /// Calls the handler of `id` with the LAP in `mad`, which proposes `path`.
+    pub(crate) fn report_lap(id: &Arc<Id>, mad: &Mad, path: &mut PathRec) -> Verdict {
+        let mut event = event_in(mad, Kind::Lap);
+        event.param.lap_rcvd.alternate_path = path.as_raw();
+        // SAFETY: It points to `path`, and into `mad`.
+        unsafe { Self::call(id, &event, Manner::MayWait) }.unwrap_or(Verdict::Keep)
+    }
+
     /// Gives the new id of `request` to this listener's consumer.
-    pub(crate) fn announce(&self, request: &mut Request, route: &Route) -> Verdict {
+    pub(crate) fn announce(
+        &self,
+        request: &mut Request<'_>,
+        route: &Route,
+        manner: Manner,
+    ) -> Verdict {
+        let mut event = event_in(request.mad, request.packet.message.kind());
         let mut announce = || {
             // The listener's destroy waits, since its id and its context are in use.
             let _in_handler = self.hold.enter()?;
             let consumer = Some(self.consumer()).filter(|it| it.handler.is_some())?;
-            let event = request_event(self, request, route)?;
-            Self::hand_over(&request.id, consumer)?;
+            describe_request(&mut event.param, self, request, route)?;
+            Self::hand_over(request.id, consumer)?;
             // SAFETY: It points to this listener, and into `request` and `route`.
-            unsafe { Self::call(&request.id, &event) }
+            unsafe { Self::call(request.id, &event, manner) }
         };
-        announce().unwrap_or(UNWANTED)
+        let verdict = announce().unwrap_or(UNWANTED);
+        if let Verdict::Later = verdict {
+            // SAFETY: The consumer has just put the request off.
+            unsafe { Self::take_back(request.id) };
+        }
+        verdict
     }
 }
 
-fn lap_event(lap: &mut Lap, path: &mut PathRec) -> bindings::ib_cm_event {
-    event(
-        bindings::IB_CM_LAP_RECEIVED,
-        pointer(&mut lap.private_data),
-        |param| {
-            param.lap_rcvd.alternate_path = path.as_raw();
-        },
-    )
+/// The structure has no `const`, but consumers only read.
+fn pointer(bytes: &[u8]) -> *mut c_void {
+    bytes.as_ptr().cast_mut().cast()
 }
 
-fn pointer<const N: usize>(bytes: &mut Bytes<N>) -> *mut c_void {
-    bytes.0.as_mut_ptr().cast()
-}
-
-/// `fill` sets one member of the parameters; the rest of them stay zero.
-fn event(
-    event: bindings::ib_cm_event_type,
-    private_data: *mut c_void,
-    fill: impl FnOnce(&mut Param),
-) -> bindings::ib_cm_event {
-    let mut event = bindings::ib_cm_event {
-        event,
-        private_data,
-        ..Default::default()
+/// Returns the event for a datagram, with parameters that are all zeros.
+#[inline(never)]
+fn event_in(mad: &Mad, kind: Kind) -> bindings::ib_cm_event {
+    // SAFETY: Zeros suit every field.
+    let mut event: bindings::ib_cm_event = unsafe { core::mem::zeroed() };
+    event.event = match kind {
+        Kind::Req => bindings::IB_CM_REQ_RECEIVED,
+        Kind::Mra => bindings::IB_CM_MRA_RECEIVED,
+        Kind::Rej => bindings::IB_CM_REJ_RECEIVED,
+        Kind::Rep => bindings::IB_CM_REP_RECEIVED,
+        Kind::Rtu => bindings::IB_CM_RTU_RECEIVED,
+        Kind::Dreq => bindings::IB_CM_DREQ_RECEIVED,
+        Kind::Drep => bindings::IB_CM_DREP_RECEIVED,
+        Kind::SidrReq => bindings::IB_CM_SIDR_REQ_RECEIVED,
+        Kind::SidrRep => bindings::IB_CM_SIDR_REP_RECEIVED,
+        Kind::Lap => bindings::IB_CM_LAP_RECEIVED,
+        Kind::Apr => bindings::IB_CM_APR_RECEIVED,
     };
-    fill(&mut event.param);
+    event.private_data = pointer(&mad[kind.private_data()]);
     event
 }
 
@@ -130,69 +140,50 @@ fn notice_event(notice: Notice) -> bindings::ib_cm_event {
         Notice::UserEstablished => (bindings::IB_CM_USER_ESTABLISHED, bindings::IB_WC_SUCCESS),
         Notice::TimewaitExit => (bindings::IB_CM_TIMEWAIT_EXIT, bindings::IB_WC_SUCCESS),
     };
-    event(kind, ptr::null_mut(), |param| param.send_status = status)
+    let mut event = bindings::ib_cm_event {
+        event: kind,
+        ..Default::default()
+    };
+    event.param.send_status = status;
+    event
 }
 
-fn message_event(
-    packet: &mut Packet,
+/// Sets the member of the parameters that is for this message. The rest of them stay zero.
+#[inline(never)]
+fn describe(
+    event: &mut bindings::ib_cm_event,
+    packet: &Packet,
     transport: Transport,
     route: Option<&Route>,
-) -> Option<bindings::ib_cm_event> {
-    let plain = |kind, private_data| event(kind, private_data, |_| ());
-    Some(match &mut packet.message {
-        Message::Rtu(rtu) => plain(bindings::IB_CM_RTU_RECEIVED, pointer(&mut rtu.private_data)),
-        Message::Dreq(dreq) => plain(
-            bindings::IB_CM_DREQ_RECEIVED,
-            pointer(&mut dreq.private_data),
-        ),
-        Message::Drep(drep) => plain(
-            bindings::IB_CM_DREP_RECEIVED,
-            pointer(&mut drep.private_data),
-        ),
-        Message::Mra(mra) => {
-            let data = pointer(&mut mra.private_data);
-            event(bindings::IB_CM_MRA_RECEIVED, data, |param| {
-                param.mra_rcvd.service_timeout = mra.service_timeout.get();
-            })
-        }
+) -> Option<()> {
+    let param = &mut event.param;
+    match &packet.message {
+        Message::Rtu(_) | Message::Dreq(_) | Message::Drep(_) => (),
+        Message::Mra(mra) => param.mra_rcvd.service_timeout = mra.service_timeout.get(),
         Message::Rej(rej) => {
-            let data = pointer(&mut rej.private_data);
-            event(bindings::IB_CM_REJ_RECEIVED, data, |param| {
-                param.rej_rcvd.reason = rej.reason.0.into();
-                param.rej_rcvd.ari = pointer(&mut rej.info);
-                param.rej_rcvd.ari_length = rej.info_len;
-            })
+            param.rej_rcvd.reason = rej.reason.0.into();
+            param.rej_rcvd.ari = pointer(&rej.info.0);
+            param.rej_rcvd.ari_length = rej.info_len;
         }
-        Message::Rep(rep) => {
-            let rep_rcvd = rep_param(rep, packet.modifier, transport);
-            let data = pointer(&mut rep.private_data);
-            event(bindings::IB_CM_REP_RECEIVED, data, |param| {
-                param.rep_rcvd = rep_rcvd
-            })
-        }
+        Message::Rep(rep) => param.rep_rcvd = rep_param(rep, packet.modifier, transport),
         Message::SidrRep(rep) => {
-            let data = pointer(&mut rep.private_data);
-            event(bindings::IB_CM_SIDR_REP_RECEIVED, data, |param| {
-                param.sidr_rep_rcvd = bindings::ib_cm_sidr_rep_event_param {
-                    status: rep.status.0.into(),
-                    qkey: rep.qkey,
-                    qpn: rep.qpn.get(),
-                    info: pointer(&mut rep.info),
-                    info_len: rep.info_len,
-                    sgid_attr: GidEntry::as_raw(route.and_then(|route| route.to.source())),
-                };
-            })
+            param.sidr_rep_rcvd = bindings::ib_cm_sidr_rep_event_param {
+                status: rep.status.0.into(),
+                qkey: rep.qkey,
+                qpn: rep.qpn.get(),
+                info: pointer(&rep.info.0),
+                info_len: rep.info_len,
+                sgid_attr: GidEntry::as_raw(route.and_then(|route| route.to.source())),
+            }
         }
         Message::Apr(apr) => {
-            let data = pointer(&mut apr.private_data);
-            event(bindings::IB_CM_APR_RECEIVED, data, |param| {
-                param.apr_rcvd.ap_status = apr.status.0.into();
-                param.apr_rcvd.apr_info = pointer(&mut apr.info);
-                param.apr_rcvd.info_len = apr.info_len;
-            })
+            param.apr_rcvd.ap_status = apr.status.0.into();
+            param.apr_rcvd.apr_info = pointer(&apr.info.0);
+            param.apr_rcvd.info_len = apr.info_len;
         }
         Message::Req(_) | Message::SidrReq(_) | Message::Lap(_) => return None,
-    })
+    }
+    Some(())
 }
 
 /// Depths are given from our side: we may issue as many reads as the peer will serve.
@@ -224,47 +215,43 @@ fn rep_param(rep: &Rep, attr_mod: u32, transport: Transport) -> bindings::ib_cm_
     param
 }
 
-fn request_event(
+#[inline(never)]
+fn describe_request(
+    param: &mut Param,
     listener: &Handle,
-    request: &mut Request,
+    request: &mut Request<'_>,
     route: &Route,
-) -> Option<bindings::ib_cm_event> {
-    let port = route.port.hardware();
+) -> Option<()> {
+    let port = route.port().hardware();
     let bth_pkey = port.pkey(request.pkey_index).unwrap_or(0);
-    let packet = &mut request.packet;
     let sgid_attr = GidEntry::as_raw(route.to.source());
-    let path = |rec: &mut Option<PathRec>| rec.as_mut().map_or(ptr::null_mut(), PathRec::as_raw);
-    match &mut packet.message {
+    let [primary_path, alternate_path] =
+        (request.paths.each_mut()).map(|it| it.as_mut().map_or(ptr::null_mut(), PathRec::as_raw));
+    match &request.packet.message {
         Message::Req(req) => {
-            let req_rcvd = bindings::ib_cm_req_event_param {
+            param.req_rcvd = bindings::ib_cm_req_event_param {
                 listen_id: listener.as_raw(),
                 bth_pkey,
                 port: port.number() as u8,
-                primary_path: path(&mut request.primary),
-                alternate_path: path(&mut request.alternate),
+                primary_path,
+                alternate_path,
                 ppath_sgid_attr: sgid_attr,
-                ..req_param(req, packet.modifier)?
-            };
-            let data = pointer(&mut req.private_data);
-            Some(event(bindings::IB_CM_REQ_RECEIVED, data, |param| {
-                param.req_rcvd = req_rcvd
-            }))
+                ..req_param(req, request.packet.modifier)?
+            }
         }
         Message::SidrReq(req) => {
-            let data = pointer(&mut req.private_data);
-            Some(event(bindings::IB_CM_SIDR_REQ_RECEIVED, data, |param| {
-                param.sidr_req_rcvd = bindings::ib_cm_sidr_req_event_param {
-                    listen_id: listener.as_raw(),
-                    service_id: req.service_id.0.to_be(),
-                    sgid_attr,
-                    bth_pkey,
-                    port: port.number() as u8,
-                    pkey: req.pkey,
-                };
-            }))
+            param.sidr_req_rcvd = bindings::ib_cm_sidr_req_event_param {
+                listen_id: listener.as_raw(),
+                service_id: req.service_id.0.to_be(),
+                sgid_attr,
+                bth_pkey,
+                port: port.number() as u8,
+                pkey: req.pkey,
+            }
         }
-        _ => None,
+        _ => return None,
     }
+    Some(())
 }
 
 /// Depths and timeouts are given from our side, so the sender's "local" is our "remote".

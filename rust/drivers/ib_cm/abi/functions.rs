@@ -4,12 +4,9 @@
 
 use super::{
     consumer::Consumer,
-    params::{
-        self,
-        padded, //
-    },
-    trace,
-    Handle, //
+    params,
+    trace, //
+    Handle,
 };
 use crate::{
     id::Id,
@@ -18,7 +15,10 @@ use crate::{
 use core::ptr;
 use kernel::{
     prelude::*,
-    sync::Arc, //
+    sync::{
+        atomic::Relaxed, //
+        Arc,
+    }, //
 };
 use rdma::{
     bindings::{
@@ -32,8 +32,8 @@ use rdma::{
         Out, //
     },
     ib_cm::{
-        Functions,
-        EXTENSIONS, //
+        Functions, //
+        EXTENSIONS,
     },
     path::PathRec,
     proto::{
@@ -50,9 +50,12 @@ use rdma::{
             AprStatus,
             RejectReason,
             ServiceId, //
-        },
+        }, //
     },
-    verbs::QpState, //
+    verbs::{
+        QpAttr,
+        QpState, //
+    }, //
 };
 
 /// Lets Rust modules call what the C manager lacks. Context: any.
@@ -60,6 +63,8 @@ pub(crate) fn offer_extensions() -> Offered<Functions> {
     static FUNCTIONS: Functions = Functions {
         listen_mask: ib_cm_listen_mask,
         drop_request: ib_cm_drop_request,
+        set_nowait: ib_cm_set_nowait,
+        is_nowait_call: ib_cm_is_nowait_call,
         set_timeout: ib_cm_set_timeout,
         set_listing: ib_cm_set_listing,
         get_info: ib_cm_get_info,
@@ -126,6 +131,16 @@ rdma::c_functions! {
     }
 
     /// Context: any.
+    unsafe fn ib_cm_set_nowait(id: Arc<Id>) {
+        id.handle.nowait.store(true, Relaxed)
+    }
+
+    /// Context: any.
+    unsafe fn ib_cm_is_nowait_call(id: Arc<Id>) -> bool {
+        id.handle.is_nowait_call.load(Relaxed)
+    }
+
+    /// Context: any.
     unsafe fn ib_cm_set_timeout(id: Arc<Id>, response_timeout: u8, retries: u8) -> Result {
         id.command(Command::SetTimeout(Timeout::new(response_timeout, retries).ok_or(EINVAL)?))
     }
@@ -154,8 +169,9 @@ rdma::c_functions! {
     /// Context: may sleep.
     unsafe fn ib_send_cm_req(id: Arc<Id>, param: &bindings::ib_cm_req_param) -> Result {
         // SAFETY: What a consumer's parameters point to lasts for the call.
-        let (param, paths) = unsafe { params::req(param) }?;
-        id.open(paths, |adapter| Command::SendReq(&param, adapter))
+        let read = unsafe { params::req(param) };
+        let (param, paths) = read.as_ref().map_err(|it| *it)?;
+        id.open(paths, |adapter| Command::SendReq(param, adapter))
     }
 
     /// Context: atomic.
@@ -166,17 +182,17 @@ rdma::c_functions! {
 
     /// Context: atomic.
     unsafe fn ib_send_cm_rtu(id: Arc<Id>, data[len]: &[u8]) -> Result {
-        id.command(Command::SendRtu(&padded(data)?))
+        id.command(Command::SendRtu(data))
     }
 
     /// Context: atomic.
     unsafe fn ib_send_cm_dreq(id: Arc<Id>, data[len]: &[u8]) -> Result {
-        id.command(Command::SendDreq(&padded(data)?))
+        id.command(Command::SendDreq(data))
     }
 
     /// Context: atomic.
     unsafe fn ib_send_cm_drep(id: Arc<Id>, data[len]: &[u8]) -> Result {
-        id.command(Command::SendDrep(&padded(data)?))
+        id.command(Command::SendDrep(data))
     }
 
     /// Context: atomic.
@@ -189,7 +205,7 @@ rdma::c_functions! {
         id.command(Command::SendRej(&RejParam {
             reason: RejectReason(reason as u16),
             info: params::info(info.0)?,
-            private_data: padded(data)?,
+            private_data: data,
         }))
     }
 
@@ -203,13 +219,13 @@ rdma::c_functions! {
         id.command(Command::SendMra(&MraParam {
             service_timeout: TimeCode::new(timeout & 0x1f),
             on_repeat_only: u32::from(timeout) & bindings::IB_CM_MRA_FLAG_DELAY != 0,
-            private_data: padded(data)?,
+            private_data: data,
         }))
     }
 
     /// Context: may sleep.
     unsafe fn ib_send_cm_lap(id: Arc<Id>, path: Option<&PathRec>, data[len]: &[u8]) -> Result {
-        id.send_lap(*path.ok_or(EINVAL)?, padded(data)?)
+        id.send_lap(*path.ok_or(EINVAL)?, data)
     }
 
     /// Context: atomic.
@@ -222,7 +238,7 @@ rdma::c_functions! {
         id.send_apr(&AprParam {
             status: AprStatus(status.try_into()?),
             info: params::info(info.0)?,
-            private_data: padded(data)?,
+            private_data: data,
         })
     }
 
@@ -243,8 +259,8 @@ rdma::c_functions! {
     ) -> Result {
         // SAFETY: The consumer has set the state.
         let state = unsafe { QpState::wanted_by(attr) };
-        let chosen = id.qp_attr(state);
-        let (chosen, lender) = chosen.inspect_err(|_| trace::no_qp_attrs(&id.handle, state))?;
+        let chosen = &mut QpAttr::to(state);
+        let lender = id.qp_attr(state, chosen).inspect_err(|_| trace::no_qp_attrs(&id.handle, state))?;
         let lent = lender.as_ref().and_then(|route| route.to.source());
         // SAFETY: The attributes are the consumer's, who lends them for the call.
         mask.write(unsafe { chosen.write_to(attr, lent) });
@@ -255,7 +271,7 @@ rdma::c_functions! {
     unsafe fn ib_send_cm_sidr_req(id: Arc<Id>, param: &bindings::ib_cm_sidr_req_param) -> Result {
         // SAFETY: What a consumer's parameters point to lasts for the call.
         let (param, paths) = unsafe { params::sidr_req(param) }?;
-        id.open(paths, |adapter| Command::SendSidrReq(&param, adapter))
+        id.open(&paths, |adapter| Command::SendSidrReq(&param, adapter))
     }
 
     /// Context: atomic.

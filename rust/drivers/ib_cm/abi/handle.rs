@@ -10,7 +10,11 @@ use crate::{
 use core::mem::offset_of;
 use kernel::{
     prelude::*,
-    sync::atomic::Relaxed,
+    sync::atomic::{
+        Atomic,
+        AtomicFlag,
+        Relaxed, //
+    },
     types::Opaque, //
 };
 use rdma::{
@@ -44,6 +48,12 @@ use rdma::{
 pub(crate) struct Handle {
     raw: Opaque<ib_cm_id>,
     pub(super) hold: Hold,
+    /// Whether the consumer allows calls that must not wait, and whether the latest call is one.
+    pub(super) nowait: AtomicFlag,
+    pub(super) is_nowait_call: AtomicFlag,
+    /// Of a listener, its pending requests. Of any other id, the datagrams that await an answer and have
+    /// yet to leave. It is here to fill the padding.
+    pub(crate) under_way: Atomic<u32>,
 }
 
 // SAFETY: The fields are plain values that any thread may load and store.
@@ -79,6 +89,9 @@ impl Handle {
         let handle = Self {
             raw,
             hold: Hold::default(),
+            nowait: AtomicFlag::new(false),
+            is_nowait_call: AtomicFlag::new(false),
+            under_way: Atomic::new(0),
         };
         handle.mirror(connection);
         handle
@@ -110,6 +123,7 @@ impl Handle {
     }
 
     /// Shows the consumer where the connection stands.
+    #[inline]
     pub(crate) fn mirror(&self, connection: &Connection) {
         let lap_state = match connection.lap_state() {
             LapState::Uninit => bindings::IB_CM_LAP_UNINIT,
@@ -120,8 +134,10 @@ impl Handle {
             LapState::MraSent => bindings::IB_CM_MRA_LAP_SENT,
         };
         let state = state_to_raw(connection.state());
-        if state != self.state().load(Relaxed) {
-            trace::ib_transition(self.number(), self.state_name(), names::ib_state(state));
+        let shown = self.state().load(Relaxed);
+        if state != shown {
+            let number = connection.local_id().0;
+            trace::ib_transition(number, names::ib_state(shown), names::ib_state(state));
             self.state().store(state, Relaxed);
         }
         if lap_state != self.lap_state().load(Relaxed) {

@@ -12,7 +12,7 @@ mod params;
 
 pub(crate) mod trace;
 
-pub(crate) use consumer::Verdict;
+pub(crate) use consumer::{Manner, Verdict};
 pub(crate) use functions::offer_extensions;
 pub(crate) use handle::Handle;
 

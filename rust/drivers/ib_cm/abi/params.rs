@@ -23,10 +23,6 @@ use rdma::{
     },
 };
 
-pub(super) fn padded<const N: usize>(data: &[u8]) -> Result<Bytes<N>> {
-    Bytes::padded(data).ok_or(EINVAL)
-}
-
 pub(super) fn info(data: &[u8]) -> Result<Info> {
     Info::new(data).ok_or(EINVAL)
 }
@@ -50,7 +46,10 @@ macro_rules! offer {
 /// # Safety
 ///
 /// Each pointer in `param` must be null or valid while `param` is borrowed.
-pub(super) unsafe fn req(param: &bindings::ib_cm_req_param) -> Result<(ReqParam, Paths<'_>)> {
+#[inline(never)]
+pub(super) unsafe fn req(
+    param: &bindings::ib_cm_req_param,
+) -> Result<(ReqParam<&[u8]>, Paths<'_>)> {
     let [primary, alternate, inbound, outbound] = [
         param.primary_path,
         param.alternate_path,
@@ -58,8 +57,8 @@ pub(super) unsafe fn req(param: &bindings::ib_cm_req_param) -> Result<(ReqParam,
         param.primary_path_outbound,
     ]
     // SAFETY: The record is null, or filled in.
-    .map(|rec| unsafe { PathRec::from_raw(rec) }.copied());
-    let dlid = |rec: PathRec| rec.path().dlid as u16;
+    .map(|rec| unsafe { PathRec::from_raw(rec) });
+    let dlid = |rec: &PathRec| rec.path().dlid as u16;
     let paths = Paths {
         primary: primary.ok_or(EINVAL)?,
         // SAFETY: The entry is null, or held by the consumer.
@@ -77,14 +76,14 @@ pub(super) unsafe fn req(param: &bindings::ib_cm_req_param) -> Result<(ReqParam,
         },
         offer: offer!(param),
         primary: paths.primary.path(),
-        alternate: alternate.map(|rec| rec.path()),
+        alternate: alternate.map(PathRec::path),
         inbound_lid: inbound.map(dlid),
         remote_response_timeout: TimeCode::new(param.remote_cm_response_timeout),
         local_response_timeout: TimeCode::new(param.local_cm_response_timeout),
         retry_count: param.retry_count,
         max_cm_retries: param.max_cm_retries,
         // SAFETY: The data is null, or valid for its length.
-        private_data: padded(unsafe { bytes(param.private_data, param.private_data_len) })?,
+        private_data: unsafe { bytes(param.private_data, param.private_data_len) },
     };
     Ok((req, paths))
 }
@@ -92,26 +91,26 @@ pub(super) unsafe fn req(param: &bindings::ib_cm_req_param) -> Result<(ReqParam,
 /// # Safety
 ///
 /// Each pointer in `param` must be null or valid.
-pub(super) unsafe fn rep(param: &bindings::ib_cm_rep_param) -> Result<RepParam> {
+#[inline(always)]
+pub(super) unsafe fn rep(param: &bindings::ib_cm_rep_param) -> Result<RepParam<&[u8]>> {
     Ok(RepParam {
         offer: offer!(param),
         failover_accepted: param.failover_accepted,
         // SAFETY: The data is null, or valid for its length.
-        private_data: padded(unsafe { bytes(param.private_data, param.private_data_len) })?,
+        private_data: unsafe { bytes(param.private_data, param.private_data_len) },
     })
 }
 
 /// # Safety
 ///
 /// Each pointer in `param` must be null or valid while `param` is borrowed.
+#[inline(always)]
 pub(super) unsafe fn sidr_req(
     param: &bindings::ib_cm_sidr_req_param,
-) -> Result<(SidrReqParam, Paths<'_>)> {
+) -> Result<(SidrReqParam<&[u8]>, Paths<'_>)> {
     let paths = Paths {
         // SAFETY: The record is null, or filled in.
-        primary: unsafe { PathRec::from_raw(param.path) }
-            .copied()
-            .ok_or(EINVAL)?,
+        primary: unsafe { PathRec::from_raw(param.path) }.ok_or(EINVAL)?,
         // SAFETY: The entry is null, or held by the consumer.
         source: unsafe { GidEntry::from_raw(param.sgid_attr) },
         alternate: None,
@@ -125,7 +124,7 @@ pub(super) unsafe fn sidr_req(
             retries: param.max_cm_retries,
         },
         // SAFETY: The data is null, or valid for its length.
-        private_data: padded(unsafe { bytes(param.private_data, param.private_data_len) })?,
+        private_data: unsafe { bytes(param.private_data, param.private_data_len) },
     };
     Ok((sidr_req, paths))
 }
@@ -133,7 +132,10 @@ pub(super) unsafe fn sidr_req(
 /// # Safety
 ///
 /// Each pointer in `param` must be null or valid.
-pub(super) unsafe fn sidr_rep(param: &bindings::ib_cm_sidr_rep_param) -> Result<SidrRepParam> {
+#[inline(always)]
+pub(super) unsafe fn sidr_rep(
+    param: &bindings::ib_cm_sidr_rep_param,
+) -> Result<SidrRepParam<&[u8]>> {
     Ok(SidrRepParam {
         status: SidrStatus(param.status as u8),
         qpn: Qpn::new(param.qp_num),
@@ -142,6 +144,6 @@ pub(super) unsafe fn sidr_rep(param: &bindings::ib_cm_sidr_rep_param) -> Result<
         // SAFETY: The information is null, or valid for its length.
         info: info(unsafe { bytes(param.info, param.info_length) })?,
         // SAFETY: The data is null, or valid for its length.
-        private_data: padded(unsafe { bytes(param.private_data, param.private_data_len) })?,
+        private_data: unsafe { bytes(param.private_data, param.private_data_len) },
     })
 }

@@ -17,8 +17,8 @@ use rdma::{
             Purpose, //
         },
         wire::{
-            Header,
             Kind,
+            Mad,
             Message,
             Packet,
             Subject, //
@@ -32,13 +32,12 @@ fn fire(tracepoint: unsafe extern "C" fn(*const bindings::ib_cm_id), id: &Handle
     unsafe { tracepoint(id.as_raw()) }
 }
 
-/// The id has sent a datagram.
-pub(crate) fn sent(id: &Handle, outgoing: &Outgoing) {
-    let kind = Header::parse(&outgoing.mad).kind();
-    let tracepoint = match kind.filter(|_| outgoing.purpose != Purpose::Resend) {
+/// The id sends a datagram.
+pub(crate) fn sending(id: &Handle, outgoing: Outgoing, mad: &Mad) {
+    let tracepoint = match Some(outgoing.kind).filter(|_| outgoing.purpose != Purpose::Resend) {
         Some(Kind::Req) => bindings::call_icm_send_req,
         Some(Kind::Mra) => bindings::call_icm_send_mra,
-        Some(Kind::Rej) => return sent_rej(id, outgoing),
+        Some(Kind::Rej) => return sending_rej(id, mad),
         Some(Kind::Rep) => bindings::call_icm_send_rep,
         Some(Kind::Rtu) => bindings::call_icm_send_rtu,
         Some(Kind::Dreq) => bindings::call_icm_send_dreq,
@@ -52,8 +51,8 @@ pub(crate) fn sent(id: &Handle, outgoing: &Outgoing) {
 
 /// Keeps the parsed message off the stack of every other step.
 #[inline(never)]
-fn sent_rej(id: &Handle, outgoing: &Outgoing) {
-    if let Ok(Message::Rej(rej)) = Packet::parse(&outgoing.mad).map(|it| it.message) {
+fn sending_rej(id: &Handle, mad: &Mad) {
+    if let Ok(Message::Rej(rej)) = Packet::parse(mad).map(|it| it.message) {
         // SAFETY: The id is valid.
         unsafe { bindings::call_icm_send_rej(id.as_raw(), rej.reason.0.into()) }
     }
@@ -69,7 +68,8 @@ pub(crate) fn echoed(id: &Handle, repeated: Kind) {
 }
 
 /// The id's state has no place for an input.
-pub(crate) fn out_of_turn(id: &Handle, input: Input<'_>) {
+#[cold]
+pub(crate) fn out_of_turn(id: &Handle, input: &Input<'_>) {
     let tracepoint = match input {
         Input::Command(Command::SendRep(_)) => bindings::call_icm_send_rep_err,
         Input::Command(Command::SendRtu(_)) => bindings::call_icm_send_cm_rtu_err,

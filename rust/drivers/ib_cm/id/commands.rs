@@ -8,11 +8,7 @@ use crate::{
         Id,
         InputContext, //
     },
-    route::{
-        self,
-        Route,
-        Routes, //
-    },
+    route::{Course, Opening},
 };
 use kernel::{
     prelude::*,
@@ -30,10 +26,10 @@ use rdma::{
 
 /// The paths of a REQ or SIDR_REQ.
 pub(crate) struct Paths<'a> {
-    pub(crate) primary: PathRec,
+    pub(crate) primary: &'a PathRec,
     /// Where `primary` starts, if the consumer knows.
     pub(crate) source: Option<&'a GidEntry>,
-    pub(crate) alternate: Option<PathRec>,
+    pub(crate) alternate: Option<&'a PathRec>,
     pub(crate) data_lid: Option<u16>,
 }
 
@@ -43,30 +39,36 @@ impl Id {
     /// Context: may sleep.
     pub(crate) fn open<'a>(
         self: &Arc<Self>,
-        paths: Paths<'_>,
+        paths: &Paths<'_>,
         command: impl Fn(Adapter) -> Command<'a>,
     ) -> Result {
-        let routes = self.resolve(paths).map_err(|no_route| {
+        let opening = self.resolve(paths).map_err(|no_route| {
             // A call that is wrong in itself says so, whatever its paths are.
             let input = Input::Command(command(Adapter::default()));
-            let plan = self.inner.lock().machine.plan(input, self.manager.now());
-            plan.map_or_else(errno, |_| no_route)
+            self.foresee(&input, |_, _| no_route).unwrap_or_else(errno)
         })?;
-        let command = command(routes.primary.port.adapter(self.guid));
+        let command = command(opening.0.primary.port().adapter(self.guid));
         let mut context = InputContext {
-            routes: Some(routes),
-            may_sleep: true,
-            ..InputContext::default()
+            opening: Some(opening),
+            ..InputContext::sleeping()
         };
-        Ok(self.feed(Input::Command(command), &mut context)?)
+        Ok(self.feed(&Input::Command(command), &mut context)?)
     }
 
-    fn resolve(&self, mut paths: Paths<'_>) -> Result<Routes> {
-        let manager = &self.manager;
-        let primary = Route::resolve(manager, &mut paths.primary, paths.source, paths.data_lid)?;
-        let alternate =
-            (paths.alternate.as_mut()).map(|path| Route::resolve(manager, path, None, None));
-        route::routes(primary, alternate.transpose()?)
+    #[inline(never)]
+    fn resolve(&self, paths: &Paths<'_>) -> Result<Opening> {
+        let (port, primary) = Course::resolve(
+            &self.manager,
+            &mut { *paths.primary },
+            paths.source,
+            paths.data_lid,
+        )?;
+        let mut opening = primary.open(&port)?;
+        if let Some(&(mut path)) = paths.alternate {
+            let (port, alternate) = Course::resolve(&self.manager, &mut path, None, None)?;
+            opening.add_alternate(&port, alternate)?;
+        }
+        Ok(opening)
     }
 
     /// Establishes a connection that awaits its RTU.

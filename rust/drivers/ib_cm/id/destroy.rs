@@ -30,10 +30,15 @@ impl Id {
     ///
     /// Context: may sleep, briefly for its DREQ, and for a handler that another task is running.
     pub(crate) fn destroy(self: &Arc<Self>, drop_request: bool) {
-        if !self.give_up_share() {
-            return;
-        }
+        kernel::task::might_sleep();
         let mut inner = self.inner.lock();
+        let shares = inner.listener.give_up_share();
+        match shares {
+            0 => (),
+            // It takes no further request.
+            1 => self.release_claims(&mut inner),
+            _ => return,
+        }
         if drop_request && inner.machine.connection().state() == State::ReqRcvd {
             inner.request = None;
         }
@@ -44,22 +49,22 @@ impl Id {
             linger,
         };
         // Only the farewell's send can fail, and the step is made without it.
-        let _ = self.feed(Input::Command(destroy), &mut InputContext::sleeping());
-        self.wait_for_farewell();
-        self.refuse_requests();
-        self.wait_for_handler();
-    }
-
-    /// Returns whether the caller was the id's last user. If so, it takes no further request.
-    ///
-    /// Context: any.
-    fn give_up_share(&self) -> bool {
-        let mut inner = self.inner.lock();
-        let shares = inner.listener.give_up_share();
-        if shares == 1 {
-            self.manager.tables.lock().release(&mut inner.claims);
+        let _ = self.feed(&Input::Command(destroy), &mut InputContext::sleeping());
+        let inner = self.inner.lock();
+        let (waits, is_running) = (
+            inner.farewell_waits(),
+            inner.machine.mailbox.running().is_some(),
+        );
+        drop(inner);
+        if waits {
+            self.wait_for_farewell();
         }
-        shares <= 1
+        if shares == 1 {
+            self.refuse_requests();
+        }
+        if is_running {
+            self.wait_for_handler();
+        }
     }
 
     /// Rejects the requests that a destroyed listener will never announce.
@@ -76,7 +81,6 @@ impl Id {
     ///
     /// Context: may sleep.
     fn wait_for_handler(&self) {
-        kernel::task::might_sleep();
         let mut inner = self.inner.lock();
         while inner
             .machine
@@ -84,7 +88,8 @@ impl Id {
             .running()
             .is_some_and(|task| task != this_task())
         {
-            self.changed.wait(&mut inner);
+            inner.awaited = true;
+            self.manager.changed.wait(&mut inner);
         }
     }
 
@@ -99,8 +104,8 @@ impl Id {
     /// Takes away the way back to the sender of a new request, so that it gets no answer.
     ///
     /// Context: any.
-    pub(crate) fn silence(&self) {
-        self.inner.lock().routes = None;
+    pub(crate) fn silence(self: &Arc<Self>) {
+        self.drop_routes(&mut self.inner.lock());
     }
 
     /// Takes from every id its routes through a port that is going away, and so its timer.

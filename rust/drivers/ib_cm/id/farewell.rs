@@ -7,24 +7,23 @@ use super::{
     Inner,
     InputContext, //
 };
-use crate::port::{
-    Port,
-    Spell, //
+use crate::{
+    peer::Spell,
+    port::Port, //
 };
 use kernel::{
     sync::Arc,
     time::Delta, //
 };
 use rdma::{
-    mad::Ah,
     os::wait,
     proto::{
         ib::Input,
         time::{
             Instant,
             Millis, //
-        },
-    },
+        }, //
+    }, //
 };
 
 /// How long a destroy waits for its DREQ's turn: a few times what a slot lasts.
@@ -35,21 +34,25 @@ const WAITING_SPELL: Millis = Millis(1000);
 const HOLDING_SPELL: Millis = Millis(74_000);
 
 impl Inner {
-    fn spell(&self) -> Option<Spell> {
-        self.place.as_ref()?.with_spell(|it| *it)
+    fn with_spell<T>(&self, look: impl FnOnce(&mut Spell) -> T) -> Option<T> {
+        self.place
+            .and(self.route())
+            .map(|it| look(it.peer().lock().spell()))
     }
 
-    /// Returns whether the DREQ of a destroyed id is to keep its slot, as it has yet to leave.
-    pub(super) fn is_orphan_on_its_way(&self, now: Instant) -> bool {
-        self.orphan
-            && self.ah.as_ref().is_some_and(Ah::is_shared)
-            && self
-                .spell()
-                .is_some_and(|it| now < it.began + HOLDING_SPELL)
+    pub(super) fn farewell_waits(&self) -> bool {
+        self.orphan && self.machine.connection().awaits_slot()
     }
 }
 
 impl Id {
+    /// Returns whether the DREQ of a destroyed id is to keep its slot, as it has yet to leave.
+    pub(super) fn is_orphan_on_its_way(&self, inner: &Inner, now: Instant) -> bool {
+        inner.orphan
+            && self.is_sending()
+            && inner.with_spell(|it| now < it.began + HOLDING_SPELL) == Some(true)
+    }
+
     /// Gives the DREQ of this destroyed id a moment to get its turn.
     ///
     /// So what follows an exit, be it a new request or the removal of the address, comes after its
@@ -57,15 +60,19 @@ impl Id {
     ///
     /// Context: may sleep.
     pub(super) fn wait_for_farewell(&self) {
-        let inner = self.inner.lock();
-        let waits = |inner: &Inner| inner.orphan && inner.machine.connection().awaits_slot();
-        let patient = |it: Spell| !it.stalled && self.manager.now() < it.began + WAITING_SPELL;
-        if !waits(&inner) || !inner.spell().is_some_and(patient) {
+        let (now, mut inner) = (self.manager.now(), self.inner.lock());
+        if inner.with_spell(|it| !it.stalled && now < it.began + WAITING_SPELL) != Some(true) {
             return;
         }
-        let inner = wait::at_most(LONGEST_WAIT, &self.changed, inner, waits);
-        if let Some(place) = inner.place.as_ref().filter(|_| waits(&inner)) {
-            place.with_spell(|it| it.stalled = true);
+        inner.awaited = true;
+        let inner = wait::at_most(
+            LONGEST_WAIT,
+            &self.manager.changed,
+            inner,
+            Inner::farewell_waits,
+        );
+        if inner.farewell_waits() {
+            inner.with_spell(|it| it.stalled = true);
         }
     }
 
@@ -75,13 +82,11 @@ impl Id {
     pub(crate) fn hurry_farewells(port: &Arc<Port>) {
         let waits = |id: &Arc<Id>| {
             let inner = id.inner.lock();
-            inner.orphan
-                && inner.machine.connection().awaits_slot()
-                && (inner.routes.as_ref()).is_some_and(|it| Arc::ptr_eq(&it.primary.port, port))
+            inner.farewell_waits() && inner.route().is_some_and(|it| Arc::ptr_eq(it.port(), port))
         };
         for id in port.manager().search().ids().filter(waits) {
             // A refusal means that its turn has come meanwhile.
-            let _ = id.feed(Input::Slot, &mut InputContext::sleeping());
+            let _ = id.feed(&Input::Slot, &mut InputContext::sleeping());
         }
     }
 }

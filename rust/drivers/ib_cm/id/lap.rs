@@ -4,19 +4,23 @@
 
 use crate::{
     id::{
-        step::errno,
+        step::errno, //
         Failure,
         Id,
         Inner,
-        InputContext, //
+        InputContext,
     },
     port::Port,
     route::{
         self,
+        Course,
         Route,
-        Routes, //
+        Way, //
     },
-    sender::Source, //
+    sender::{
+        FormerEnds,
+        Source, //
+    }, //
 };
 use kernel::{
     prelude::*,
@@ -30,52 +34,42 @@ use rdma::{
             AprParam,
             Command,
             Input,
-            LapParam, //
+            LapParam,
+            Step, //
         },
         wire::{
             AprStatus,
-            Bytes,
             Lap,
             Packet, //
-        },
-    },
+        }, //
+    }, //
 };
 
 impl Id {
     /// Sends a LAP.
     ///
     /// Context: may sleep.
-    pub(crate) fn send_lap(
-        self: &Arc<Self>,
-        mut path: PathRec,
-        private_data: Bytes<168>,
-    ) -> Result {
+    pub(crate) fn send_lap(self: &Arc<Self>, mut path: PathRec, private_data: &[u8]) -> Result {
         let param = LapParam {
             path: path.path(),
             private_data,
         };
         let input = Input::Command(Command::SendLap(&param));
         // A call that is wrong in itself says so, whatever its path is.
-        let _allowed = self
-            .inner
-            .lock()
-            .machine
-            .plan(input, self.manager.now())
-            .map_err(errno)?;
+        self.foresee(&input, |_, _| ()).map_err(errno)?;
         let mut context = InputContext {
             proposed: Some(self.resolve_alternate(&mut path)?),
-            may_sleep: true,
-            ..InputContext::default()
+            ..InputContext::sleeping()
         };
-        Ok(self.feed(input, &mut context)?)
+        Ok(self.feed(&input, &mut context)?)
     }
 
     /// Sends an APR. One that cannot be sent counts as lost, and the repeated LAP gets it.
     ///
     /// Context: atomic.
-    pub(crate) fn send_apr(self: &Arc<Self>, outcome: &AprParam) -> Result {
+    pub(crate) fn send_apr(self: &Arc<Self>, outcome: &AprParam<&[u8]>) -> Result {
         match self.feed(
-            Input::Command(Command::SendApr(outcome)),
+            &Input::Command(Command::SendApr(outcome)),
             &mut InputContext::default(),
         ) {
             Ok(()) | Err(Failure::Unsent(_)) => Ok(()),
@@ -84,13 +78,16 @@ impl Id {
     }
 
     /// A QP cannot migrate to another device.
-    fn resolve_alternate(&self, path: &mut PathRec) -> Result<Arc<Route>> {
-        let route = Route::resolve(&self.manager, path, None, None)?;
-        if route.port.hardware().device().key() != self.handle.device() {
+    fn resolve_alternate(&self, path: &mut PathRec) -> Result<Way> {
+        let (port, course) = Course::resolve(&self.manager, path, None, None)?;
+        if port.hardware().device().key() != self.handle.device() {
             return Err(EINVAL);
         }
-        let former = self.inner.lock().routes.as_ref().map(route::former_ends);
-        route.succeeding(former.unwrap_or_default())
+        let mut ends = FormerEnds::new()?;
+        if let Some(routes) = &self.inner.lock().routes {
+            route::note_ends(routes, &mut ends);
+        }
+        course.alone(&port, Some(ends))
     }
 
     /// Makes the alternate path the one in use.
@@ -104,17 +101,18 @@ impl Id {
         self.switch_paths(&mut inner)
     }
 
+    #[inline(never)]
     fn switch_paths(self: &Arc<Self>, inner: &mut Inner) -> Result {
-        let input = Input::Command(Command::Migrate);
-        let step = inner
-            .machine
-            .plan(input, self.manager.now())
-            .map_err(errno)?;
-        (inner.routes.as_mut())
-            .and_then(Routes::migrate)
-            .ok_or(EINVAL)?;
-        inner.ah = None;
-        inner.machine.commit(&step, &mut None);
+        let (input, step) = (
+            Input::Command(Command::Migrate),
+            &mut Step::staying(inner.machine.connection()),
+        );
+        (inner.machine.plan_into(step, &input, self.manager.now())).map_err(errno)?;
+        // An established id with no LAP under way waits for nothing at its peer.
+        let routes = inner.routes.as_mut().ok_or(EINVAL)?;
+        routes.migrate().ok_or(EINVAL)?;
+        inner.flow_label = routes.primary.to.flow_label();
+        inner.machine.commit(step);
         self.settle(inner);
         Ok(())
     }
@@ -122,6 +120,7 @@ impl Id {
     /// Migrates if a new LAP shows that the QPs have.
     ///
     /// Context: any.
+    #[inline(never)]
     pub(crate) fn follow_sender(
         self: &Arc<Self>,
         port: &Arc<Port>,
@@ -130,19 +129,19 @@ impl Id {
     ) {
         // Omni-Path's adapters report only the low half of a LID.
         let same_lid = |route: &Route| (route.to.dlid() ^ mad.slid()) & 0xffff == 0;
-        let came_by = |route: &Arc<Route>| Arc::ptr_eq(&route.port, port) && same_lid(route);
+        let came_by = |route: &Way| Arc::ptr_eq(route.port(), port) && same_lid(route);
         let source = Source::of(port.hardware(), mad);
         let mut inner = self.inner.lock();
-        let step = inner
-            .machine
-            .plan(Input::Received(packet), self.manager.now());
+        let mut step = Step::staying(inner.machine.connection());
+        let planned =
+            (inner.machine).plan_into(&mut step, &Input::Received(packet), self.manager.now());
         let moved = inner
             .routes
             .as_ref()
-            .zip(step.as_ref().ok())
-            .is_some_and(|(routes, step)| {
+            .filter(|_| planned.is_ok())
+            .is_some_and(|routes| {
                 source.is_none_or(|it| route::lead_to(routes, &it))
-                    && routes.are_left_by(step, came_by)
+                    && routes.are_left_by(&step, came_by)
             });
         if moved && self.switch_paths(&mut inner).is_ok() {
             inner.migrated_unasked = true;
@@ -152,7 +151,8 @@ impl Id {
     /// Returns the route for the path of `lap`, or why there is none. An error means no memory.
     ///
     /// Context: may sleep.
-    pub(crate) fn judge(&self, port: &Port, lap: &Lap) -> Result<Result<Arc<Route>, AprStatus>> {
+    #[inline(never)]
+    pub(crate) fn judge(&self, port: &Port, lap: &Lap) -> Result<Result<Way, AprStatus>> {
         let connection = *self.inner.lock().machine.connection();
         let path = match connection.proposed_path(lap, port.hardware().is_opa()) {
             Ok(path) => path,
@@ -164,7 +164,7 @@ impl Id {
             Err(ENOMEM) => return Err(ENOMEM),
             Err(_) => return Ok(Err(AprStatus::INVALID_GID)),
         };
-        if !route.port.hardware().has_lid(path.slid)? {
+        if !route.port().hardware().has_lid(path.slid)? {
             return Ok(Err(AprStatus::INVALID_LID));
         }
         let inner = self.inner.lock();

@@ -10,6 +10,7 @@ use crate::{
         Id, //
     },
     listener::RequestReservation,
+    route::Opening,
     tables::{
         Claim,
         Conflict,
@@ -24,16 +25,18 @@ use kernel::{
     },
 };
 use rdma::{
-    os::memcg::MemCgroup,
+    os::memcg::{self, MemCgroup},
     path::PathRec,
     proto::{
         ib::{
             Command,
             Fingerprint,
             Input,
-            Services, //
+            Services,
+            Step, //
         },
         wire::{
+            Mad,
             Packet,
             ServiceId, //
         },
@@ -43,43 +46,55 @@ use rdma::{
 /// How often a listen searches anew because a rival has come meanwhile, before it gives `EBUSY`.
 const MAX_SEARCHES: usize = 64;
 
+/// The paths of a REQ as its consumer gets them: the primary one, and the alternate.
+pub(crate) type PathRecs = [Option<PathRec>; 2];
+
 /// A REQ or SIDR_REQ that has an id, of which the consumer has not heard yet.
-pub(crate) struct Request {
-    pub(crate) id: Arc<Id>,
-    pub(crate) packet: Packet,
+pub(crate) struct Request<'a> {
+    pub(crate) id: &'a Arc<Id>,
+    pub(crate) packet: &'a Packet,
+    pub(crate) mad: &'a Mad,
     /// Where the partition key of its datagram is in the port's table.
     pub(crate) pkey_index: u16,
-    pub(crate) primary: Option<PathRec>,
-    pub(crate) alternate: Option<PathRec>,
+    pub(crate) paths: &'a mut PathRecs,
+}
+
+/// A [`Request`] in its listener's queue.
+pub(crate) struct Queued {
+    pub(crate) id: Arc<Id>,
+    pub(super) packet: Packet,
+    pub(super) mad: Mad,
+    pub(super) pkey_index: u16,
+    pub(super) paths: PathRecs,
 }
 
 /// Counts a request against its listener until it is established or over. Context: any.
 pub(crate) struct Pending(Arc<Id>);
 
 impl Pending {
-    /// Counts a further request for `listener`, if that has room for it.
-    pub(crate) fn at(listener: Arc<Id>) -> Result<Self, Dropped> {
-        listener.inner.lock().listener.check_room()?;
-        let others = listener.pending_requests.fetch_add(1, Relaxed);
+    /// Counts a further request for `listener`, if that has room for it. Also returns who pays.
+    pub(crate) fn at(listener: Arc<Id>) -> Result<(Self, MemCgroup), Dropped> {
+        let inner = listener.inner.lock();
+        let payer = inner
+            .listener
+            .check_room()
+            .map(|()| inner.listener.payer())?;
+        drop(inner);
+        let others = listener.handle.under_way.fetch_add(1, Relaxed);
         let this = Self(listener);
         (others < parameters::max_pending_requests())
-            .then_some(this)
+            .then_some((this, payer))
             .ok_or(Dropped::Overrun)
     }
 
     pub(crate) fn listener(&self) -> &Arc<Id> {
         &self.0
     }
-
-    /// Returns who pays for the request.
-    pub(crate) fn payer(&self) -> MemCgroup {
-        self.0.inner.lock().listener.payer()
-    }
 }
 
 impl Drop for Pending {
     fn drop(&mut self) {
-        self.0.pending_requests.fetch_sub(1, Relaxed);
+        self.0.handle.under_way.fetch_sub(1, Relaxed);
     }
 }
 
@@ -130,7 +145,7 @@ impl Id {
     /// Claims the service and takes the first share under one lock, so that nobody sees half of it.
     ///
     /// The search for rivals comes before that lock, since it can be long.
-    fn start_listening(self: &Arc<Self>, services: Services) -> Result<Result<(), Conflict<Id>>> {
+    fn start_listening(self: &Arc<Self>, services: Services) -> Result<Result<(), Conflict>> {
         let (manager, device) = (&self.manager, self.handle.device());
         for _ in 0..MAX_SEARCHES {
             let seen = manager.tables.lock().rival_listens(services);
@@ -142,7 +157,8 @@ impl Id {
             };
             let mut inner = self.inner.lock();
             let input = Input::Command(Command::Listen(services.first()));
-            let step = inner.machine.plan(input, manager.now()).map_err(errno)?;
+            let step = &mut Step::staying(inner.machine.connection());
+            (inner.machine.plan_into(step, &input, manager.now())).map_err(errno)?;
             if let Some(rival) = rival? {
                 return Ok(Err(rival));
             }
@@ -151,11 +167,12 @@ impl Id {
                 continue;
             }
             let wanted = Claim::to_listen(device, services);
-            if let Err(conflict) = tables.claim(self, &mut inner.claims, &wanted) {
+            if let Err(conflict) = tables.claim(&self.claimant, &wanted) {
                 return Ok(Err(conflict));
             }
             drop(tables);
-            inner.machine.commit(&step, &mut None);
+            inner.has_claims = true;
+            inner.machine.commit(step);
             inner.listener.add_share();
             self.settle(&mut inner);
             return Ok(Ok(()));
@@ -163,16 +180,19 @@ impl Id {
         Err(EBUSY)
     }
 
-    /// Takes the claims of an id that `request` has just made.
+    /// Gives an id that `request` has just made its routes, and takes its claims.
     ///
     /// Context: any.
+    #[inline(never)]
     pub(crate) fn claim_request(
         self: &Arc<Self>,
         request: Fingerprint,
         pending: Pending,
-    ) -> Result<(), Conflict<Self>> {
+        opening: Opening,
+    ) -> Result<(), Conflict> {
         let inner = &mut *self.inner.lock();
         (inner.request, inner.pending) = (Some(request), Some(pending));
+        (inner.routes, inner.flow_label) = (Some(opening.0), opening.1);
         let wanted = Claim::needed_by(inner.machine.connection(), || inner.whereabouts());
         let claimed = self.claim(inner, &wanted);
         self.settle(inner);
@@ -181,16 +201,22 @@ impl Id {
 
     /// Queues a request for the listener's handler.
     ///
-    /// Context: any.
-    pub(crate) fn queue_request(
-        self: &Arc<Self>,
-        room: RequestReservation<Request>,
-        request: Request,
-    ) -> Result<(), Dropped> {
+    /// Context: may sleep.
+    #[inline(never)]
+    pub(crate) fn queue_request(self: &Arc<Self>, request: &Request<'_>) -> Result<(), Dropped> {
+        let queued = init!(Queued {
+            id: request.id.clone(),
+            packet: *request.packet,
+            mad: *request.mad,
+            pkey_index: request.pkey_index,
+            paths: *request.paths,
+        });
+        let queued = KBox::init(queued, memcg::flags()).map_err(|_| Dropped::NoMemory)?;
+        let room = RequestReservation::new(memcg::flags()).map_err(|_| Dropped::NoMemory)?;
         let mut inner = self.inner.lock();
         inner.listener.check_room()?;
-        inner.listener.queue(room, request);
-        self.settle(&mut inner);
+        inner.listener.queue(room, queued);
+        self.settle_events(&mut inner);
         Ok(())
     }
 }

@@ -8,8 +8,8 @@ use crate::{
         Inner, //
     },
     manager::{
-        Manager,
-        MANAGER, //
+        Manager, //
+        MANAGER,
     },
     record::Listing,
     route::Route, //
@@ -31,25 +31,24 @@ use rdma::{
     },
     os::proc,
     proto::{
-        ib::{
-            Purpose,
-            State, //
-        },
+        ib::State,
         wire::CommId, //
-    },
+    }, //
 };
 
 /// Context: any.
 impl Inner {
     pub(super) fn wire_info(&self) -> WireInfo {
         let ends = |route: &Route| PathInfo {
-            port: route.port.hardware().number(),
+            port: route.port().hardware().number(),
             peer: route.to.peer(),
         };
         let (routes, (resends, tries)) = (self.routes.as_ref(), self.record.resends_and_tries());
         WireInfo {
             primary: routes.map(|it| ends(&it.primary)),
-            alternate: routes.and_then(|it| it.alternate.as_deref()).map(ends),
+            alternate: routes
+                .and_then(|it| it.alternate.as_ref())
+                .map(|it| ends(it)),
             remote_qpn: self.machine.connection().peer().qpn.get(),
             resends,
             tries,
@@ -80,13 +79,6 @@ impl Id {
         self.inner.lock().record.set_listing(listing);
     }
 
-    /// Counts an answer to a message that the peer has repeated.
-    ///
-    /// Context: any.
-    pub(crate) fn count_echo(&self) {
-        self.inner.lock().record.count(Purpose::Echo);
-    }
-
     /// Returns whose the id is, unless it is not to be shown.
     ///
     /// Context: any.
@@ -115,7 +107,7 @@ impl Id {
         let (state, lap_state) = (self.handle.state_name(), self.handle.lap_state_name());
         drop(inner);
 
-        row.number("id", self.local_id.0);
+        row.number("id", self.local_id().0);
         row.text("state", state);
 
         row.number("age_ms", age);
@@ -145,9 +137,8 @@ impl Id {
 
 impl proc::Table for Id {
     fn first_from(from: u64) -> Option<u64> {
-        let (from, manager) = (CommId(from.try_into().ok()?), MANAGER.get().ok()?);
-        let (number, _) = manager.tables.lock().first_from(from)?;
-        Some(number.0.into())
+        let id = MANAGER.get().ok()?.tables.lock().first_from(from)?;
+        Some(id.local_id().0.into())
     }
 
     fn show(key: u64, file: &LocalFile, out: &SeqFile) {

@@ -4,7 +4,7 @@
 //!
 //! Its memory is an [`Arc`] whose drop never sleeps. Its entry in the tables goes once it is
 //! destroyed and done with the wire. Only the files of this folder see its fields, and each uses
-//! none but those above it: `settle`, `step`, `listen`, `destroy`, and then the rest.
+//! none but those above it: `settle`, `send`, `step`, `listen`, `destroy`, and then the rest.
 
 mod commands;
 mod destroy;
@@ -15,109 +15,113 @@ mod lap;
 mod listen;
 mod listing;
 mod qp_attr;
-mod resources;
+mod send;
 mod settle;
 mod step;
 mod timer;
 
 pub(crate) use commands::Paths;
 pub(crate) use listen::{
+    PathRecs,
     Pending,
+    Queued,
     Request, //
 };
 pub(crate) use step::{
     Failure,
-    InputContext, //
+    InputContext,
+    Patience,
+    Sequel, //
 };
 
 use crate::{
     abi::Handle,
     listener::Listener,
     manager::{
-        Manager,
-        MANAGER, //
+        Manager, //
+        MANAGER,
     },
     order::Busy,
-    port::{
-        Place,
-        Port, //
-    },
+    peer::Place,
     record::Record,
     route::{
         Route,
         Routes, //
     },
     tables::{
-        HeldClaims,
-        IdReservation, //
-    },
+        Claimant,
+        IdSpare, //
+    }, //
 };
 use core::num::NonZeroU32;
 use kernel::{
-    new_condvar, new_spinlock_irq,
+    new_spinlock_irq,
     prelude::*,
     sync::{
-        atomic::Atomic,
+        atomic::Relaxed, //
         Arc,
-        CondVar,
-        SpinLockIrq, //
+        SpinLockIrq,
     },
     workqueue::{
-        impl_has_delayed_work,
         impl_has_work,
-        new_delayed_work,
-        new_work,
-        DelayedWork,
-        Work, //
-    },
+        new_work, //
+        Work,
+    }, //
 };
 use rdma::{
     device::Device,
-    mad::{
-        Ah,
-        RecvMad, //
+    impl_linked,
+    mad::RecvMad,
+    os::{
+        memcg,
+        ring::Ring,
+        tree::Link, //
     },
-    os::memcg,
     proto::{
         ib::{
             Connection,
             Fingerprint,
-            Machine,
-            Peer, //
+            Machine, //
         },
         wire::{
             CommId,
-            Guid, //
-        },
-    },
+            Guid,
+            Mad, //
+        }, //
+    }, //
 };
 
 /// The work that delivers events.
 const DISPATCH: u64 = 0;
 
-/// The work that runs when a wait ends.
-const TIMER: u64 = 1;
+/// The link by which an id waits at its peer.
+pub(crate) const AGENDA: u64 = 0;
 
-/// With this, an id just fits a slab object of 1 KiB.
+/// With this, an id just fits a slab object of 512 bytes.
 struct Inner {
-    machine: Machine<RecvMad>,
+    machine: Machine,
+    /// The datagrams of the events in its mailbox.
+    received: Ring<RecvMad>,
+    /// The datagram that it may have to send again, or until it is established the room for one.
+    kept: Option<KBox<Mad>>,
     /// `None` before the first exchange, and once the port is gone.
     routes: Option<Routes>,
-    claims: HeldClaims<Id>,
+    /// Its own, on a primary route that it may share.
+    flow_label: u32,
+    /// At the peer of the primary route, as its timer is.
     place: Option<Place>,
-    /// The handle of the primary route, while an exchange has more to send.
-    ah: Option<Ah<Port>>,
     /// Set while its handler has yet to deal with a message.
     busy: Option<Busy>,
     /// Tells the deadline that the timer is set for from any other.
     armed: Option<NonZeroU32>,
     record: Record,
-    listener: Listener<Request>,
+    listener: Listener<KBox<Queued>>,
     /// The request that made the id, to be remembered once it is over.
     request: Option<Fingerprint>,
     pending: Option<Pending>,
-    /// Counts the changes, so that a step can tell whether it is still good.
-    version: u32,
+    has_claims: bool,
+    /// Whether its destroy has had to wait.
+    awaited: bool,
     /// Whether the device has left, or never had a port that we serve.
     device_gone: bool,
     /// Whether the device has the FLUSH operation.
@@ -132,32 +136,23 @@ struct Inner {
 
 #[pin_data]
 pub(crate) struct Id {
-    #[pin]
     pub(crate) handle: Handle,
-    local_id: CommId,
     /// The device's, copied so that an id alone does not keep that registered.
     guid: Guid,
     manager: Arc<Manager>,
-    /// Of a listener; see [`Pending`].
-    pending_requests: Atomic<u32>,
+    claimant: Arc<Claimant>,
+    agenda: Link<u64>,
     #[pin]
     inner: SpinLockIrq<Inner>,
-    /// Signalled when a handler returns on a destroyed id, or its DREQ has had its turn.
-    #[pin]
-    changed: CondVar,
     #[pin]
     dispatch: Work<Id, DISPATCH>,
-    #[pin]
-    timer: DelayedWork<Id, TIMER>,
 }
 
 impl_has_work! {
     impl HasWork<Self, DISPATCH> for Id { self.dispatch }
 }
 
-impl_has_delayed_work! {
-    impl HasDelayedWork<Self, TIMER> for Id { self.timer }
-}
+impl_linked!(Id, AGENDA, agenda: u64);
 
 impl Id {
     /// Creates an idle id for a consumer.
@@ -165,20 +160,20 @@ impl Id {
     /// Context: may sleep.
     pub(crate) fn create(device: &Device) -> Result<Arc<Self>> {
         let manager = MANAGER.get()?;
-        let served = manager.find_port(|port| port.hardware().device().key() == device.key());
-        let id = Self::publish(&manager, device, None, Machine::new)?;
-        id.inner.lock().device_gone |= served.is_none();
+        let id = Self::publish(&manager, device, Machine::new)?;
+        // Asked only now, so that a removal has either been seen or finds the id.
+        if manager
+            .find_port(|port| port.hardware().device().key() == device.key())
+            .is_none()
+        {
+            id.inner.lock().device_gone = true;
+        }
         Ok(id)
     }
 
     /// Context: any.
     pub(crate) fn local_id(&self) -> CommId {
-        self.local_id
-    }
-
-    /// Context: any.
-    pub(crate) fn peer(&self) -> Peer {
-        self.inner.lock().machine.connection().peer()
+        self.claimant.id()
     }
 
     /// Returns the connection and its route, while it has a peer and a consumer.
@@ -194,55 +189,67 @@ impl Id {
 
     /// Creates an id around the machine that `machine` makes, and enters it in the tables.
     ///
+    /// Its number is used again as late as possible.
+    ///
     /// Context: may sleep.
     pub(crate) fn publish(
         manager: &Arc<Manager>,
         device: &Device,
-        routes: Option<Routes>,
-        machine: impl FnOnce(CommId) -> Machine<RecvMad>,
+        machine: impl Fn(CommId) -> Machine,
     ) -> Result<Arc<Self>> {
-        let (claims, node) = (HeldClaims::new()?, IdReservation::new(memcg::flags())?);
-        let local_id = manager.tables.lock().reserve_id(node);
-        let machine = machine(local_id);
-        let handle = Handle::new(device, machine.connection());
+        // Memory runs out long before the numbers do, so this ends.
+        loop {
+            // Zero means "unknown" on the wire.
+            let local_id @ CommId(1..) = CommId(manager.ids_made.fetch_add(1, Relaxed)) else {
+                continue;
+            };
+            let id = Self::new(manager, device, &machine(local_id))?;
+            let mut entered = manager.tables.lock().publish(&id, &mut IdSpare::default());
+            if entered == Err(ENOMEM) {
+                let spare = &mut IdSpare::new(memcg::flags())?;
+                entered = manager.tables.lock().publish(&id, spare);
+            }
+            if entered.is_ok() {
+                return Ok(id);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn new(manager: &Arc<Manager>, device: &Device, machine: &Machine) -> Result<Arc<Self>> {
+        let (flags, connection) = (memcg::flags(), machine.connection());
+        let claimant = Claimant::new(connection.local_id(), flags)?;
+        let kept = Some(KBox::<Mad>::init(pin_init::init_zeroed(), flags)?);
         let inner = init!(Inner {
-            machine,
-            routes,
-            claims,
+            machine: machine.clone(),
+            received: Ring::default(),
+            kept,
+            routes: None,
+            flow_label: 0,
             place: None,
-            ah: None,
             busy: None,
             armed: None,
             record: Record::new(manager.now()),
             listener: Listener::default(),
             request: None,
             pending: None,
-            version: 0,
+            has_claims: false,
+            awaited: false,
             device_gone: false,
             can_flush: device.can_flush(),
             migrated_unasked: false,
             orphan: false,
             published: true,
         });
-        let id = Arc::pin_init(
-            pin_init!(Self {
-                handle,
-                local_id,
-                guid: device.guid(),
-                manager: manager.clone(),
-                pending_requests: Atomic::new(0),
-                inner <- new_spinlock_irq!(inner, "ib_cm::id"),
-                changed <- new_condvar!("ib_cm::changed"),
-                dispatch <- new_work!("ib_cm::dispatch"),
-                timer <- new_delayed_work!("ib_cm::timer"),
-            }),
-            memcg::flags(),
-        );
-        let mut tables = manager.tables.lock();
-        match &id {
-            Ok(id) => tables.publish(local_id, id),
-            Err(_) => tables.remove(local_id),
-        }
-        id
+        let id = pin_init!(Self {
+            handle: Handle::new(device, connection),
+            guid: device.guid(),
+            manager: manager.clone(),
+            claimant,
+            agenda: Link::default(),
+            inner <- new_spinlock_irq!(inner, "ib_cm::id"),
+            dispatch <- new_work!("ib_cm::dispatch"),
+        });
+        Arc::pin_init(id, flags)
     }
 }

@@ -1,174 +1,219 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Bringing all that belongs to an id into line with its machine.
+//! Bringing all that belongs to an id into line with its machine. Context: any.
 
 use super::{
     Id,
     Inner,
-    DISPATCH,
-    TIMER, //
+    DISPATCH, //
 };
 use crate::{
-    port::{
-        Place,
-        Waiter, //
-    },
-    route,
+    route::Route,
     tables::Conflict, //
 };
-use core::num::NonZeroU32;
-use kernel::sync::Arc;
+use core::{
+    mem,
+    num::NonZeroU32, //
+};
+use kernel::{
+    alloc::flags::__GFP_NOWARN,
+    prelude::*,
+    sync::Arc, //
+};
 use rdma::{
     device::DeviceKey,
-    os::workqueue::{
-        self,
-        Timer,
-        WorkQueue, //
-    },
     proto::{
         ib::{
+            make_replay,
             Claims,
+            State,
             Whereabouts, //
         },
-        time::Instant, //
+        time::Instant,
+        wire::Mad, //
     },
 };
 
-/// Context: any.
 impl Inner {
+    pub(super) fn route(&self) -> Option<&Arc<Route>> {
+        self.routes.as_ref().map(|it| &*it.primary)
+    }
+
     pub(super) fn has_its_turn(&self) -> bool {
-        self.machine.connection().awaits_slot() && self.place.as_ref().is_some_and(Place::has_slot)
+        let has_slot = |(route, place): (&Arc<Route>, _)| route.peer().lock().has_slot(place);
+        self.machine.connection().awaits_slot()
+            && self.route().zip(self.place).is_some_and(has_slot)
     }
 
     pub(super) fn whereabouts(&self) -> Whereabouts {
-        let route = self.routes.as_ref().map(|it| &it.primary);
-        route.map_or_else(Whereabouts::default, |it| it.port.whereabouts(it.to.peer()))
+        (self.route()).map_or_else(Whereabouts::default, |it| {
+            it.port().whereabouts(it.peer().address())
+        })
     }
 }
 
-impl Timer<TIMER> for Id {
-    fn queue(&self) -> &WorkQueue {
-        &self.manager.timers
-    }
-}
-
-impl Waiter for Id {
-    /// The timer looks at the place, since the id cannot be locked here.
-    fn has_turn(self: Arc<Self>) {
-        workqueue::arm(&self, 0);
-    }
+/// Copies the answer for a copy of a request. It is not the id's, and so is charged to nobody.
+#[inline(never)]
+fn replay_of(kept: &Mad) -> Option<KBox<Mad>> {
+    let mut answer = KBox::new(*kept, GFP_ATOMIC | __GFP_NOWARN).ok()?;
+    make_replay(&mut answer);
+    Some(answer)
 }
 
 impl Id {
     /// Takes all of `wanted`, or none.
-    ///
-    /// Context: any.
     pub(super) fn claim(
-        self: &Arc<Self>,
+        &self,
         inner: &mut Inner,
         wanted: &Claims<DeviceKey>,
-    ) -> Result<(), Conflict<Self>> {
-        match wanted {
-            [None, None] => Ok(()),
-            _ => self
-                .manager
-                .tables
-                .lock()
-                .claim(self, &mut inner.claims, wanted),
+    ) -> Result<(), Conflict> {
+        if wanted[0].is_some() {
+            self.manager.tables.lock().claim(&self.claimant, wanted)?;
+            inner.has_claims = true;
         }
+        Ok(())
+    }
+
+    pub(super) fn release_claims(&self, inner: &mut Inner) {
+        if mem::take(&mut inner.has_claims) {
+            self.manager.tables.lock().release(&self.claimant);
+        }
+    }
+
+    /// Gives up its timer and its place in the window. That must come before its route changes.
+    pub(super) fn leave_peer(self: &Arc<Self>, inner: &mut Inner) {
+        let (place, armed) = (inner.place.take(), inner.armed.take());
+        if let Some(route) = inner.route().filter(|_| place.is_some() || armed.is_some()) {
+            let mut peer = route.peer().lock();
+            place.into_iter().for_each(|it| peer.leave_window(it, None));
+            peer.set_timer(self, None, Instant(0));
+        }
+    }
+
+    pub(super) fn drop_routes(self: &Arc<Self>, inner: &mut Inner) {
+        self.leave_peer(inner);
+        inner.routes = None;
     }
 
     /// Makes the C structure, the tables, the window, the timer and the dispatcher agree with the
     /// machine. Nothing here can fail.
-    ///
-    /// Context: any.
+    #[inline(never)]
     pub(super) fn settle(self: &Arc<Self>, inner: &mut Inner) {
-        inner.version = inner.version.wrapping_add(1);
+        self.settle_at(inner, self.manager.now(), None);
+    }
+
+    /// As [`Id::settle`]. If given, `heir` gets the id that has this one's slot now, and must ring it.
+    #[inline(always)]
+    pub(super) fn settle_at(
+        self: &Arc<Self>,
+        inner: &mut Inner,
+        now: Instant,
+        heir: Option<&mut Option<Arc<Self>>>,
+    ) {
         let connection = inner.machine.connection();
-        let destroyed = inner.machine.mailbox.is_closed();
+        let (state, destroyed) = (connection.state(), inner.machine.mailbox.is_closed());
         self.handle.mirror(connection);
 
-        if !connection.state().is_pending_request() {
+        if !state.is_pending_request() {
             inner.pending = None;
         }
-        if inner.claims.any_held() && !inner.machine.holds_claims() {
+        if matches!(state, State::Established | State::Listen) && !connection.needs_kept() {
+            inner.kept = None;
+        }
+        if inner.has_claims && !inner.machine.holds_claims() {
             // First, so that a copy of the request finds the claim or else the history.
-            if let Some((request, routes)) = inner.request.take().zip(inner.routes.as_ref()) {
-                routes
-                    .primary
-                    .port
-                    .remember(request, inner.machine.replay());
+            if let Some((request, route)) = inner.request.take().zip(inner.route()) {
+                match inner
+                    .kept
+                    .as_deref()
+                    .filter(|_| connection.is_replayed())
+                    .map(replay_of)
+                {
+                    Some(None) => (),
+                    answer => route.port().remember(request, answer.flatten(), now),
+                }
             }
-            self.manager.tables.lock().release(&mut inner.claims);
+            self.release_claims(inner);
         }
-        let finished = inner.machine.is_finished();
-        inner.routes = (inner.routes.take().and_then(route::without_detached))
+        if let Some(routes) = &mut inner.routes {
+            routes.alternate.take_if(|it| it.port().is_detached());
+            routes.proposed.take_if(|it| it.port().is_detached());
             // An orphan must not hold the GID index that a removed address would get back.
-            .filter(|routes| !(finished || destroyed && routes.primary.to.is_source_removed()));
-        let on_the_wire = inner.routes.is_some();
-        if !on_the_wire || !connection.needs_slot() {
-            inner.place = None;
+            let is_done =
+                destroyed && (state == State::Idle || routes.primary.to.is_source_removed());
+            match is_done || routes.primary.port().is_detached() {
+                true => self.drop_routes(inner),
+                false => self.settle_waits(inner, now, heir),
+            }
         }
-        // An adapter has only so many handles. An idle connection needs none, and an orphan seldom.
-        let needless = !on_the_wire || !connection.will_send_again();
-        inner
-            .ah
-            .take_if(|it| needless || destroyed && !it.is_shared());
+        self.settle_events(inner);
+        if destroyed {
+            self.settle_destroyed(inner, now);
+        }
+    }
 
-        let deadline = connection.deadline().filter(|_| on_the_wire);
-        self.set_timer(inner, deadline);
-        let done = destroyed || !inner.machine.mailbox.is_busy();
-        if let Some(busy) = inner.busy.take_if(|_| done) {
+    fn settle_waits(
+        self: &Arc<Self>,
+        inner: &mut Inner,
+        now: Instant,
+        heir: Option<&mut Option<Arc<Self>>>,
+    ) {
+        let connection = inner.machine.connection();
+        let (deadline, place) = (
+            connection.deadline(),
+            inner.place.take_if(|_| !connection.needs_slot()),
+        );
+        // No two deadlines of an id are weeks apart.
+        let armed = deadline.map(|it| NonZeroU32::MIN | (it.0 << 1) as u32);
+        if mem::replace(&mut inner.armed, armed) == armed && place.is_none() {
+            return;
+        }
+        if let Some(routes) = &inner.routes {
+            let mut peer = routes.primary.peer().lock();
+            // It cannot wait for both, and an id that is destroyed while in the queue has a deadline.
+            let queued = || {
+                inner
+                    .place
+                    .take_if(|it| deadline.is_some() && !peer.has_slot(*it))
+            };
+            if let Some(place) = place.or_else(queued) {
+                peer.leave_window(place, heir);
+            }
+            peer.set_timer(self, deadline, now);
+        }
+    }
+
+    /// The part of settling that a handler's return calls for.
+    #[inline]
+    pub(super) fn settle_events(self: &Arc<Self>, inner: &mut Inner) {
+        let mailbox = &inner.machine.mailbox;
+        if let Some(busy) = inner
+            .busy
+            .take_if(|_| mailbox.is_closed() || !mailbox.is_busy())
+        {
             self.manager.order.end(busy);
         }
-        if inner.machine.mailbox.is_ready() || inner.listener.has_requests() {
-            match inner.machine.mailbox.next_is_timeout() {
+        if mailbox.is_ready() || inner.listener.has_requests() {
+            match mailbox.next_is_timeout() {
                 true => self.manager.timeouts.enqueue::<_, DISPATCH>(self),
                 false => self.manager.events.enqueue::<_, DISPATCH>(self),
             }
         }
-        if destroyed {
-            self.settle_destroyed(inner, on_the_wire);
-        }
     }
 
-    fn settle_destroyed(&self, inner: &mut Inner, on_the_wire: bool) {
-        match (
-            core::mem::replace(&mut inner.orphan, on_the_wire),
-            on_the_wire,
-        ) {
-            (false, true) => self.manager.orphans.add(self.manager.now()),
+    fn settle_destroyed(&self, inner: &mut Inner, now: Instant) {
+        let on_the_wire = inner.routes.is_some();
+        inner.received.take();
+        match (mem::replace(&mut inner.orphan, on_the_wire), on_the_wire) {
+            (false, true) => self.manager.orphans.add(now),
             (true, false) => self.manager.orphans.remove(),
             _ => (),
         }
-        if !on_the_wire || !inner.machine.connection().awaits_slot() {
-            self.changed.notify_all();
+        if inner.awaited && !(on_the_wire && inner.machine.connection().awaits_slot()) {
+            self.manager.changed.notify_all();
         }
-        if !on_the_wire && core::mem::take(&mut inner.published) {
-            self.manager.tables.lock().remove(self.local_id);
+        if !on_the_wire && mem::take(&mut inner.published) {
+            self.manager.tables.lock().remove(self.local_id());
         }
-    }
-
-    /// Sets the timer for `deadline`, or stops it.
-    ///
-    /// Context: any.
-    fn set_timer(self: &Arc<Self>, inner: &mut Inner, deadline: Option<Instant>) {
-        // No two deadlines of an id are weeks apart.
-        let armed = deadline.map(|it| NonZeroU32::MIN | (it.0 << 1) as u32);
-        if core::mem::replace(&mut inner.armed, armed) == armed {
-            return;
-        }
-        match deadline {
-            Some(deadline) => self.arm(deadline),
-            None => workqueue::disarm(self),
-        }
-        // A slot that was handed over just now has had its wake-up cancelled with the timer.
-        if inner.has_its_turn() {
-            workqueue::arm(self, 0);
-        }
-    }
-
-    pub(super) fn arm(self: &Arc<Self>, deadline: Instant) {
-        workqueue::arm(self, self.manager.now().until(deadline).0);
     }
 }

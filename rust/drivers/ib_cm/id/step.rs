@@ -2,7 +2,10 @@
 
 //! Running an id's machine: plan, send, commit and settle.
 
-use super::resources::SendResources;
+use super::{
+    destroy::this_task,
+    send::{Hitch, Provisions, Sending},
+};
 use crate::{
     abi::trace,
     id::{
@@ -12,8 +15,8 @@ use crate::{
     port::Port,
     route::{
         self,
-        Route,
-        Routes, //
+        Opening,
+        Way, //
     },
     sender::Source,
     tables::Conflict, //
@@ -28,9 +31,11 @@ use rdma::{
         ib::{
             Command,
             Input,
+            Peer,
             Purpose,
             Refusal,
             Step, //
+            Transport,
         },
         time::Instant,
         wire::{
@@ -47,6 +52,9 @@ pub(crate) enum Failure {
 
     /// The send failed. The step says whether anything has changed.
     Unsent(Error),
+
+    /// The send needs what the caller has no [`Patience`] for. Nothing has changed.
+    WouldWait,
 }
 
 impl From<Failure> for Error {
@@ -55,6 +63,7 @@ impl From<Failure> for Error {
             Failure::Refused(refusal) => errno(refusal),
 
             Failure::Unsent(error) => error,
+            Failure::WouldWait => EAGAIN,
         }
     }
 }
@@ -74,30 +83,52 @@ pub(super) fn errno(refusal: Refusal) -> Error {
     }
 }
 
-/// What an input brings with it.
-#[derive(Default)]
-pub(crate) struct InputContext {
-    /// The routes of an exchange that the input opens.
-    pub(crate) routes: Option<Routes>,
-    /// The route of a LAP.
-    pub(crate) proposed: Option<Arc<Route>>,
-    /// Who sent the message behind the input, if that must be the peer.
-    pub(crate) source: Option<Source>,
-    /// The datagram behind a received message. It is taken if the consumer is to hear of it.
-    pub(crate) received: Option<RecvMad>,
-    /// Comes back filled if the message is a repeat, with the answer for its sender.
-    pub(crate) echo: Option<Mad>,
-    /// Comes back filled if another id has a claim that the message needs.
-    pub(crate) holder: Option<Arc<Id>>,
-    /// Whether the caller may sleep for an address handle.
-    pub(crate) may_sleep: bool,
+/// What a caller can put up with for an address handle and a route.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Patience {
+    /// They must be at hand.
+    None,
+    #[default]
+    Spins,
+    Sleeps,
 }
 
-impl InputContext {
+/// What an input brings with it.
+#[derive(Default)]
+pub(crate) struct InputContext<'a> {
+    /// The routes of an exchange that the input opens.
+    pub(crate) opening: Option<Opening>,
+    /// The route of a LAP.
+    pub(crate) proposed: Option<Way>,
+    /// Who sent the message behind the input, if that must be the peer.
+    pub(crate) source: Option<&'a Source>,
+    /// The datagram behind a received message. It is taken if it is queued for the consumer.
+    pub(crate) received: Option<RecvMad>,
+    /// If given, the caller does what the step leaves in it, rather than have a work do that.
+    pub(crate) sequel: Option<&'a mut Sequel>,
+    /// Comes back set if the message is a repeat, for which there is an [`Id::echo`].
+    pub(crate) is_repeat: bool,
+    /// Comes back filled if another id has a claim that the message needs.
+    pub(crate) holder: Option<Arc<Id>>,
+    pub(crate) patience: Patience,
+}
+
+/// What is left to do after a step.
+#[derive(Default)]
+pub(crate) struct Sequel {
+    /// The gate is held for [`Id::report_at_once`], on a connection of this kind.
+    pub(crate) entered: Option<Transport>,
+    /// This id has a slot now, and waits for [`Id::ring`].
+    pub(crate) heir: Option<Arc<Id>>,
+    /// The id has been paired with this.
+    pub(crate) paired: Option<Peer>,
+}
+
+impl InputContext<'_> {
     /// Returns that of an input which brings nothing, from a caller that may sleep.
     pub(crate) fn sleeping() -> Self {
         Self {
-            may_sleep: true,
+            patience: Patience::Sleeps,
             ..Self::default()
         }
     }
@@ -108,53 +139,21 @@ impl Id {
     ///
     /// Context: atomic; any, for an input that sends nothing. Of those, only an answer or the end of
     /// a request allocates, for the port's history, and it does without if that fails.
+    #[inline(always)]
     pub(crate) fn feed(
         self: &Arc<Self>,
-        input: Input<'_>,
-        context: &mut InputContext,
+        input: &Input<'_>,
+        context: &mut InputContext<'_>,
     ) -> Result<(), Failure> {
-        let mut resources = SendResources::default();
+        let mut provisions = None;
         loop {
-            let mut inner = self.inner.lock();
-            match (&context.source, &inner.routes) {
-                (Some(_), None) => return Err(Failure::Refused(Refusal::Stray)),
-                (Some(it), Some(routes)) if !route::lead_to(routes, it) => {
-                    return Err(Failure::Refused(Refusal::Stranger))
+            let result = self.step(&mut self.inner.lock(), input, context, &mut provisions);
+            match (&result, &mut provisions) {
+                (Err(Failure::WouldWait), Some(wanted)) if context.patience != Patience::None => {
+                    wanted.fetch(context.patience == Patience::Sleeps)
                 }
-                _ => (),
+                _ => return result,
             }
-            let now = self.manager.now();
-            // A step is large, so it stays where it is made.
-            let mut planned = inner.machine.plan(input, now);
-            let step = planned.as_mut().map_err(|&mut refusal| {
-                if refusal == Refusal::WrongState {
-                    trace::out_of_turn(&self.handle, input);
-                }
-                Failure::Refused(refusal)
-            })?;
-
-            if let Some(echo) = step.outgoing().filter(|it| it.purpose == Purpose::Echo) {
-                context.echo = Some(echo.mad);
-                return Ok(());
-            }
-            let routes = context.routes.as_ref().or(inner.routes.as_ref());
-            let kept = inner.ah.as_ref().filter(|_| context.routes.is_none());
-            let route = routes.map(|it| &it.primary);
-            if let Some(route) =
-                route.filter(|it| resources.lacks_buffer(step, it, kept, now, || self.clone()))
-            {
-                // Address handles and routes are not irq-safe, and this lock is.
-                let (route, kept, version) = (route.clone(), kept.cloned(), inner.version);
-                drop(inner);
-                resources.prepare(route, kept, self.handle.remote_cm_qpn(), context.may_sleep);
-                inner = self.inner.lock();
-                if inner.version != version {
-                    continue;
-                }
-            }
-            let result = self.perform(&mut inner, step, &mut resources, context, now);
-            self.settle(&mut inner);
-            return result;
         }
     }
 
@@ -164,8 +163,8 @@ impl Id {
     pub(crate) fn feed_from(
         self: &Arc<Self>,
         port: &Port,
-        input: Input<'_>,
-        context: &mut InputContext,
+        input: &Input<'_>,
+        context: &mut InputContext<'_>,
     ) -> Result<(), Failure> {
         let result = self.feed(input, context);
         let Some(source) = context
@@ -174,41 +173,178 @@ impl Id {
         else {
             return result;
         };
-        let route = (self.inner.lock().routes.as_ref()).map(|it| it.primary.clone());
-        if !route.is_some_and(|it| it.has_moved_to(port, &source)) {
+        let route = self.inner.lock().route().cloned();
+        if !route.is_some_and(|it| it.has_moved_to(port, source)) {
             return result;
         }
         context.source = None;
         self.feed(input, context)
     }
 
-    /// Returns whether `packet` would move the id, if it came from the peer.
+    /// Lets `look` see the step that `input` would make now, and the machine before it.
     ///
     /// Context: any.
     #[inline(never)]
+    pub(super) fn foresee<T>(
+        &self,
+        input: &Input<'_>,
+        look: impl FnOnce(&Inner, &Step) -> T,
+    ) -> Result<T, Refusal> {
+        let inner = self.inner.lock();
+        let mut step = Step::staying(inner.machine.connection());
+        inner
+            .machine
+            .plan_into(&mut step, input, self.manager.now())?;
+        Ok(look(&inner, &step))
+    }
+
+    /// Returns whether `packet` would move the id, if it came from the peer.
+    ///
+    /// Context: any.
     pub(crate) fn would_take(&self, packet: &Packet) -> bool {
-        let machine = &self.inner.lock().machine;
-        let planned = machine.plan(Input::Received(packet), self.manager.now());
-        planned.is_ok_and(|step| step.next().state() != machine.connection().state())
+        let moves =
+            |inner: &Inner, step: &Step| step.next().state() != inner.machine.connection().state();
+        self.foresee(&Input::Received(packet), moves) == Ok(true)
+    }
+
+    /// Writes the answer that the sender of a repeated message has missed, and counts it.
+    ///
+    /// Context: any.
+    pub(crate) fn echo(&self, packet: &Packet, mad: &mut Mad) -> Option<()> {
+        let input = Input::Received(packet);
+        let write = |inner: &Inner, step: &Step| {
+            step.outgoing().filter(|it| it.purpose == Purpose::Echo)?;
+            inner
+                .machine
+                .compose(step, &input, inner.kept.as_deref(), mad)
+        };
+        self.foresee(&input, write).ok()??;
+        self.inner.lock().record.count(Purpose::Echo);
+        Some(())
     }
 
     /// Feeds the machine a command that needs no new route.
     ///
     /// Context: as for [`Id::feed`].
     pub(crate) fn command(self: &Arc<Self>, command: Command<'_>) -> Result {
-        Ok(self.feed(Input::Command(command), &mut InputContext::default())?)
+        Ok(self.feed(&Input::Command(command), &mut InputContext::default())?)
     }
 
-    /// Does the step's one fallible effect, a claim or a send, and commits it.
+    /// Plans a step, does its one fallible effect, a claim or a send, and commits it.
     ///
     /// The lock is held throughout, so an answer cannot overtake the step that asked for it.
-    fn perform(
+    #[inline(never)]
+    fn step(
+        self: &Arc<Self>,
+        inner: &mut Inner,
+        input: &Input<'_>,
+        context: &mut InputContext<'_>,
+        provisions: &mut Option<Provisions>,
+    ) -> Result<(), Failure> {
+        match (context.source, &inner.routes) {
+            (Some(_), None) => return Err(Failure::Refused(Refusal::Stray)),
+            (Some(it), Some(routes)) if !route::lead_to(routes, it) => {
+                return Err(Failure::Refused(Refusal::Stranger))
+            }
+            _ => (),
+        }
+        let (now, step) = (
+            self.manager.now(),
+            &mut Step::staying(inner.machine.connection()),
+        );
+        if let Err(refusal) = inner.machine.plan_into(step, input, now) {
+            if refusal == Refusal::WrongState {
+                trace::out_of_turn(&self.handle, input);
+            }
+            return Err(Failure::Refused(refusal));
+        }
+        let mut result = step.refusal().map(Failure::Refused).map_or(Ok(()), Err);
+        if step
+            .outgoing()
+            .is_some_and(|it| it.purpose == Purpose::Echo)
+        {
+            context.is_repeat = true;
+            return Ok(());
+        }
+        if !inner.has_claims && step.next().state().is_paired() {
+            self.pair(inner, step, context)?;
+        }
+        if step.outgoing().is_some() || step.keeps() {
+            let (id, opening) = (self, context.opening.as_ref());
+            match (Sending {
+                id,
+                step,
+                input,
+                opening,
+                provisions,
+                now,
+            })
+            .perform(inner)
+            {
+                Ok(()) => (),
+                Err(Hitch::Unprovided) => return Err(Failure::WouldWait),
+                Err(Hitch::Cancelled(error)) => return Err(Failure::Unsent(error)),
+                Err(Hitch::Lost(error)) => result = Err(Failure::Unsent(error)),
+            }
+        }
+        self.commit(inner, step, input, context, now);
+        result
+    }
+
+    /// Makes a step whose effect has been had, and settles. Its frame is not under the send.
+    #[inline(never)]
+    fn commit(
         self: &Arc<Self>,
         inner: &mut Inner,
         step: &mut Step,
-        resources: &mut SendResources,
-        context: &mut InputContext,
+        input: &Input<'_>,
+        context: &mut InputContext<'_>,
         now: Instant,
+    ) {
+        if let Some(Opening(routes, flow_label)) = context.opening.take() {
+            (inner.routes, inner.flow_label, inner.migrated_unasked) =
+                (Some(routes), flow_label, false);
+        }
+        if let Some(routes) = &mut inner.routes {
+            (routes.primary.port()).pace(routes.primary.peer().address(), step, now);
+            if context.proposed.is_some() || routes.proposed.is_some() {
+                routes.follow(step, &mut context.proposed);
+            }
+        }
+        let is_first_event = inner.machine.mailbox.is_empty();
+        inner.machine.commit(step);
+        if let Input::Received(packet) | Input::Proposed(packet, _) = input {
+            let at_once =
+                is_first_event && step.reports_message() && self.handle.takes_at_once(packet);
+            match &mut context.sequel {
+                Some(sequel)
+                    if at_once
+                        && inner
+                            .machine
+                            .mailbox
+                            .enter_with_event(this_task())
+                            .is_some() =>
+                {
+                    sequel.entered = Some(step.next().transport())
+                }
+                _ => {
+                    if let Some(mad) = context.received.take_if(|_| step.reports_message()) {
+                        inner.received.push(mad);
+                    }
+                    self.note_busy(inner, now);
+                }
+            }
+        }
+        self.settle_at(inner, now, context.sequel.as_mut().map(|it| &mut it.heir));
+    }
+
+    /// Takes the claims that `step` needs.
+    #[inline(never)]
+    fn pair(
+        &self,
+        inner: &mut Inner,
+        step: &Step,
+        context: &mut InputContext<'_>,
     ) -> Result<(), Failure> {
         let wanted = inner
             .machine
@@ -217,39 +353,21 @@ impl Id {
             context.holder = Some(holder);
             return Err(Failure::Refused(claim.refusal()));
         }
-        if let Some(place) = resources.take_place() {
-            inner.place = Some(place);
+        if let Some(sequel) = context.sequel.as_mut().filter(|_| inner.has_claims) {
+            sequel.paired = Some(step.next().peer());
         }
-        let routes = context.routes.as_ref().or(inner.routes.as_ref());
-        let sent = match resources.send(step, routes.is_some()) {
-            Err(ENOMEM) if step.is_worth_resending() => Ok(None),
-            sent => sent,
-        };
-        if let Err(error) = sent {
-            *step = step.unsent(now).ok_or(Failure::Unsent(error))?;
-        } else if let Some(outgoing) = step.outgoing() {
-            inner.record.count(outgoing.purpose);
-            trace::sent(&self.handle, outgoing);
+        Ok(())
+    }
+
+    /// Keeps the peer's next request behind the event that a message has queued.
+    #[inline]
+    pub(super) fn note_busy(&self, inner: &mut Inner, now: Instant) {
+        if inner.busy.is_none() && inner.machine.mailbox.is_busy() {
+            inner.busy = Some(
+                self.manager
+                    .order
+                    .begin(inner.machine.connection().peer().guid, now),
+            );
         }
-        if let Some(routes) = routes {
-            routes
-                .primary
-                .port
-                .pace(routes.primary.to.peer(), step, now);
-        }
-        let from_peer = context.received.is_some();
-        inner.machine.commit(step, &mut context.received);
-        if from_peer && inner.busy.is_none() && inner.machine.mailbox.is_busy() {
-            inner.busy = Some(self.manager.order.begin(step.next().peer().guid, now));
-        }
-        if context.routes.is_some() {
-            (inner.routes, inner.ah) = (context.routes.take(), None);
-            inner.migrated_unasked = false;
-        }
-        if let Some(routes) = &mut inner.routes {
-            routes.follow(step, &mut context.proposed);
-        }
-        inner.ah = sent.map_err(Failure::Unsent)?.or(inner.ah.take());
-        step.refusal().map(Failure::Refused).map_or(Ok(()), Err)
     }
 }

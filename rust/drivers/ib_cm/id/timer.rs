@@ -1,65 +1,77 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! An id's timer, which also runs when its turn in the window has come.
+//! What an id does when its deadline has come, or its turn in the window.
 
 use super::{
     Failure,
     Id,
     Inner,
     InputContext,
-    TIMER, //
+    Patience, //
 };
-use kernel::{
-    sync::Arc,
-    workqueue::WorkItem, //
-};
-use rdma::{
-    mad::Ah,
-    os::workqueue,
-    proto::{
-        ib::{
-            Alarm,
-            Input, //
-        },
-        pacing::ORPHAN_SLOT, //
+use kernel::sync::Arc;
+use rdma::proto::{
+    ib::{
+        Alarm,
+        Input, //
     },
+    pacing::ORPHAN_SLOT,
+    time::Instant, //
 };
 
 impl Id {
-    fn arm_again(self: &Arc<Self>, inner: &Inner) {
-        if let Some(deadline) = inner.armed.and(inner.machine.connection().deadline()) {
-            self.arm(deadline);
+    /// Does what the time calls for, and has its peer ring again if that is not all.
+    ///
+    /// Context: as `patience` says.
+    pub(crate) fn ring(self: &Arc<Self>, patience: Patience) {
+        let Some(input) = self.alarm(&self.inner.lock()) else {
+            return;
+        };
+        let mut context = InputContext {
+            patience,
+            ..InputContext::default()
+        };
+        if let Err(Failure::Refused(_) | Failure::WouldWait) = self.feed(&input, &mut context) {
+            let inner = self.inner.lock();
+            let turn = inner.has_its_turn().then_some(Instant(0));
+            self.ring_again(&inner, turn.or(inner.machine.connection().deadline()));
         }
     }
-}
 
-impl WorkItem<TIMER> for Id {
-    type Pointer = Arc<Self>;
-
-    fn run(id: Arc<Self>) {
-        let inner = id.inner.lock();
-        let Some(routes) = &inner.routes else { return };
-        let (route, now) = (&routes.primary, id.manager.now());
-        let alarm = if inner.has_its_turn() {
-            Alarm::Feed(Input::Slot)
-        } else if inner.is_orphan_on_its_way(now) {
+    #[inline(never)]
+    fn alarm(self: &Arc<Self>, inner: &Inner) -> Option<Input<'static>> {
+        if inner.has_its_turn() {
+            return Some(Input::Slot);
+        }
+        let (route, now, connection) = (
+            inner.route()?,
+            self.manager.now(),
+            inner.machine.connection(),
+        );
+        let resends_early = |flight| {
+            route
+                .port()
+                .resends_early(route.peer().address(), flight, now)
+        };
+        let alarm = match self.is_orphan_on_its_way(inner, now) {
             // Or the window would pass on DREQs faster than they leave.
-            Alarm::Snooze(ORPHAN_SLOT)
-        } else {
-            let sending = inner.ah.as_ref().is_some_and(Ah::is_shared);
-            let resends_early = |flight| route.port.resends_early(route.to.peer(), flight, now);
-            (inner.machine.connection()).alarm(now, sending, resends_early)
+            true => Alarm::Snooze(ORPHAN_SLOT),
+            false => connection.alarm(now, self.is_sending(), resends_early),
         };
         match alarm {
-            // Woken for a slot that is no longer needed, or a fraction of a tick early.
-            Alarm::Early => id.arm_again(&inner),
-            Alarm::Snooze(time) => workqueue::arm(&id, time.0),
-            Alarm::Feed(input) => {
-                drop(inner);
-                if let Err(Failure::Refused(_)) = id.feed(input, &mut InputContext::sleeping()) {
-                    id.arm_again(&id.inner.lock());
-                }
-            }
+            Alarm::Early => self.ring_again(inner, connection.deadline()),
+            Alarm::Snooze(time) => self.ring_again(inner, inner.armed.map(|_| now + time)),
+            Alarm::Feed(input) => return Some(input),
+        }
+        None
+    }
+
+    fn ring_again(self: &Arc<Self>, inner: &Inner, when: Option<Instant>) {
+        if let Some(route) = inner.route().filter(|_| when.is_some()) {
+            route
+                .peer()
+                .lock()
+                .set_timer(self, when, self.manager.now());
         }
     }
 }

@@ -7,15 +7,16 @@ use crate::{
     counters::Counters,
     id::Id,
     manager::Manager,
+    peer::Peer,
     port::Directory, //
 };
 use kernel::{
     prelude::*,
     revocable::Revocable,
     sync::{
-        atomic::Relaxed,
-        Arc, //
-    },
+        atomic::Relaxed, //
+        Arc,
+    }, //
 };
 use rdma::{
     device,
@@ -84,7 +85,8 @@ impl Drop for Attachment {
             let _ = self.port.hardware.advertise_cm(false);
         }
         self.other_versions = Default::default();
-        self.port.close_outboxes();
+        self.port.close_revival();
+        Peer::close_all(&self.port);
         Id::hurry_farewells(&self.port);
         if let Some(agent) = self.port.agent.as_ref() {
             agent.revoke();

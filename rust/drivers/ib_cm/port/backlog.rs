@@ -18,10 +18,10 @@ use kernel::{
     sync::Arc,
     workqueue::{
         impl_has_work,
-        new_work,
+        new_work, //
         Work,
-        WorkItem, //
-    },
+        WorkItem,
+    }, //
 };
 use rdma::{
     mad::{
@@ -29,16 +29,9 @@ use rdma::{
         RecvMad, //
     },
     os::{
-        fifo::{
-            Fifo,
-            FifoReservation, //
-        },
+        ring::Ring,
         workqueue, //
-    },
-    proto::wire::{
-        Packet,
-        ParseError, //
-    },
+    }, //
 };
 
 /// How many datagrams may wait, and how many of one sender. Further ones are dropped, to be resent.
@@ -51,13 +44,10 @@ const MAX_FOR_ORDER: usize = MAX_PER_SENDER / 2;
 /// How many datagrams one run of a work takes.
 const BATCH: usize = 64;
 
-/// What a datagram says.
-pub(crate) type Parsed = Result<Packet, ParseError>;
-
 /// Deals with the datagrams whose turn has come.
 pub(crate) trait TakesBacklog {
     /// Context: may sleep.
-    fn finish(self: &Arc<Self>, mad: RecvMad, parsed: &Parsed, back: &mut WayBack);
+    fn finish(self: &Arc<Self>, mad: RecvMad, back: &mut WayBack);
 }
 
 #[derive(Default)]
@@ -69,7 +59,8 @@ pub(crate) struct Backlog {
 }
 
 struct Queue {
-    mads: Fifo<(RecvMad, Parsed)>,
+    mads: Ring<RecvMad>,
+    len: usize,
     worker: Arc<Worker>,
 }
 
@@ -87,11 +78,13 @@ impl_has_work! {
 
 impl Backlog {
     fn waiting(&self, origin: &Origin) -> Option<usize> {
-        self.senders.get(origin).map(|it| it.mads.len())
+        self.senders.get(origin).map(|it| it.len)
     }
 
-    fn pop(&mut self, origin: &Origin) -> Option<(RecvMad, Parsed)> {
-        let mad = self.senders.get_mut(origin)?.mads.pop()?;
+    fn pop(&mut self, origin: &Origin) -> Option<RecvMad> {
+        let queue = self.senders.get_mut(origin)?;
+        let mad = queue.mads.pop()?;
+        queue.len -= 1;
         self.len -= 1;
         Some(mad)
     }
@@ -105,11 +98,11 @@ impl WorkItem for Worker {
         let waiting = || port.backlog.lock().waiting(origin).unwrap_or(0);
         let (mut back, mut left) = (WayBack::default(), waiting().min(BATCH));
         while left > 0 {
-            let Some((mad, parsed)) = port.backlog.lock().pop(origin) else {
+            let Some(mad) = port.backlog.lock().pop(origin) else {
                 break;
             };
             let hopeful = !back.has_timed_out();
-            port.finish(mad, &parsed, &mut back);
+            port.finish(mad, &mut back);
             // A search that times out takes a second, so it stands for all that has come meanwhile.
             left = match hopeful && back.has_timed_out() {
                 true => waiting(),
@@ -137,25 +130,18 @@ impl Port {
     /// Queues a datagram for [`TakesBacklog::finish`]. Hands it back if it cannot.
     ///
     /// Context: may sleep.
-    pub(crate) fn defer(
-        self: &Arc<Self>,
-        mad: RecvMad,
-        parsed: &Parsed,
-    ) -> Result<(), (RecvMad, Dropped)> {
+    pub(crate) fn defer(self: &Arc<Self>, mad: RecvMad) -> Result<(), (RecvMad, Dropped)> {
         let origin = mad.origin(&self.hardware);
-        let Ok(room) = FifoReservation::new(GFP_KERNEL) else {
-            return Err((mad, Dropped::NoMemory));
-        };
         let mut backlog = self.backlog.lock();
-        let mut new = None;
-        if backlog.waiting(&origin).is_none() {
+        let (mut new, mut waiting) = (None, backlog.waiting(&origin));
+        if waiting.is_none() {
             drop(backlog);
             let Ok(made) = self.new_queue(origin) else {
                 return Err((mad, Dropped::NoMemory));
             };
             (new, backlog) = (Some(made), self.backlog.lock());
+            waiting = backlog.waiting(&origin);
         }
-        let waiting = backlog.waiting(&origin);
         // A few senders that flood must not keep out all others.
         let limit = MAX_BACKLOG / if waiting > Some(BATCH) { 2 } else { 1 };
         if backlog.closed || backlog.len >= limit || waiting >= Some(MAX_PER_SENDER) {
@@ -166,7 +152,8 @@ impl Port {
             backlog.senders.insert(node.into_node(origin, queue));
         }
         if let Some(queue) = backlog.senders.get_mut(&origin) {
-            queue.mads.push(room, (mad, *parsed));
+            queue.mads.push(mad);
+            queue.len += 1;
             backlog.len += 1;
         }
         Ok(())
@@ -182,7 +169,8 @@ impl Port {
             work <- new_work!("ib_cm::backlog_work"),
         });
         let queue = Queue {
-            mads: Fifo::default(),
+            mads: Ring::default(),
+            len: 0,
             worker: Arc::pin_init(worker, GFP_KERNEL)?,
         };
         Ok((RBTreeNodeReservation::new(GFP_KERNEL)?, queue))

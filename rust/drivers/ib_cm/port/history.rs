@@ -9,10 +9,9 @@ use crate::{
     port::{
         Port,
         SWEEP, //
-    },
+    }, //
 };
 use kernel::{
-    alloc::flags::__GFP_NOWARN,
     prelude::*,
     sync::Arc,
     workqueue::WorkItem, //
@@ -25,15 +24,15 @@ use rdma::{
             self,
             Timer,
             WorkQueue, //
-        },
+        }, //
     },
     proto::{
         ib::{
             Fingerprint,
             PeerAddress,
-            Step,
+            Step, //
             REMEMBERED_FOR,
-            REPLAYED_FOR, //
+            REPLAYED_FOR,
         },
         pacing::{
             Eagerness,
@@ -46,7 +45,7 @@ use rdma::{
             Millis, //
         },
         wire::Mad, //
-    },
+    }, //
 };
 
 const MAX_PEERS: usize = 16384;
@@ -109,28 +108,40 @@ impl Port {
     }
 
     /// Remembers that a request is over, and what a copy of it is to get.
-    pub(crate) fn remember(self: &Arc<Self>, request: Fingerprint, answer: Option<Mad>) {
-        let answer = answer.map(|mad| KBox::new(mad, GFP_ATOMIC | __GFP_NOWARN));
-        let Ok(answer) = answer.transpose() else {
-            return;
-        };
-        let now = self.manager.now();
-        let blank = || Finished {
-            answer: None,
+    pub(crate) fn remember(
+        self: &Arc<Self>,
+        request: Fingerprint,
+        answer: Option<KBox<Mad>>,
+        now: Instant,
+    ) {
+        let finished = Finished {
+            answer,
             first_copy: None,
         };
-        self.record(|it| {
-            *it.requests.entry(request, now, blank)? = Finished { answer, ..blank() };
-            Some(())
-        });
+        self.record(|it| it.requests.insert(request, now, finished).ok());
     }
 
-    /// Notes a copy of a request. Returns what [`Port::remember`] was given, if that still holds.
-    pub(crate) fn recall(&self, request: Fingerprint) -> Option<Option<Mad>> {
-        let mut history = self.history.lock();
-        let (finished, now) = (history.requests.get_mut(&request)?, self.manager.now());
-        let first_copy = *finished.first_copy.get_or_insert(now);
-        (now < first_copy + REPLAYED_FOR).then(|| finished.answer.as_deref().copied())
+    /// Notes a copy of a request, and returns whether that is still known to be over.
+    pub(crate) fn recall(&self, request: Fingerprint) -> bool {
+        self.history
+            .lock()
+            .requests
+            .get_mut(&request)
+            .is_some_and(|finished| {
+                let now = self.manager.now();
+                now < *finished.first_copy.get_or_insert(now) + REPLAYED_FOR
+            })
+    }
+
+    /// Returns the answer that [`Port::remember`] was given.
+    pub(crate) fn replay(&self, request: Fingerprint) -> Option<Mad> {
+        self.history
+            .lock()
+            .requests
+            .get(&request)?
+            .answer
+            .as_deref()
+            .copied()
     }
 
     /// Forgets all, for good, so that no timer holds the port.
@@ -182,23 +193,31 @@ impl Port {
         use_it: impl FnOnce(&mut Pace, &mut ProbeBudget) -> T,
     ) -> Option<T> {
         self.record(|history| {
-            let pace = history.paces.entry(peer, now, Pace::default)?;
+            let pace = match history.paces.get_mut(&peer) {
+                Some(pace) => pace,
+                None => {
+                    history.paces.insert(peer, now, Pace::default()).ok()?;
+                    history.paces.get_mut(&peer)?
+                }
+            };
             Some(use_it(pace, &mut history.probes))
         })
     }
 
     /// Learns from the answer that `step` takes, and times the message that it sends.
+    #[inline]
     pub(crate) fn pace(self: &Arc<Self>, peer: PeerAddress, step: &mut Step, now: Instant) {
-        if parameters::early_resend() == 0 {
-            return;
-        }
-        if let Some(flight) = step.answers() {
+        let eager = || parameters::early_resend() != 0;
+        if let Some(flight) = step.answers().filter(|_| eager()) {
             self.with_pace(peer, now, |pace, _| pace.answered(flight, now));
         }
+        if !step.starts_schedule() || !eager() {
+            return;
+        }
         step.hasten(|| {
-            let pace = self.history.lock().paces.get(&peer).copied();
+            let timeout = self.history.lock().paces.get(&peer).map(Pace::timeout);
             Eagerness {
-                timeout: pace.unwrap_or_default().timeout(),
+                timeout: timeout.unwrap_or_else(|| Pace::default().timeout()),
                 mra_limit: Millis(parameters::mra_limit_ms()),
             }
         });

@@ -5,12 +5,13 @@
 use crate::{
     id::{
         Id,
-        InputContext, //
+        InputContext,
+        Patience, //
     },
     port::{
-        Port,
-        INQUIRE, //
-    },
+        Port, //
+        INQUIRE,
+    }, //
 };
 use kernel::{
     prelude::*,
@@ -24,12 +25,15 @@ use kernel::{
 use rdma::{
     mad::RecvMad,
     os::{
-        hop::Hop,
+        hop::{
+            Hop,
+            HopMemo, //
+        },
         workqueue::{
             self,
             Timer,
             WorkQueue, //
-        },
+        }, //
     },
     proto::{
         ib::{
@@ -47,12 +51,11 @@ use rdma::{
             TimeCode, //
         },
         wire::{
-            Bytes,
             CommId,
             Drep,
             Packet, //
-        },
-    },
+        }, //
+    }, //
 };
 
 const ROUND: Millis = Millis(1000);
@@ -95,12 +98,12 @@ impl InquiryReservation {
     /// Context: may sleep.
     pub(crate) fn inquire(self, id: &Arc<Id>, message: Option<RecvMad>) -> Option<()> {
         let (connection, route) = id.paired()?;
-        let mut all = route.port.inquiries.lock();
+        let mut all = route.port().inquiries.lock();
         if let Some(case) = all.cases.get_mut(&id.local_id()) {
             case.message = message.or(case.message.take());
         } else if !all.closed {
             if all.cases.is_empty() {
-                workqueue::arm::<_, INQUIRE>(&route.port, ROUND.0);
+                workqueue::arm::<_, INQUIRE>(route.port(), ROUND.0);
             }
             let case = Case {
                 id: id.clone(),
@@ -117,17 +120,16 @@ impl InquiryReservation {
 impl Case {
     fn end_connection(self) {
         let packet = (self.message.as_ref()).and_then(|it| Packet::parse(it.bytes()).ok());
-        let no_data = Bytes::default();
-        let disconnect = Input::Command(Command::SendDreq(&no_data));
+        let disconnect = Input::Command(Command::SendDreq(&[]));
         let mut context = InputContext {
             received: self.message,
-            may_sleep: true,
+            patience: Patience::Sleeps,
             ..InputContext::default()
         };
         // If these are refused, the connection is ending anyway.
         let _ = self.id.command(Command::SetTimeout(LAST_CALL));
         let _ = (self.id).feed(
-            packet.as_ref().map_or(disconnect, Input::Received),
+            &packet.as_ref().map_or(disconnect, Input::Received),
             &mut context,
         );
     }
@@ -139,7 +141,7 @@ impl Port {
     /// Context: may sleep.
     pub(crate) fn take_probe_answer(id: &Id, drep: &Drep) -> bool {
         let probed = id.paired().filter(|it| it.0.is_probe_answered_by(drep));
-        probed.is_some_and(|(_, route)| route.port.close_case(id.local_id()).is_some())
+        probed.is_some_and(|(_, route)| route.port().close_case(id.local_id()).is_some())
     }
 
     fn close_case(&self, number: CommId) -> Option<Case> {
@@ -149,21 +151,24 @@ impl Port {
     /// Makes a round of one inquiry. Returns `None` if that is over with nothing to do.
     fn make_round(&self, id: &Id, peer: Peer) -> Option<()> {
         let (connection, route) = id.paired().filter(|it| it.0.peer() == peer)?;
-        let source = route.to.source().filter(|_| route.port.hardware.is_roce());
-        let neighbour = source.is_some_and(|it| it.first_hop(route.to.peer().gid) == Hop::Direct);
+        let source = route
+            .to
+            .source()
+            .filter(|_| route.port().hardware.is_roce());
+        let neighbour = source.is_some_and(|it| {
+            it.first_hop(route.to.peer().gid, &HopMemo::default()) == Hop::Direct
+        });
         let round = |excuse| {
             let mut all = self.inquiries.lock();
             Some(all.cases.get_mut(&id.local_id())?.inquiry.round(excuse))
         };
-        let mut finding = round(match route.port.hardware.is_active() {
+        let mut finding = round(match route.port().hardware.is_active() {
             true => neighbour.then_some(Excuse::Neighbour),
             false => Some(Excuse::CannotAsk),
         })?;
         if finding == Finding::Probe {
             let probe = connection.probe().emit();
-            let sent =
-                (route.port).send_unasked(&route.to, route.pkey_index, &probe, Purpose::First);
-            if sent.is_err() {
+            if route.send_unasked(&probe, Purpose::First).is_err() {
                 finding = round(Some(Excuse::CannotAsk))?;
             }
         }

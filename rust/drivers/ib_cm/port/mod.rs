@@ -6,23 +6,13 @@ mod attachment;
 mod backlog;
 mod history;
 mod inquiry;
-mod outbox;
-mod peers;
-mod windows;
+mod listing;
+mod revival;
 
 pub(crate) use attachment::Attachment;
-pub(crate) use backlog::{
-    Parsed,
-    TakesBacklog, //
-};
+pub(crate) use backlog::TakesBacklog;
 pub(crate) use inquiry::InquiryReservation;
-pub(crate) use outbox::Parcel;
-pub(crate) use peers::Peers;
-pub(crate) use windows::{
-    Place,
-    Spell,
-    Waiter, //
-};
+pub(crate) use listing::Paces;
 
 use crate::{
     abi::parameters,
@@ -30,7 +20,8 @@ use crate::{
         Counters,
         Dropped, //
     },
-    manager::Manager, //
+    manager::Manager,
+    peer::Peers, //
 };
 use backlog::Backlog;
 use history::History;
@@ -55,7 +46,6 @@ use kernel::{
         DelayedWork, //
     },
 };
-use outbox::Outboxes;
 use rdma::{
     counters::Directory,
     device,
@@ -73,13 +63,13 @@ use rdma::{
     },
     trace, //
 };
-use windows::Windows;
+use revival::Revival;
 
 /// The QP of a connection manager that has not been redirected.
 pub(crate) const CM_QPN: u32 = 1;
 
-/// The work that looks after waiting sends, and after QP1.
-const SEND: u64 = 0;
+/// The work that looks after QP1.
+const REVIVE: u64 = 0;
 
 /// The work that ages the history.
 const SWEEP: u64 = 1;
@@ -97,14 +87,15 @@ pub(crate) struct Port {
     /// Holds a reference to the port until it is revoked, so dropping a port never unregisters it.
     agent: SetOnce<Pin<KBox<Revocable<Agent<Port>>>>>,
     detached: AtomicFlag,
+    paused: AtomicFlag,
     #[pin]
-    windows: SpinLockIrq<Windows>,
+    pub(crate) peers: SpinLock<Peers>,
     #[pin]
     backlog: SpinLock<Backlog>,
     #[pin]
-    outboxes: SpinLockIrq<Outboxes>,
+    revival: SpinLockIrq<Revival>,
     #[pin]
-    send: DelayedWork<Port, SEND>,
+    revive: DelayedWork<Port, REVIVE>,
     #[pin]
     inquiries: SpinLock<Inquiries>,
     #[pin]
@@ -116,13 +107,14 @@ pub(crate) struct Port {
 }
 
 impl_has_delayed_work! {
-    impl HasDelayedWork<Self, SEND> for Port { self.send }
+    impl HasDelayedWork<Self, REVIVE> for Port { self.revive }
     impl HasDelayedWork<Self, SWEEP> for Port { self.sweep }
     impl HasDelayedWork<Self, INQUIRE> for Port { self.inquire }
 }
 
 impl Port {
     /// Context: may sleep.
+    #[inline(never)]
     fn new(manager: Arc<Manager>, hardware: device::Port) -> Result<Arc<Self>> {
         Arc::pin_init(
             try_pin_init!(Self {
@@ -132,10 +124,11 @@ impl Port {
                 counters: Arc::new(Counters::default(), GFP_KERNEL)?,
                 agent: SetOnce::new(),
                 detached: AtomicFlag::new(false),
-                windows <- new_spinlock_irq!(Windows::default(), "ib_cm::windows"),
+                paused: AtomicFlag::new(false),
+                peers <- new_spinlock!(Peers::default(), "ib_cm::peers"),
                 backlog <- new_spinlock!(Backlog::default(), "ib_cm::backlog"),
-                outboxes <- new_spinlock_irq!(Outboxes::new(), "ib_cm::outboxes"),
-                send <- new_delayed_work!("ib_cm::send"),
+                revival <- new_spinlock_irq!(Revival::default(), "ib_cm::revival"),
+                revive <- new_delayed_work!("ib_cm::revive"),
                 inquiries <- new_spinlock!(Inquiries::default(), "ib_cm::inquiries"),
                 inquire <- new_delayed_work!("ib_cm::inquire"),
                 history <- new_spinlock_irq!(History::new(), "ib_cm::history"),
@@ -195,7 +188,8 @@ impl Port {
         }
     }
 
-    fn with_agent<T>(&self, f: impl FnOnce(&Agent<Self>) -> T) -> Option<T> {
+    /// Context: any.
+    pub(crate) fn with_agent<T>(&self, f: impl FnOnce(&Agent<Self>) -> T) -> Option<T> {
         self.agent.as_ref()?.try_access_with(f)
     }
 

@@ -18,7 +18,10 @@ use rdma::{
         iw_cm_event, //
     },
     device::DeviceKey,
-    proto::iw::Upcall, //
+    proto::{
+        iw::Upcall,
+        uapi::Plain, //
+    },
 };
 
 /// siw takes 256 bytes of private data, of which the first four are a header in a reply.
@@ -89,20 +92,24 @@ impl<'a> Raised<'a> {
 
     /// Copies the event. Its fields stay as they are, unless a close has to pass for a reply.
     pub(crate) fn keep_as(&self, kind: Upcall) -> Event {
-        let mut event = Event {
-            kind,
-            raw: *self.raw,
-            private_data: [0; u8::MAX as usize],
-            claim: self.claim(),
+        let (event, status) = match (kind, self.raw.event) {
+            (Upcall::Failed, bindings::IW_CM_EVENT_CLOSE) => {
+                (bindings::IW_CM_EVENT_CONNECT_REPLY, ECONNRESET.to_errno())
+            }
+            _ => (self.raw.event, self.raw.status),
         };
-        event.raw.private_data = ptr::null_mut();
-        event.raw.private_data_len = self.private_data.len() as u8;
-        event.private_data[..self.private_data.len()].copy_from_slice(self.private_data);
-        if kind == Upcall::Failed && self.raw.event == bindings::IW_CM_EVENT_CLOSE {
-            event.raw.event = bindings::IW_CM_EVENT_CONNECT_REPLY;
-            event.raw.status = ECONNRESET.to_errno();
+        Event {
+            kind,
+            raw: iw_cm_event {
+                event,
+                status,
+                private_data: ptr::null_mut(),
+                private_data_len: self.private_data.len() as u8,
+                ..*self.raw
+            },
+            private_data: Plain::get(self.private_data),
+            claim: self.claim(),
         }
-        event
     }
 }
 

@@ -24,6 +24,7 @@ use crate::{
     },
     sysctl::DEFAULT_BACKLOG, //
 };
+use core::net::SocketAddr;
 use kernel::{
     prelude::*,
     sync::{
@@ -43,7 +44,6 @@ use rdma::{
     proto::iw::{
         Call,
         Ending,
-        Machine,
         State,
         WrongState, //
     },
@@ -58,7 +58,7 @@ impl Id {
     /// Creates an idle id for a consumer.
     pub(crate) fn create(device: &Device) -> Result<Arc<Self>> {
         let provider = Provider::new(device)?;
-        let id = Self::unowned(Lease::new()?, &provider, Machine::idle())?;
+        let id = Self::unowned(Lease::new()?, &provider, None)?;
         id.attach(provider);
         Ok(id)
     }
@@ -172,17 +172,18 @@ impl Id {
 
         let mapped_local = mapping.as_ref().map(Mapping::local);
         let mapped_remote = mapping.as_ref().and_then(Mapping::remote);
-        handle.set_address(
-            End::MappedLocal,
-            mapped_local.map_or(local, SockaddrStorage::from),
-        );
-        handle.set_address(
-            End::MappedRemote,
-            mapped_remote.map_or(remote, SockaddrStorage::from),
-        );
+        self.set_mapped(End::MappedLocal, mapped_local, &local);
+        self.set_mapped(End::MappedRemote, mapped_remote, &remote);
         handle.set_is_mapped(mapping.is_some());
         self.inner.lock().mapping = mapping;
         Ok(())
+    }
+
+    /// Out of line, so that its copies are off the stack while the daemon is asked.
+    #[inline(never)]
+    fn set_mapped(&self, end: End, mapped: Option<SocketAddr>, named: &SockaddrStorage) {
+        self.handle
+            .set_address(end, mapped.map_or(*named, SockaddrStorage::from));
     }
 }
 

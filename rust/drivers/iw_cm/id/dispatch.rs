@@ -69,6 +69,8 @@ impl WorkItem for Id {
     type Pointer = Arc<Self>;
 
     /// Delivers one event, so that a busy listener takes turns with the others.
+    ///
+    /// Either kind is copied to the stack, out of line so that the two copies do not add up.
     fn run(id: Arc<Self>) {
         let mut inner = id.inner.lock();
         let turn = (inner.can_take_turn()).then(|| id.manager.order.take_turn(&id));
@@ -130,17 +132,23 @@ impl Id {
                 "ignored a provider's event {number} in state {state:?}"
             ));
         } else if result == Err(ENOMEM) {
-            let listener = Endpoint::from(self.handle.address(End::Local).decode());
-            BACKLOG_FULL.note(fmt!("refused a request to {listener}: the backlog is full"));
-            let failure = Failure {
-                cause: Cause::BacklogFull,
-                owner: Owner::module(b"iw_cm", Net::initial()),
-                local: listener,
-                remote: raised.remote().decode().into(),
-            };
-            failure.record();
+            self.note_full_backlog(raised);
         }
         result
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn note_full_backlog(&self, request: &Raised<'_>) {
+        let listener = Endpoint::from(self.handle.address(End::Local).decode());
+        BACKLOG_FULL.note(fmt!("refused a request to {listener}: the backlog is full"));
+        let failure = Failure {
+            cause: Cause::BacklogFull,
+            owner: Owner::module(b"iw_cm", Net::initial()),
+            local: listener,
+            remote: request.remote().decode().into(),
+        };
+        failure.record();
     }
 
     /// Returns whether the handler has been at one event for some time, and is not running now.
@@ -152,24 +160,27 @@ impl Id {
             && (inner.machine.running()).is_some_and(|task| os::task_is_asleep(task.0))
     }
 
+    #[inline(never)]
     fn deliver_own_event(
         self: &Arc<Self>,
         mut inner: SpinLockIrqGuard<'_, Inner>,
     ) -> Option<Verdict> {
-        let mut event = inner.machine.next_event()?;
+        let mut event = inner.machine.next_event();
+        let event = event.as_mut()?;
         let qp = inner.take_spent_qp();
         drop(inner);
         // Before the handler, which may destroy the QP and so wait for this reference.
         drop(qp);
 
         if event.kind() == Upcall::Granted {
-            self.unmap_reply(&mut event);
+            self.unmap_reply(event);
         }
         trace::iw_event(self.serial, names::iw_event(event.kind()));
-        Some(Handle::report(self, &mut event))
+        Some(Handle::report(self, event))
     }
 
     /// The provider says which addresses it used; the consumer hears of those that it named.
+    #[inline(never)]
     fn unmap_reply(&self, reply: &mut Event) {
         self.handle.set_address(End::MappedLocal, reply.local());
         self.handle.set_address(End::MappedRemote, reply.remote());

@@ -25,15 +25,13 @@ use rdma::{
         names,
         Endpoint, //
     },
-    proto::iw::{
-        address::narrow,
-        Machine, //
-    },
+    proto::iw::address::narrow,
     trace, //
 };
 
 impl Id {
     /// Hands a request over to this listener's consumer, whose context the gate protects.
+    #[inline(never)]
     pub(super) fn announce_request(
         &self,
         mut inner: SpinLockIrqGuard<'_, Inner>,
@@ -43,14 +41,14 @@ impl Id {
         let (Some(provider), Some(backlog)) = (inner.provider.clone(), &mut inner.backlog) else {
             return;
         };
-        let Some(mut request) = backlog.take(slot, ticket) else {
+        let Some((_, request)) = &mut backlog.take(slot, ticket) else {
             return;
         };
         let (stand_in, payer) = (backlog.stand_in(), backlog.payer());
         drop(inner);
 
-        let machine = Machine::requested(this_task());
-        let Ok(id) = payer.charge(|| Self::unowned(self.manager.clone(), &provider, machine))
+        let announcer = Some(this_task());
+        let Ok(id) = payer.charge(|| Self::unowned(self.manager.clone(), &provider, announcer))
         else {
             let listener = Endpoint::from(self.handle.address(End::Local).decode());
             NO_MEMORY.note(fmt!("refused a request to {listener}: out of memory"));
@@ -60,19 +58,25 @@ impl Id {
         if id.handle.adopt(request.claim()).is_err() {
             return;
         }
+        self.pass_on_addresses(&id, request);
+
+        id.attach(provider);
+        trace::iw_event(id.serial, names::iw_event(request.kind()));
+        id.leave_handler(self.handle.announce(&id, request));
+    }
+
+    /// Out of line, so that its copies of addresses are off the stack when the handler runs.
+    #[inline(never)]
+    fn pass_on_addresses(&self, id: &Self, request: &mut Event) {
         id.handle.set_address(End::MappedLocal, request.local());
         id.handle.set_address(End::MappedRemote, request.remote());
         id.handle
             .set_address(End::Local, self.handle.address(End::Local));
-        if let Some((local, remote)) = self.named_ends(&request) {
+        if let Some((local, remote)) = self.named_ends(request) {
             id.handle.set_address(End::Local, local.into());
             request.set_addresses(local.into(), remote.into());
         }
         id.handle.set_address(End::Remote, request.remote());
-
-        id.attach(provider);
-        trace::iw_event(id.serial, names::iw_event(request.kind()));
-        id.leave_handler(self.handle.announce(&id, &mut request));
     }
 
     /// Returns the addresses that the two consumers know, if the peer came by the port mapper.

@@ -127,27 +127,28 @@ impl_has_work! {
 impl Id {
     /// Creates an id that lives only as long as it is referred to.
     ///
+    /// That of a request starts with its gate held by the `announcer`.
+    ///
     /// Context: may sleep.
     pub(crate) fn unowned(
         manager: Lease,
         provider: &Provider,
-        machine: Machine<Event>,
+        announcer: Option<Task>,
     ) -> Result<Arc<Self>> {
         static SERIALS: Atomic<u32> = Atomic::new(1);
-        let inner = Inner {
+        let room = || TurnReservation::new(memcg::flags()).map(Some);
+        let rooms = [room()?, room()?];
+        let inner = init!(Inner {
             traced: State::Idle,
-            machine,
+            machine: announcer.map_or_else(Machine::idle, Machine::requested),
             provider: None,
             qp: None,
             mapping: None,
             backlog: None,
-            rooms: [
-                Some(TurnReservation::new(memcg::flags())?),
-                Some(TurnReservation::new(memcg::flags())?),
-            ],
+            rooms,
             turns: 0,
             entered: Instant::now(),
-        };
+        });
         Arc::pin_init(
             pin_init!(Self {
                 handle <- Handle::new(provider),

@@ -36,12 +36,8 @@ impl Callers {
         peer: SocketAddr,
         named: SocketAddr,
     ) -> Result {
-        self.take(listener, peer);
         let key = (endpoint(listener), endpoint(peer));
-        self.0
-            .entry(key, Instant(0), || named)
-            .map(drop)
-            .ok_or(ENOMEM)
+        self.0.insert(key, Instant(0), named)
     }
 
     /// Returns what the peer calls itself, and forgets it.

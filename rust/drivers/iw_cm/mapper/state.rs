@@ -102,9 +102,9 @@ impl Inner {
             (rest.next, rest.sent) = (key.saturating_add(1), rest.sent.saturating_add(1));
             Some(*record)
         });
-        for message in Request::batch(&mut records, handover.daemon.version) {
-            datagram.extend_from_slice(message.as_bytes(), GFP_KERNEL)?;
-        }
+        Request::batch(&mut records, handover.daemon.version, |message| {
+            datagram.extend_from_slice(message, GFP_KERNEL)
+        })?;
         if rest != handover {
             return Ok((datagram, Some(rest)));
         }

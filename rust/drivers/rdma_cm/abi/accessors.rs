@@ -52,6 +52,10 @@ rdma::c_functions! {
         connect::set_cm_timeout(&id, response_timeout, retries)
     }
 
+    unsafe fn rdma_set_nowait(id: Arc<Id>) {
+        id.handle.set_nowait()
+    }
+
     unsafe fn rdma_restrict_node_type(id: Arc<Id>, node_type: u8) -> Result {
         id.configure(|it, state| it.restrict_node_type(state, node_type))
     }

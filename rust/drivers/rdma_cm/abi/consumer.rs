@@ -3,8 +3,8 @@
 //! A consumer's hold on an id, its handler, and the mutex that this is called under.
 
 use super::{
-    event::c_event,
-    Handle, //
+    event::c_event, //
+    Handle,
 };
 use crate::{
     event::{
@@ -19,16 +19,10 @@ use core::{
 };
 use kernel::{
     prelude::*,
-    sync::{
-        atomic::Relaxed,
-        Arc, //
-    },
+    sync::Arc,
     types::NotThreadSafe, //
 };
-use rdma::{
-    bindings,
-    rdma_cm::EventType, //
-};
+use rdma::bindings;
 
 /// A consumer's handler and its argument.
 pub(super) struct Consumer {
@@ -67,15 +61,17 @@ impl Handle {
     }
 
     pub(crate) fn lock_handler(&self) -> HandlerLock<'_> {
-        self.lock_handler_as(match self.is_listener.load(Relaxed) {
+        self.lock_handler_as(match self.has_listened() {
             true => Role::Listener,
             false => Role::Connection,
         })
     }
 
-    /// Has lockdep take the id for a listener from now on.
-    pub(crate) fn mark_as_listener(&self) {
-        self.is_listener.store(true, Relaxed);
+    /// Context: may sleep, but does not.
+    pub(crate) fn try_lock_handler(&self) -> Option<HandlerLock<'_>> {
+        // SAFETY: The mutex is initialised.
+        unsafe { bindings::rdma_id_trylock_handler(self.as_private()) }
+            .then(|| HandlerLock(self, NotThreadSafe))
     }
 
     /// For a request's id, while the mutex of its listener is held.
@@ -142,11 +138,11 @@ impl HandlerLock<'_> {
     /// Gives the id of a request, which this locks, to the consumer of `listener`.
     ///
     /// Returns as [`HandlerLock::call`] does.
-    pub(crate) fn announce(&self, id: &Arc<Id>, listener: &Self, detail: Detail<'_>) -> c_int {
+    pub(crate) fn announce(&self, id: &Arc<Id>, listener: &Self, event: &Event<'_>) -> c_int {
         if !listener.0.hold.is_held() || !self.hand_over(id, listener.0.consumer()) {
             return ECONNABORTED.to_errno();
         }
-        self.call(id, &Event::new(EventType::ConnectRequest, 0, detail))
+        self.call(id, event)
     }
 
     /// Calls the handler of `id`, if this locks it and it has a consumer. Anything but zero means that it has let go.

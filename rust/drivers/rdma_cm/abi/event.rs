@@ -22,8 +22,10 @@ pub(crate) struct Cookie(pub(super) *mut c_void);
 unsafe impl Send for Cookie {}
 
 /// The fields are set one by one, so that the rest of the union stays zero.
+#[inline(never)]
 pub(super) fn c_event(event: &Event<'_>) -> bindings::rdma_cm_event {
-    let mut raw = bindings::rdma_cm_event::default();
+    // SAFETY: Zeros suit every field.
+    let mut raw: bindings::rdma_cm_event = unsafe { core::mem::zeroed() };
     (raw.event, raw.status) = (event.kind as u32, event.status);
     // Private data from a lower manager has come with a length byte, and so fits one.
     let to = match &event.detail {

@@ -44,7 +44,7 @@ use rdma::{
         sockaddr, //
     },
     cm_id::Offered,
-    diagnosis::Owner,
+    diagnosis::Creator,
     export::{
         Const,
         FromC,
@@ -82,6 +82,7 @@ use rdma::{
 pub(crate) fn offer_extensions() -> Offered<Functions> {
     static FUNCTIONS: Functions = Functions {
         set_cm_timeout: super::accessors::rdma_set_cm_timeout,
+        set_nowait: super::accessors::rdma_set_nowait,
         set_alt_path: rdma_set_alt_path,
     };
     // SAFETY: They are this module's, which keeps the result until it is unloaded.
@@ -102,11 +103,11 @@ fn create(
         qp_type: QpType(qp_type),
     };
     let owner = match module.is_null() {
-        true => Owner::process(net),
+        true => Creator::process(),
         // SAFETY: A module's name is a string.
-        false => Owner::module(unsafe { CStr::from_char_ptr(module) }.to_bytes(), net),
+        false => Creator::module(unsafe { CStr::from_char_ptr(module) }.to_bytes()),
     };
-    let id = Id::create(&MANAGER.get()?, net, params, owner, None)?;
+    let id = Id::create(MANAGER.get()?, net, params, owner, None)?;
     // SAFETY: The id is new, and a module destroys its ids before it goes.
     unsafe { id.handle.name(module) };
     id.handle.lock_new_handler().hand_over(&id, consumer);
@@ -261,11 +262,13 @@ rdma::c_functions! {
     ) -> Result {
         // SAFETY: The consumer has set the state.
         let state = unsafe { QpState::wanted_by(attr) };
-        let chosen = qp_attr::choose(&id, id.lower().as_deref(), state)?;
+        let chosen = &qp_attr::choose(&id, id.lower().as_deref(), state);
+let chosen = chosen.as_ref().map_err(|it| *it)?;
         // The id holds its own source for as long as it lasts; the lower manager only lends its.
-        let source = id.attachment().and_then(|it| it.source);
+        let attachment = id.attachment();
+        let source = attachment.as_ref().and_then(|it| it.source.as_deref());
         // SAFETY: The attributes are the consumer's, who lends them for the call.
-        mask.write(unsafe { chosen.write_to(attr, source.as_deref()) });
+        mask.write(unsafe { chosen.write_to(attr, source) });
         Ok(())
     }
 

@@ -4,27 +4,33 @@
 
 use super::{
     fields::shared_fields,
+    nook,
     paths::Route,
-    slot::Slot,
-    tracking::Tracking, //
+    slot::Slot, //
 };
 use crate::{
-    id::Id,
-    port::Addressing, //
+    id::{
+        Id,
+        Parts, //
+    },
+    port::{
+        Addressing,
+        DeviceAttachment, //
+    }, //
 };
 use core::mem::offset_of;
+use kernel::sync::atomic::{Acquire, Release};
 use kernel::{
+    alloc::Flags,
     new_mutex,
     prelude::*,
     sync::{
         aref::ARef,
         atomic::{
-            atomic_store,
-            AtomicFlag,
-            Relaxed, //
-        },
-        Mutex,
-        SpinLockIrqGuard, //
+            atomic_store, //
+            Relaxed,
+        }, //
+        SpinLockIrqGuard,
     },
     types::Opaque, //
 };
@@ -40,6 +46,7 @@ use rdma::{
         Hold, //
     },
     os::{
+        lender::Lender,
         net::Net,
         once,
         random_u32, //
@@ -48,6 +55,7 @@ use rdma::{
         cma::{
             Address,
             Ends,
+            Link,
             PortSpace,
             State, //
         },
@@ -68,25 +76,37 @@ pub(crate) struct IdParams {
 ///
 /// # Invariants
 ///
-/// - The structure is initialised.
+/// - The structure is initialised, and so is the mutex in its [`nook`].
 /// - `hold` counts the consumer, whose handler may be called for as long as it does. It changes only
-///   under the handler mutex, and is given up only under `qp` as well.
-/// - While there is a consumer, the QP is null, or valid, or one that `qp` has seen and can look up.
-/// - Its namespace is `net`. Its paths and services are null or point into `route`, and its
-///   device and source address are null or held by `tracking`.
-/// - Its tracking entry is used only under `tracking`, and is in the state that it says.
-#[pin_data]
+///   under the handler mutex, and is given up only under the QP mutex as well.
+/// - While there is a consumer, the QP is null, or valid, or one that the slot has seen and can look up.
+/// - Its namespace is `net`. Its paths and services are null or point into itself or `route`, and its
+///   device and source address are null or held by `attachment`.
+/// - Its tracking entry is used only under the QP mutex, and is in the state that the slot says.
+#[pin_data(PinnedDrop)]
 pub(crate) struct Handle {
     #[pin]
     pub(super) raw: Opaque<rdma_id_private>,
     net: ARef<Net>,
     pub(super) hold: Hold,
-    pub(super) is_listener: AtomicFlag,
+    pub(super) rest: Pin<KBox<Rest>>,
+}
+
+/// What does not fit beside the C structure. It just fits a slab object of 192 bytes.
+#[pin_data]
+pub(super) struct Rest {
     pub(super) route: Route,
+    pub(super) attachment: Lender<DeviceAttachment>,
     #[pin]
-    pub(super) tracking: Mutex<Tracking>,
-    #[pin]
-    pub(super) qp: Mutex<Slot>,
+    parts: Parts,
+}
+
+#[pinned_drop]
+impl PinnedDrop for Handle {
+    fn drop(self: Pin<&mut Self>) {
+        // SAFETY: It is initialised by the invariant, and is not used again.
+        unsafe { nook::slot_in(self.as_private()).drop_in_place() }
+    }
 }
 
 // SAFETY: The fields are plain values that any thread may load and store, or have their own locks.
@@ -103,8 +123,20 @@ unsafe impl Exported for Id {
 
 impl Handle {
     /// Context: may sleep.
-    pub(crate) fn new(net: &Net, params: IdParams) -> impl PinInit<Self> + '_ {
-        pin_init!(Self {
+    pub(crate) fn new<'a>(
+        net: &'a Net,
+        params: IdParams,
+        parts: impl PinInit<Parts> + 'a,
+        flags: Flags,
+    ) -> impl PinInit<Self, Error> + 'a {
+        let rest = pin_init!(Rest {
+            route: Route::default(),
+            attachment: Lender::default(),
+            parts <- parts,
+        });
+        try_pin_init!(Self {
+            // First, since it alone can fail.
+            rest: KBox::pin_init(rest, flags)?,
             raw <- Opaque::ffi_init(move |raw: *mut rdma_id_private| {
                 // SAFETY: `raw` is valid for writes, and zeros suit every field.
                 unsafe { raw.write_bytes(0, 1) };
@@ -118,13 +150,12 @@ impl Handle {
                 unsafe { bindings::rdma_restrack_new(&mut it.res, bindings::RDMA_RESTRACK_CM_ID) };
                 // SAFETY: The mutex is writable, and pinned.
                 unsafe { bindings::rdma_id_init_handler_mutex(raw) };
+                let slot = new_mutex!(Slot::default(), "rdma_cm::qp");
+                // SAFETY: The place is writable, pinned, and used for nothing else.
+                unsafe { pin_init::raw_init(nook::slot_in(raw), slot) };
             }),
             net: net.into(),
             hold: Hold::default(),
-            is_listener: AtomicFlag::new(false),
-            route: Route::default(),
-            tracking <- new_mutex!(Tracking::default(), "rdma_cm::tracking"),
-            qp <- new_mutex!(Slot::default(), "rdma_cm::qp"),
         })
     }
 }
@@ -134,9 +165,13 @@ impl Handle {
     shared_fields! {
         ps: u32 = id.ps;
         raw_qp_type: u32 = id.qp_type;
+        bound_dev_if: i32 = id.route.addr.dev_addr.bound_dev_if;
         state: u32 = state;
         seq_num: u32 = seq_num;
         qp_num: u32 = qp_num;
+        // Nothing outside the manager reads these two, which here are flags.
+        listens: i32 = backlog;
+        nowait: u32 = options;
     }
 
     pub(super) fn as_private(&self) -> *mut rdma_id_private {
@@ -161,6 +196,29 @@ impl Handle {
         ([local.cast(), remote.cast()], link)
     }
 
+    /// Returns the parts of the id that are none of C's business.
+    pub(crate) fn parts(&self) -> &Parts {
+        &self.rest.parts
+    }
+
+    /// Notes that the consumer's handler never blocks.
+    pub(crate) fn set_nowait(&self) {
+        self.nowait().store(1, Relaxed);
+    }
+
+    /// Has lockdep take the id for a listener from now on.
+    pub(crate) fn mark_as_listener(&self) {
+        self.listens().store(1, Relaxed);
+    }
+
+    pub(crate) fn has_listened(&self) -> bool {
+        self.listens().load(Relaxed) != 0
+    }
+
+    pub(crate) fn is_nowait(&self) -> bool {
+        self.nowait().load(Relaxed) != 0
+    }
+
     pub(crate) fn net(&self) -> &Net {
         &self.net
     }
@@ -180,22 +238,33 @@ impl Handle {
         }
     }
 
-    /// The id's lock keeps the parts in step. Any mix of them would still be an `Addressing`.
-    pub(crate) fn addressing<T>(&self, _locked: &SpinLockIrqGuard<'_, T>) -> Addressing {
-        let (ends, link) = self.addr();
+    /// The id's lock keeps the parts in step. Any mix of them would still be addresses.
+    #[inline]
+    pub(crate) fn ends<T>(&self, _locked: &SpinLockIrqGuard<'_, T>) -> Ends {
         // SAFETY: The storage is initialised, aligned and large enough.
-        let [local, remote] = ends.map(|bytes| Address::decode(&unsafe { once::read(bytes) }));
-        // SAFETY: It is initialised by the invariant, and has pointers, which align it.
-        let link = addr::link_from_raw(&unsafe { once::read(link) });
-        Addressing {
-            ends: Ends { local, remote },
-            link,
+        let read = |bytes| Address::decode(&unsafe { once::read(bytes) });
+        let ([local, remote], _) = self.addr();
+        Ends {
+            local: read(local),
+            remote: read(remote),
         }
+    }
+
+    /// As with [`Handle::ends`], any mix would still be a link.
+    #[inline]
+    pub(crate) fn link<T>(&self, _locked: &SpinLockIrqGuard<'_, T>) -> Link {
+        // SAFETY: It is initialised by the invariant, and has pointers, which align it.
+        addr::link_from_raw(&unsafe { once::read(self.addr().1) })
+    }
+
+    /// Returns the interface that the id is bound to, or zero.
+    pub(crate) fn interface(&self) -> i32 {
+        self.bound_dev_if().load(Relaxed)
     }
 
     pub(crate) fn set_addressing<T>(&self, _locked: &mut SpinLockIrqGuard<'_, T>, to: &Addressing) {
         let (ends, link) = self.addr();
-        for (bytes, address) in ends.into_iter().zip([to.ends.local, to.ends.remote]) {
+        for (bytes, address) in ends.into_iter().zip([&to.ends.local, &to.ends.remote]) {
             // SAFETY: The storage is aligned, and large enough.
             unsafe { once::write(bytes, &address.encode()) };
         }
@@ -229,21 +298,53 @@ impl Handle {
     }
 
     pub(crate) fn show_state(&self, state: State) {
-        let state = match state {
-            State::Idle => bindings::RDMA_CM_IDLE,
-            State::AddrQuery => bindings::RDMA_CM_ADDR_QUERY,
-            State::AddrResolved => bindings::RDMA_CM_ADDR_RESOLVED,
-            State::RouteQuery => bindings::RDMA_CM_ROUTE_QUERY,
-            State::RouteResolved => bindings::RDMA_CM_ROUTE_RESOLVED,
-            State::Connect => bindings::RDMA_CM_CONNECT,
-            State::Disconnect => bindings::RDMA_CM_DISCONNECT,
-            State::AddrBound => bindings::RDMA_CM_ADDR_BOUND,
-            State::Listen => bindings::RDMA_CM_LISTEN,
-            State::DeviceRemoval => bindings::RDMA_CM_DEVICE_REMOVAL,
-            State::Destroying => bindings::RDMA_CM_DESTROYING,
-            State::AddrInfoQuery => bindings::RDMA_CM_ADDRINFO_QUERY,
-            State::AddrInfoResolved => bindings::RDMA_CM_ADDRINFO_RESOLVED,
-        };
-        self.state().store(state, Relaxed);
+        self.state().store(state_to_raw(state), Release);
     }
+
+    /// Returns the state that was last shown, and with it all that was stored before.
+    pub(crate) fn shown_state(&self) -> State {
+        state_from_raw(self.state().load(Acquire))
+    }
+}
+
+impl Default for IdParams {
+    fn default() -> Self {
+        Self {
+            space: PortSpace::TCP,
+            qp_type: QpType::RC,
+        }
+    }
+}
+
+macro_rules! states {
+    ($($state:ident $raw:ident,)*) => {
+        fn state_to_raw(state: State) -> u32 {
+            match state {
+                $(State::$state => bindings::$raw,)*
+            }
+        }
+
+        fn state_from_raw(raw: u32) -> State {
+            match raw {
+                $(bindings::$raw => State::$state,)*
+                _ => State::Destroying,
+            }
+        }
+    };
+}
+
+states! {
+    Idle RDMA_CM_IDLE,
+    AddrQuery RDMA_CM_ADDR_QUERY,
+    AddrResolved RDMA_CM_ADDR_RESOLVED,
+    RouteQuery RDMA_CM_ROUTE_QUERY,
+    RouteResolved RDMA_CM_ROUTE_RESOLVED,
+    Connect RDMA_CM_CONNECT,
+    Disconnect RDMA_CM_DISCONNECT,
+    AddrBound RDMA_CM_ADDR_BOUND,
+    Listen RDMA_CM_LISTEN,
+    DeviceRemoval RDMA_CM_DEVICE_REMOVAL,
+    Destroying RDMA_CM_DESTROYING,
+    AddrInfoQuery RDMA_CM_ADDRINFO_QUERY,
+    AddrInfoResolved RDMA_CM_ADDRINFO_RESOLVED,
 }

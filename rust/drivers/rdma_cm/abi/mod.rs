@@ -12,6 +12,7 @@ mod event;
 mod fields;
 mod functions;
 mod handle;
+mod nook;
 mod paths;
 mod slot;
 pub(crate) mod trace;

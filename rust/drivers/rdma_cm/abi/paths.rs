@@ -5,10 +5,13 @@
 //! Readers go by a count, so that is stored last.
 
 use super::{
-    fields::shared_fields,
-    Handle, //
+    fields::shared_fields, //
+    Handle,
 };
-use core::ptr;
+use core::{
+    convert::Infallible,
+    ptr, //
+};
 use kernel::{
     prelude::*,
     sync::{
@@ -16,9 +19,9 @@ use kernel::{
             Acquire,
             Relaxed,
             Release, //
-        },
+        }, //
         SetOnce,
-        SpinLockIrqGuard, //
+        SpinLockIrqGuard,
     },
     types::Opaque, //
 };
@@ -27,31 +30,54 @@ use rdma::{
         sa_path_rec,
         sa_service_rec, //
     },
-    os::once,
-    path::{
-        PathRec,
-        Paths, //
+    os::{
+        memcg,
+        once, //
     },
+    path::PathRec,
     sa::ServiceRec, //
 };
 
-type Pair = Opaque<[PathRec; 2]>;
+const ALTERNATE: usize = 1;
+const INBOUND: usize = 2;
+const OUTBOUND: usize = 3;
 
-struct PathStore {
-    /// Primary and alternate, which C reads as an array.
-    two_way: Pair,
-    /// Inbound and outbound. They are rare, and would push the id into a slab of twice the size.
-    one_way: Option<KBox<Pair>>,
-}
-
-#[derive(Default)]
-pub(super) struct Route {
-    paths: SetOnce<PathStore>,
+/// What most ids do without. A lone path lies in the C structure itself.
+struct Extras {
+    /// The primary path comes first, since C reads that and the alternate as an array.
+    paths: Opaque<[PathRec; 4]>,
     services: SetOnce<KVec<ServiceRec>>,
 }
 
-fn record(pair: &Pair, index: usize) -> *mut sa_path_rec {
-    pair.get().cast::<sa_path_rec>().wrapping_add(index)
+#[derive(Default)]
+pub(super) struct Route(SetOnce<KBox<Extras>>);
+
+impl Route {
+    /// Context: may sleep.
+    #[inline(never)]
+    fn extras(&self) -> Result<&Extras> {
+        if self.0.as_ref().is_none() {
+            let extras = init!(Extras {
+                paths: Opaque::zeroed(),
+                services: SetOnce::new(),
+            });
+            self.0.populate(KBox::init(extras, memcg::flags())?);
+        }
+        self.0.as_ref().map(|it| &**it).ok_or(EBUSY)
+    }
+}
+
+impl Extras {
+    fn record(&self, index: usize) -> *mut sa_path_rec {
+        self.paths.get().cast::<sa_path_rec>().wrapping_add(index)
+    }
+
+    fn store(&self, index: usize, path: &PathRec) -> *mut sa_path_rec {
+        let record = self.record(index.min(OUTBOUND));
+        // SAFETY: There are that many records, and each is only ever copied.
+        unsafe { once::write(record.cast(), path) };
+        record
+    }
 }
 
 /// Context: any, unless stated.
@@ -65,45 +91,77 @@ impl Handle {
         num_service_recs: c_uint = id.route.num_service_recs;
     }
 
+    /// Stores the first paths that the id gets. The calls that lead here exclude each other.
+    ///
     /// Context: may sleep.
-    pub(crate) fn set_paths(&self, paths: &Paths) -> Result {
-        let pair =
-            |recs: [Option<PathRec>; 2]| Opaque::new(recs.map(|it| it.unwrap_or(paths.primary)));
-        let one_way = (paths.inbound.is_some() || paths.outbound.is_some())
-            .then(|| KBox::new(pair([paths.inbound, paths.outbound]), GFP_KERNEL))
-            .transpose()?;
-        let two_way = pair([Some(paths.primary), paths.alternate]);
-        if !self.route.paths.populate(PathStore { two_way, one_way }) {
+    pub(crate) fn set_paths(
+        &self,
+        primary: &PathRec,
+        alternate: Option<&PathRec>,
+        one_way: [Option<&PathRec>; 2],
+    ) -> Result {
+        if self.num_pri_alt_paths().load(Relaxed) != 0 {
             return Err(EALREADY);
         }
-        let kept = self.route.paths.as_ref().ok_or(EINVAL)?;
-        let one_way = |index, rec: &Option<PathRec>| match (&kept.one_way, rec) {
-            (Some(pair), Some(_)) => record(pair, index),
-            _ => ptr::null_mut(),
+        let first = match (self.room_for_path(), alternate, one_way) {
+            (Some(room), None, [None, None]) => {
+                // SAFETY: The room fits a record, which is only ever copied.
+                unsafe { once::write(room.cast(), primary) };
+                room
+            }
+            (_, _, [inbound, outbound]) => {
+                let extras = self.rest.route.extras()?;
+                let store = |index, path: Option<_>| {
+                    path.map_or(ptr::null_mut(), |it| extras.store(index, it))
+                };
+                store(ALTERNATE, alternate);
+                self.inbound().store(store(INBOUND, inbound), Release);
+                self.outbound().store(store(OUTBOUND, outbound), Release);
+                store(0, Some(primary))
+            }
         };
-        self.path_rec().store(record(&kept.two_way, 0), Relaxed);
-        self.inbound().store(one_way(0, &paths.inbound), Relaxed);
-        self.outbound().store(one_way(1, &paths.outbound), Relaxed);
-        let count = 1 + c_int::from(paths.alternate.is_some());
-        self.num_pri_alt_paths().store(count, Release);
+        self.path_rec().store(first, Release);
+        self.num_pri_alt_paths()
+            .store(1 + c_int::from(alternate.is_some()), Release);
         Ok(())
     }
 
-    pub(crate) fn paths(&self) -> Option<Paths> {
-        // SAFETY: The records are initialised, and their service ids align them.
-        let read = |pair: &Pair| unsafe { once::read(pair.get()) };
-        let (kept, count) = (
-            self.route.paths.as_ref()?,
-            self.num_pri_alt_paths().load(Acquire),
-        );
-        let [primary, alternate] = read(&kept.two_way);
-        let mut paths = Paths::new(primary);
-        paths.alternate = (count == 2).then_some(alternate);
-        if let Some([inbound, outbound]) = kept.one_way.as_deref().map(read) {
-            paths.inbound = (!self.inbound().load(Relaxed).is_null()).then_some(inbound);
-            paths.outbound = (!self.outbound().load(Relaxed).is_null()).then_some(outbound);
-        }
-        Some(paths)
+    /// `record` is one of the structure's pointers.
+    fn read_path(&self, record: *mut sa_path_rec) -> Option<PathRec> {
+        // SAFETY: By the handle's invariant it points to a record that lasts, and that was written first.
+        (!record.is_null()).then(|| unsafe { once::read(record.cast()) })
+    }
+
+    pub(crate) fn primary_path(&self) -> Option<PathRec> {
+        self.read_path(self.path_rec().load(Acquire))
+    }
+
+    /// Returns the alternate, the inbound and the outbound path, unless it surely has none of them.
+    ///
+    /// Context: may sleep.
+    #[inline(never)]
+    pub(crate) fn other_paths(&self) -> Result<Option<KBox<[Option<PathRec>; 3]>>> {
+        let Some(extras) = self.rest.route.0.as_ref() else {
+            return Ok(None);
+        };
+        let has_alternate = self.num_pri_alt_paths().load(Acquire) == 2;
+        let alternate = if has_alternate {
+            extras.record(ALTERNATE)
+        } else {
+            ptr::null_mut()
+        };
+        let records = [
+            alternate,
+            self.inbound().load(Acquire),
+            self.outbound().load(Acquire),
+        ];
+        let paths = pin_init::init_array_from_fn(|index| self.read_path(records[index]));
+        Ok(Some(KBox::init::<Infallible>(paths, GFP_KERNEL)?))
+    }
+
+    /// Context: may sleep.
+    pub(crate) fn make_room_for_alternate_path(&self) -> Result {
+        self.rest.route.extras().map(drop)
     }
 
     pub(crate) fn set_alternate_path<T>(
@@ -111,9 +169,15 @@ impl Handle {
         _locked: &mut SpinLockIrqGuard<'_, T>,
         path: &PathRec,
     ) -> Result {
-        let kept = self.route.paths.as_ref().ok_or(EINVAL)?;
-        // SAFETY: There are two records, and both are only ever copied.
-        unsafe { once::write(record(&kept.two_way, 1).cast(), path) };
+        let (extras, primary) = self
+            .rest
+            .route
+            .0
+            .as_ref()
+            .zip(self.primary_path())
+            .ok_or(EINVAL)?;
+        extras.store(ALTERNATE, path);
+        self.path_rec().store(extras.store(0, &primary), Release);
         self.num_pri_alt_paths().store(2, Release);
         Ok(())
     }
@@ -122,10 +186,11 @@ impl Handle {
     pub(crate) fn set_services(&self, services: &[ServiceRec]) -> Result {
         let mut copy = KVec::new();
         copy.extend_from_slice(services, GFP_KERNEL)?;
-        if !self.route.services.populate(copy) {
+        let extras = self.rest.route.extras()?;
+        if !extras.services.populate(copy) {
             return Err(EALREADY);
         }
-        let kept = self.route.services.as_ref().ok_or(EINVAL)?;
+        let kept = extras.services.as_ref().ok_or(EINVAL)?;
         self.service_recs()
             .store(kept.as_ptr().cast_mut().cast(), Relaxed);
         self.num_service_recs().store(kept.len() as c_uint, Release);

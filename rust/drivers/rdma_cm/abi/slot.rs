@@ -11,6 +11,7 @@
 
 use super::{
     fields::shared_fields,
+    tracking::Stage,
     Handle, //
 };
 use crate::qp::Progress;
@@ -135,6 +136,8 @@ impl Sighting {
 pub(super) struct Slot {
     seen: Option<Sighting>,
     progress: Progress,
+    /// Of the id's own entry in the core's resource tracking.
+    pub(super) stage: Stage,
 }
 
 /// An id's QP mutex, held.
@@ -148,10 +151,17 @@ impl Handle {
         qp_pointer: *mut ib_qp = id.qp;
     }
 
+    /// Returns false if the id surely has no QP, which spares the mutex.
+    ///
+    /// Context: any.
+    pub(crate) fn may_have_qp(&self) -> bool {
+        !self.qp_pointer().load(Relaxed).is_null()
+    }
+
     pub(crate) fn lock_qp(&self) -> QpLock<'_> {
         QpLock {
             handle: self,
-            slot: self.qp.lock(),
+            slot: self.slot().lock(),
         }
     }
 }
@@ -189,7 +199,7 @@ impl QpLock<'_> {
         // SAFETY: This is called only for a QP that has not been seen or is not tracked. By the
         // handle's invariant that is valid while the mutex is held, and its device waits for the id.
         let trusted = || unsafe { Qp::from_raw(pointer) };
-        let Slot { seen, progress } = &mut *self.slot;
+        let Slot { seen, progress, .. } = &mut *self.slot;
         let seen = seen.get_or_insert_with(|| Sighting::new(trusted(), false));
         if !seen.tracked {
             return Some(work(&LockedQp(trusted(), NotThreadSafe), progress));
@@ -209,7 +219,7 @@ impl QpLock<'_> {
             new.qp.rename(name(true));
         }
         let seen = Some(Sighting::new(&new.qp, true));
-        *self.slot = Slot { seen, progress };
+        (self.slot.seen, self.slot.progress) = (seen, progress);
         self.handle.show_qpn(new.qp.number());
         self.handle.qp_pointer().store(new.qp.into_raw(), Relaxed);
     }
@@ -227,7 +237,8 @@ impl QpLock<'_> {
 
     /// The pointer must be gone or another, or else the consumer, before the mutex is released.
     pub(super) fn forget(&mut self) {
-        let seen = core::mem::take(&mut *self.slot).seen;
+        self.slot.progress = Progress::default();
+        let seen = self.slot.seen.take();
         let Some(seen) = seen.filter(|it| it.made_here) else {
             return;
         };

@@ -10,43 +10,43 @@ use crate::{
     id::Id,
     port::DeviceAttachment, //
 };
-use core::ptr;
+use core::{mem, ptr};
 use kernel::{
     prelude::*,
     sync::{
         atomic::{
+            Acquire,
             Relaxed,
             Release, //
         },
         Arc, //
     },
 };
+use rdma::device::DeviceKey;
 use rdma::{
     bindings,
-    gid::GidEntry, //
+    gid::GidEntry,
+    os::lender::Loan, //
 };
 
 /// How far an id's entry has come.
-#[derive(Default)]
-pub(super) struct Tracking(Stage);
-
-#[derive(Default)]
-enum Stage {
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Stage {
     #[default]
     Nameless,
     /// The entry holds a task or a module's name.
     Named,
-    /// With all that readers can reach from the entry.
-    Listed {
-        _id: Arc<Id>,
-        _attachment: DeviceAttachment,
-    },
+    /// The same, while the id gives its device back.
+    Leaving,
+    /// Readers can reach the id and its attachment. So the entry has a reference to the one, and
+    /// the other stays.
+    Listed,
     Over,
 }
 
 impl Stage {
-    fn has_name(&self) -> bool {
-        matches!(self, Self::Named | Self::Listed { .. })
+    fn has_name(self) -> bool {
+        matches!(self, Self::Named | Self::Leaving | Self::Listed)
     }
 }
 
@@ -63,6 +63,31 @@ impl Handle {
         unsafe { &raw mut (*self.as_private()).res }
     }
 
+    /// Borrows the id's place on its device. Giving that back waits for the loan.
+    ///
+    /// Context: any.
+    pub(crate) fn attachment(&self) -> Option<Loan<'_, DeviceAttachment>> {
+        self.rest.attachment.borrow()
+    }
+
+    /// Gives the id its device, unless it has one. Context: any.
+    pub(crate) fn attach(&self, attachment: DeviceAttachment) -> Result {
+        self.rest.attachment.fill(|| Ok(attachment))
+    }
+
+    /// Takes the device away again, unless C has been shown it.
+    pub(crate) fn detach(&self) -> Option<DeviceAttachment> {
+        let shift = |from, to| {
+            let stage = &mut self.slot().lock().stage;
+            (*stage == from).then(|| *stage = to)
+        };
+        shift(Stage::Named, Stage::Leaving)?;
+        // Without the mutex, for which one who has a loan may be waiting.
+        let attachment = self.rest.attachment.empty();
+        shift(Stage::Leaving, Stage::Named);
+        attachment
+    }
+
     /// Names a new id after a module or, if `module` is null, after the calling task.
     ///
     /// # Safety
@@ -70,75 +95,101 @@ impl Handle {
     /// The id must have no name yet. `module` must be null, or a string that lasts until the id and
     /// its requests are destroyed.
     pub(super) unsafe fn name(&self, module: *const c_char) {
-        let mut tracking = self.tracking.lock();
+        let mut slot = self.slot().lock();
         // SAFETY: The entry is ours under the lock; the name is null or lasts as long as it does.
         unsafe { bindings::rdma_restrack_set_name(self.entry(), module) };
-        tracking.0 = Stage::Named;
+        slot.stage = Stage::Named;
     }
 
     /// Gives a new id the name of its listener, unless that is being destroyed.
     pub(crate) fn name_after(&self, listener: &Self) -> Result {
         {
-            let mut tracking = self.tracking.lock();
-            if !matches!(tracking.0, Stage::Nameless) {
+            let mut slot = self.slot().lock();
+            if slot.stage != Stage::Nameless {
                 return Err(EINVAL);
             }
             // Keeps others off the entry, since two of these locks cannot be held at once.
-            tracking.0 = Stage::Over;
+            slot.stage = Stage::Over;
         }
         {
-            let listener_tracking = listener.tracking.lock();
-            if !listener_tracking.0.has_name() {
+            let listening = listener.slot().lock();
+            if !listening.stage.has_name() {
                 return Err(ECONNABORTED);
             }
             // SAFETY: The listener keeps its name under its lock, and our entry is left alone.
             unsafe { bindings::rdma_restrack_parent_name(self.entry(), listener.entry()) };
         }
-        self.tracking.lock().0 = Stage::Named;
+        self.slot().lock().stage = Stage::Named;
         Ok(())
     }
 
-    /// Shows the device of `id` and lists the id, unless that has been done.
+    /// Shows the device of `id`, if it has one, and lists the id, unless that has been done.
     ///
     /// Neither is undone before the id's destruction: the C `rdma_ucm` finds that there is a device, and
     /// loads the pointer again, without the lock that it makes its calls under.
-    pub(crate) fn list(id: &Arc<Id>, attachment: DeviceAttachment) {
-        let mut tracking = id.handle.tracking.lock();
-        if matches!(tracking.0, Stage::Named) {
-            // INVARIANT: The attachment is kept below, until `unlist`.
-            let (handle, port) = (&id.handle, attachment.hardware());
-            handle.transport().store(port.device().transport(), Relaxed);
-            handle
-                .sgid_attr()
-                .store(GidEntry::as_raw(attachment.source.as_deref()), Relaxed);
-            let number = if attachment.every_port {
-                0
-            } else {
-                port.number()
-            };
-            handle.port_num().store(number, Relaxed);
-            // Last, since readers go by it.
-            handle.device().store(port.device().as_raw(), Release);
-            tracking.0 = Stage::Listed {
-                _id: id.clone(),
-                _attachment: attachment.clone(),
-            };
-            // SAFETY: The entry is named, and the id and its device are held until `unlist`.
-            unsafe { bindings::rdma_restrack_add(id.handle.entry()) };
-            id.handle.trace_attach(attachment.hardware().device());
+    ///
+    /// With `only`, it does nothing and returns false unless the id is on that device and not leaving it.
+    pub(crate) fn list(id: &Arc<Id>, only: Option<DeviceKey>) -> bool {
+        let handle = &id.handle;
+        if only.is_none() && !handle.device().load(Acquire).is_null() {
+            return true;
         }
+        let mut slot = handle.slot().lock();
+        let fits = |it: &Loan<'_, DeviceAttachment>| {
+            slot.stage != Stage::Leaving && only.is_none_or(|only| only == it.port.device_key())
+        };
+        let Some(attachment) = handle.attachment().filter(fits) else {
+            return false;
+        };
+        if slot.stage != Stage::Named {
+            return true;
+        }
+        // INVARIANT: From here on the attachment stays until `unlist`.
+        slot.stage = Stage::Listed;
+        mem::forget(id.clone());
+        let port = attachment.hardware();
+        handle.transport().store(port.device().transport(), Relaxed);
+        handle
+            .sgid_attr()
+            .store(GidEntry::as_raw(attachment.source.as_deref()), Relaxed);
+        let number = if attachment.every_port {
+            0
+        } else {
+            port.number()
+        };
+        handle.port_num().store(number, Relaxed);
+        // Last, since readers go by it.
+        handle.device().store(port.device().as_raw(), Release);
+        // SAFETY: The entry is named, and the id and its device are held until `unlist`.
+        unsafe { bindings::rdma_restrack_add(handle.entry()) };
+        handle.trace_attach(port.device());
+        true
     }
 
     /// Ends the entry for good, waits for its readers, and hides the device.
-    pub(crate) fn unlist(&self) {
-        let mut tracking = self.tracking.lock();
-        if tracking.0.has_name() {
+    pub(crate) fn unlist(id: &Arc<Id>) -> Unlisted<'_> {
+        let (handle, mut slot) = (&id.handle, id.handle.slot().lock());
+        if slot.stage.has_name() {
             // SAFETY: The entry is ours under the lock, and if it is listed it has its device.
-            unsafe { bindings::rdma_restrack_del(self.entry()) };
+            unsafe { bindings::rdma_restrack_del(handle.entry()) };
         }
-        self.device().store(ptr::null_mut(), Relaxed);
-        self.port_num().store(0, Relaxed);
-        self.sgid_attr().store(ptr::null(), Relaxed);
-        tracking.0 = Stage::Over;
+        handle.device().store(ptr::null_mut(), Relaxed);
+        handle.port_num().store(0, Relaxed);
+        handle.sgid_attr().store(ptr::null(), Relaxed);
+        if mem::replace(&mut slot.stage, Stage::Over) == Stage::Listed {
+            // SAFETY: This is the reference that `list` has left for the entry.
+            drop(unsafe { Arc::from_raw(Arc::as_ptr(id)) });
+        }
+        Unlisted(handle)
+    }
+}
+
+/// A handle whose device C no longer sees.
+pub(crate) struct Unlisted<'a>(&'a Handle);
+
+impl Unlisted<'_> {
+    /// Takes the device away for good.
+    pub(crate) fn detach(self) -> Option<DeviceAttachment> {
+        self.0.rest.attachment.close()
     }
 }

@@ -8,9 +8,9 @@
 use super::{
     arena::Arena,
     padded,
-    rng::Rng,
+    rng::Rng, //
     Reader,
-    Tally, //
+    Tally,
 };
 use rdma_proto::{
     cma::{
@@ -23,25 +23,25 @@ use rdma_proto::{
         shared::{
             PackedPath,
             PathRec, //
-        },
+        }, //
         Plain,
-        Refusal, //
+        Refusal,
     },
     ucma::{
         abi::{
             self,
             *, //
-        },
+        }, //
         Action,
+        Buffer,
         Call,
         Delivery,
-        Detail,
         Fabric,
         Placement,
         Query,
         Setting,
         Whereabouts,
-        Write, //
+        Write,
     },
     wire::Guid, //
 };
@@ -122,7 +122,9 @@ pub(super) fn property(input: &[u8], tally: Tally<'_>) {
         u64::from(size).wrapping_neg()
     };
     let (arena, header) = (Arena::new(base, bytes.clone()), CmdHdr::get(&bytes));
-    let decoded = Write::new(&arena, base, count.into()).and_then(|mut it| Ok((it.decode()?, it)));
+    let buffer = &mut Buffer::default();
+    let decoded =
+        Write::new(&arena, base, count.into()).and_then(|mut it| Ok((it.decode(buffer)?, it)));
 
     assert!(arena.writes.borrow().is_empty());
     // Another thread could change what is read twice. An option may point into its own command.
@@ -149,7 +151,7 @@ pub(super) fn property(input: &[u8], tally: Tally<'_>) {
     }
 }
 
-fn check_call(call: &Call, command: &Command<'_>, header: &CmdHdr, arena: &Arena) {
+fn check_call(call: &Call<'_>, command: &Command<'_>, header: &CmdHdr, arena: &Arena) {
     match *call {
         Call::Create {
             uid,
@@ -186,7 +188,7 @@ fn check_call(call: &Call, command: &Command<'_>, header: &CmdHdr, arena: &Arena
         );
         assert_eq!(*address, command.address(field));
     };
-    match action {
+    match *action {
         Action::Bind(address) | Action::Join { group: address, .. } => usable(address, "addr"),
         Action::ResolveAddr { local, remote, .. } => {
             usable(remote, "dst_addr");
@@ -194,19 +196,24 @@ fn check_call(call: &Call, command: &Command<'_>, header: &CmdHdr, arena: &Arena
         }
         Action::Connect(offer) | Action::Accept(_, offer) => {
             let given = ConnParam::get(command.bytes("conn_param").unwrap());
-            assert_eq!(
-                offer.param,
-                ConnParam {
-                    qp_num: given.qp_num % (1 << 24),
-                    ..given
-                }
-            );
+            assert_eq!(offer.qp_num, given.qp_num % (1 << 24));
+            assert_eq!(offer.qkey, given.qkey);
+            check_offer(offer, &given);
             let is_whole =
                 usize::from(header.in_) >= fields(header.cmd).iter().map(|it| it.1).sum();
             let ece = command.bytes("ece").filter(|_| is_whole);
-            assert!(given.valid != 0 && offer.ece == Ece::get(ece.unwrap_or_default()));
+            let ece = Ece::get(ece.unwrap_or_default());
+            assert_eq!(
+                (offer.ece.vendor_id, offer.ece.options),
+                (ece.vendor_id, ece.attr_mod)
+            );
+            assert!(given.valid != 0);
         }
-        Action::Reject { reason, .. } => assert!([28, 35].contains(reason)),
+        Action::Reject { reason, data } => {
+            let len = command.number("private_data_len") as usize;
+            assert!([28, 35].contains(reason));
+            assert_eq!(*data, &command.bytes("private_data").unwrap()[..len]);
+        }
         Action::InitQpAttr(state) => assert!(*state < 7),
         Action::Post { event, .. } => assert!([18, 19].contains(event)),
         Action::Set(setting) => {
@@ -218,6 +225,32 @@ fn check_call(call: &Call, command: &Command<'_>, header: &CmdHdr, arena: &Arena
         }
         _ => (),
     }
+}
+
+fn check_offer(offer: &rdma_proto::ucma::Offer<'_>, given: &ConnParam) {
+    let rdma_proto::ucma::Offer {
+        srq,
+        responder_resources,
+        initiator_depth,
+        flow_control,
+        retry_count,
+        rnr_retry_count,
+        ..
+    } = *offer;
+    let taken = ConnParam {
+        srq,
+        responder_resources,
+        initiator_depth,
+        flow_control,
+        retry_count,
+        rnr_retry_count,
+        ..*given
+    };
+    assert_eq!(taken, *given);
+    assert_eq!(
+        offer.private_data,
+        &given.private_data[..given.private_data_len.into()]
+    );
 }
 
 fn check_setting(setting: &Setting, value: &[u8]) {
@@ -241,7 +274,7 @@ fn check_setting(setting: &Setting, value: &[u8]) {
 
 /// Sends the largest outcome that the call can have. It must stay within the room that was stated.
 fn check_reply(
-    call: &Call,
+    call: &Call<'_>,
     write: &Write<'_, Arena>,
     command: &Command<'_>,
     header: &CmdHdr,
@@ -261,10 +294,8 @@ fn check_reply(
             fabric: Some(Fabric::InfiniBand),
         }),
     };
-    let mut event = Delivery::new(1, 2, 3, -4);
-    event.set_detail(&Detail::NONE);
     let sent = match call {
-        Call::Fetch => write.send_event(&event),
+        Call::Fetch => write.send_event(&Delivery::BLANK),
         Call::On {
             action: Ok(Action::InitQpAttr(_)),
             ..

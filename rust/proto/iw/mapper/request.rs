@@ -47,57 +47,72 @@ pub struct Request {
 impl Request {
     /// Asks a question.
     pub fn question(question: &Question, version: Version, stamp: Stamp) -> Self {
-        let start = |kind| Self::new(kind, NLM_F_REQUEST, stamp.sequence).word(stamp.echo);
-        match *question {
-            Question::Register { device, interface } => start(REGISTER)
-                .attribute(&interface.0)
-                .attribute(&device.0)
-                .attribute(&DAEMON_NAME.0),
+        let kind = match question {
+            Question::Register { .. } => REGISTER,
+            Question::Map { remote: None, .. } => ADD,
+            Question::Map { .. } => QUERY,
+        };
+        let mut request = Self::new(kind, NLM_F_REQUEST, stamp.sequence);
+        request.word(stamp.echo);
+        match question {
+            Question::Register { device, interface } => {
+                request
+                    .attribute(&interface.0)
+                    .attribute(&device.0)
+                    .attribute(&DAEMON_NAME.0);
+            }
             Question::Map {
                 local,
                 remote,
                 keep_port,
-            } => match remote {
-                None => start(ADD).address(local),
-                Some(remote) => start(QUERY).address(local).address(remote),
+            } => {
+                request.address(*local);
+                if let Some(remote) = remote {
+                    request.address(*remote);
+                }
+                request.flags(*keep_port, version);
             }
-            .flags(keep_port, version),
         }
+        request
     }
 
     /// Gives up the mapping of `local`.
     pub fn remove(local: SocketAddr, stamp: Stamp) -> Self {
-        Self::new(REMOVE, NLM_F_REQUEST, stamp.sequence)
-            .word(stamp.echo)
-            .address(local)
+        let mut request = Self::new(REMOVE, NLM_F_REQUEST, stamp.sequence);
+        request.word(stamp.echo).address(local);
+        request
     }
 
     /// Answers [`Notice::Hello`].
     pub fn hello(version: Version, stamp: Stamp) -> Self {
-        Self::new(HELLO, NLM_F_REQUEST, stamp.sequence).attribute(&(version as u16).to_ne_bytes())
+        let mut request = Self::new(HELLO, NLM_F_REQUEST, stamp.sequence);
+        request.attribute(&(version as u16).to_ne_bytes());
+        request
     }
 
-    /// Returns the messages of one datagram that answers [`Notice::WantsMappings`], taking as many
-    /// of `records` as fit.
-    pub fn batch<'a>(
-        records: &'a mut impl Iterator<Item = Record>,
+    /// Gives `append` the messages of one datagram that answers [`Notice::WantsMappings`], taking
+    /// as many of `records` as fit.
+    pub fn batch<E>(
+        records: &mut impl Iterator<Item = Record>,
         version: Version,
-    ) -> impl Iterator<Item = Self> + 'a {
-        let message = move |record: Record| {
-            Self::new(MAPPINGS, NLM_F_MULTI, 0)
+        mut append: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        for record in records.take(RECORDS_PER_BATCH) {
+            let mut request = Self::new(MAPPINGS, NLM_F_MULTI, 0);
+            request
                 .address(record.local.named)
                 .address(record.local.mapped)
-                .flags(record.keep_port, version)
-        };
-        let end = core::iter::once_with(|| Self::new(NLMSG_DONE, NLM_F_MULTI, 0));
-        records.take(RECORDS_PER_BATCH).map(message).chain(end)
+                .flags(record.keep_port, version);
+            append(request.as_bytes())?;
+        }
+        append(Self::new(NLMSG_DONE, NLM_F_MULTI, 0).as_bytes())
     }
 
     /// Says how many records all batches held.
     pub fn count(records: u32, stamp: Stamp) -> Self {
-        Self::new(MAPPING_COUNT, NLM_F_REQUEST, stamp.sequence)
-            .word(0)
-            .word(records)
+        let mut request = Self::new(MAPPING_COUNT, NLM_F_REQUEST, stamp.sequence);
+        request.word(0).word(records);
+        request
     }
 
     /// Returns the message.
@@ -114,34 +129,35 @@ impl Request {
         request.bytes[4..6].copy_from_slice(&kind.to_ne_bytes());
         request.bytes[6..8].copy_from_slice(&flags.to_ne_bytes());
         request.bytes[8..12].copy_from_slice(&sequence.to_ne_bytes());
-        request.grown(HEADER_SIZE)
+        request.grow(HEADER_SIZE);
+        request
     }
 
-    fn grown(mut self, by: usize) -> Self {
+    fn grow(&mut self, by: usize) -> &mut Self {
         self.length += by.next_multiple_of(4);
         self.bytes[..4].copy_from_slice(&(self.length as u32).to_ne_bytes());
         self
     }
 
-    fn attribute(mut self, value: &[u8]) -> Self {
+    fn attribute(&mut self, value: &[u8]) -> &mut Self {
         self.attributes += 1;
         let length = ATTRIBUTE_HEADER_SIZE + value.len();
         let room = &mut self.bytes[self.length..][..length];
         room[..2].copy_from_slice(&(length as u16).to_ne_bytes());
         room[2..4].copy_from_slice(&self.attributes.to_ne_bytes());
         room[4..].copy_from_slice(value);
-        self.grown(length)
+        self.grow(length)
     }
 
-    fn word(self, value: u32) -> Self {
+    fn word(&mut self, value: u32) -> &mut Self {
         self.attribute(&value.to_ne_bytes())
     }
 
-    fn address(self, value: SocketAddr) -> Self {
+    fn address(&mut self, value: SocketAddr) -> &mut Self {
         self.attribute(&address::emit(value))
     }
 
-    fn flags(self, keep_port: bool, version: Version) -> Self {
+    fn flags(&mut self, keep_port: bool, version: Version) -> &mut Self {
         match version {
             Version::V3 => self,
             Version::V4 => self.word(keep_port.into()),

@@ -122,13 +122,13 @@ impl Host {
                 offer: self.offer(bounds, id, call),
                 ..RepParam::default()
             })),
-            Call::Confirm => use_it(Command::SendRtu(&Bytes([1; 224]))),
+            Call::Confirm => use_it(Command::SendRtu(&[1; 224])),
             Call::Reject => use_it(Command::SendRej(&RejParam::new(
                 RejectReason::CONSUMER_DEFINED,
                 &[],
             ))),
-            Call::Disconnect => use_it(Command::SendDreq(&Bytes([0; 220]))),
-            Call::ConfirmDisconnect => use_it(Command::SendDrep(&Bytes([0; 224]))),
+            Call::Disconnect => use_it(Command::SendDreq(&[])),
+            Call::ConfirmDisconnect => use_it(Command::SendDrep(&[])),
             Call::PrepareMra => use_it(Command::PrepareMra),
             Call::SendMra => use_it(Command::SendMra(&MraParam {
                 service_timeout: TimeCode::new(12),

@@ -11,11 +11,11 @@ use super::{
     witness::{
         Id,
         Witness, //
-    },
+    }, //
     Cause,
     Fate,
     Side,
-    Sight, //
+    Sight,
 };
 use crate::explore::{
     Log,
@@ -39,7 +39,6 @@ use rdma_sim::{
     Datagram,
     Effect,
     Surroundings,
-    Ticket,
     Told, //
 };
 
@@ -102,7 +101,7 @@ impl Surroundings<Witness> for Turn<'_> {
         }
     }
 
-    fn commit(&mut self, id: &mut Id, step: &Step, input: &Input<'_>, _: Option<Kind>) {
+    fn commit(&mut self, id: &mut Id, step: &Step, input: &Input<'_>) {
         let cause = self.cause(input);
         id.notes.commit(&mut id.machine, step, cause, self.log);
         id.notes.destroyed |= matches!(input, Input::Command(Command::Destroy { .. }));
@@ -130,7 +129,7 @@ pub(super) struct Host {
     pub(super) side: Side,
     pub(super) sim: rdma_sim::Host<Witness>,
     /// The slots in the peer's window that ids outside the model have, and how many of each.
-    crowd: Vec<(Place<Ticket>, usize)>,
+    crowd: Vec<(Place<CommId>, usize)>,
     /// How many ids it has made, how many requests and LAPs it has sent, and how often restarted.
     pub(super) made: u8,
     pub(super) requests: u8,
@@ -234,7 +233,7 @@ impl Host {
         for errand in [Errand::Service(ServiceId::default()), Errand::Farewell] {
             let mut enter = || {
                 window
-                    .enter(errand, Ticket::default)
+                    .enter(errand, CommId::default)
                     .expect("there is memory")
             };
             let (mut count, mut last) = (0, enter());

@@ -42,7 +42,7 @@ pub(super) struct Witness {
 
 pub(super) type Id = rdma_sim::Id<Witness>;
 
-fn empty(mailbox: &mut Mailbox<Kind>) -> usize {
+fn empty(mailbox: &mut Mailbox) -> usize {
     let take = || {
         mailbox.leave();
         mailbox.enter_with_event(Task(0))
@@ -50,7 +50,7 @@ fn empty(mailbox: &mut Mailbox<Kind>) -> usize {
     std::iter::from_fn(take).count()
 }
 
-pub(super) fn queued(machine: &Machine<Kind>) -> usize {
+pub(super) fn queued(machine: &Machine) -> usize {
     empty(&mut machine.mailbox.clone())
 }
 
@@ -75,22 +75,18 @@ impl Witness {
     /// Commits a step, and sees that its event is neither missing nor lost.
     pub(super) fn commit(
         &mut self,
-        machine: &mut Machine<Kind>,
+        machine: &mut Machine,
         step: &Step,
         cause: Cause,
         log: &mut Log<Sight>,
     ) {
         let (from, to) = (*machine.connection(), step.next());
-        let message = || match cause {
-            Cause::Got(kind) => Some(kind),
-            _ => None,
-        };
         // A copy with an empty mailbox shows what the step raises.
         let mut roomy = machine.clone();
         let before = empty(&mut roomy.mailbox);
-        roomy.commit(step, &mut message());
+        roomy.commit(step);
         let raised = empty(&mut roomy.mailbox);
-        machine.commit(step, &mut message());
+        machine.commit(step);
 
         let moved = (from.state(), from.lap_state()) != (to.state(), to.lap_state());
         let established = from.state() != State::Established && to.state() == State::Established;
@@ -121,7 +117,7 @@ impl Witness {
         self.in_handler = true;
     }
 
-    pub(super) fn is_told(&mut self, event: &Event<Kind>, log: &mut Log<Sight>) {
+    pub(super) fn is_told(&mut self, event: &Event, log: &mut Log<Sight>) {
         let owed = self.establishment == Establishment::Owed;
         match event {
             Event::Received(Kind::Rtu) | Event::Notice(Notice::UserEstablished) => {

@@ -223,7 +223,7 @@ impl Surroundings<()> for Fabric {
         habits.backlog.is_none_or(|it| unread.len() < it)
     }
 
-    fn commit(&mut self, id: &mut Id<()>, step: &Step, _: &Input<'_>, mut message: Option<Kind>) {
+    fn commit(&mut self, id: &mut Id<()>, step: &Step, _: &Input<'_>) {
         let (before, next) = (id.connection(), step.next());
         if let Some(due) = next.deadline().filter(|&it| Some(it) != before.deadline()) {
             self.at(self.now.max(due.0 * 1000), Happening::Timer(id.local_id()));
@@ -233,7 +233,7 @@ impl Surroundings<()> for Fabric {
         {
             self.outcome.seconds = (self.now - self.started) as f64 / 1e6;
         }
-        id.machine.commit(step, &mut message);
+        id.machine.commit(step);
     }
 
     fn has_turn(&mut self, id: CommId) {
@@ -407,9 +407,7 @@ impl Cluster {
                 self.call(new, Command::PrepareMra);
                 self.pass_to_application(new);
             }
-            Some(Told::Event(Event::Received(Kind::Rep))) => {
-                self.call(id, Command::SendRtu(&Bytes([0; 224])))
-            }
+            Some(Told::Event(Event::Received(Kind::Rep))) => self.call(id, Command::SendRtu(&[])),
             Some(Told::Event(Event::Received(Kind::Dreq))) => {
                 self.fabric.outcome.told += 1;
                 self.pass_to_application(id);
@@ -451,7 +449,7 @@ impl Cluster {
 
     fn answer(&mut self, id: CommId) {
         match self.host().id(id).state() {
-            State::DreqRcvd => self.call(id, Command::SendDrep(&Bytes([0; 224]))),
+            State::DreqRcvd => self.call(id, Command::SendDrep(&[])),
             _ => self.call(
                 id,
                 Command::SendRep(&RepParam {

@@ -17,8 +17,8 @@ pub(crate) const MOMENT: Millis = Millis(10);
 pub(crate) const INTERVAL: Millis = Millis(4608);
 pub(crate) const AGES: Millis = Millis(3_600_000);
 
-pub(crate) const RTU: Command<'static> = Command::SendRtu(&Bytes([0; 224]));
-pub(crate) const DREQ: Command<'static> = Command::SendDreq(&Bytes([0; 220]));
+pub(crate) const RTU: Command<'static> = Command::SendRtu(&[]);
+pub(crate) const DREQ: Command<'static> = Command::SendDreq(&[]);
 pub(crate) const DESTROY: Command<'static> = Command::Destroy {
     drop_request: false,
     linger: true,

@@ -117,7 +117,7 @@ impl World {
             .map(Id::local_id)
     }
 
-    pub(crate) fn machine(&self, end: usize) -> Option<&Machine<Kind>> {
+    pub(crate) fn machine(&self, end: usize) -> Option<&Machine> {
         self.id(end).map(|it| &self.ends[end].host.id(it).machine)
     }
 

@@ -74,7 +74,9 @@ pub(super) fn parse(mad: &Mad) -> Option<Packet> {
             *byte &= !bits;
         }
     }
-    assert_eq!(packet.emit(), canonical);
+    let mut emitted = [0; MAD_SIZE];
+    packet.write_any(&mad[packet.message.kind().private_data()], &mut emitted);
+    assert_eq!(emitted, canonical);
     assert_eq!(Packet::parse(&canonical), Ok(packet));
 
     if let Some(answer) = stray::answer(&packet) {

@@ -98,7 +98,7 @@ impl Host {
         }
     }
 
-    pub(super) fn machine(&self) -> &Machine<Kind> {
+    pub(super) fn machine(&self) -> &Machine {
         &self.sim.id(ID).machine
     }
 
@@ -134,7 +134,8 @@ impl Host {
             max_cm_retries: 2,
             ..ReqParam::default()
         };
-        let (mut resolve, mut accept, mut load) = <(SidrReqParam, RepParam, LapParam)>::default();
+        let (mut resolve, mut accept, mut load) =
+            <(SidrReqParam<_>, RepParam<_>, LapParam<_>)>::default();
         (resolve.timing.interval, accept.offer, load.path) = (patience.millis(), offer, path);
         match act % ACTS {
             0 => drop(take_events(&mut self.sim)),
@@ -143,14 +144,14 @@ impl Host {
             3 => self.call(Command::SendSidrReq(&resolve, adapter)),
             4 => self.call(Command::SendRep(&accept)),
             5 => self.call(Command::SendLap(&load)),
-            6 => self.call(Command::SendRtu(&Bytes::default())),
+            6 => self.call(Command::SendRtu(&[])),
             7 => self.call(Command::PrepareMra),
             8 => self.call(Command::SendApr(&AprParam::default())),
             9 => self.call(Command::Establish),
             10 => self.call(Command::Migrate),
             11 => self.call(Command::SendMra(&MraParam::default())),
-            12 => self.call(Command::SendDreq(&Bytes::default())),
-            13 => self.call(Command::SendDrep(&Bytes::default())),
+            12 => self.call(Command::SendDreq(&[])),
+            13 => self.call(Command::SendDrep(&[])),
             14 => self.call(Command::SendSidrRep(&SidrRepParam::default())),
             15 => self.call(Command::Listen(ServiceId(1))),
             16 => self.call(Command::SendRej(&RejParam::default())),
@@ -209,7 +210,7 @@ impl Host {
             .plan(Input::Received(packet), self.around.now)
         {
             let mut twice = self.machine().clone();
-            twice.commit(&again, &mut Some(packet.message.kind()));
+            twice.commit(&again);
             assert_eq!(&twice, self.machine());
         }
         true

@@ -16,10 +16,11 @@ use rdma_proto::{
         Transport, //
     },
     ucm::{
-        abi::v5::*,
+        abi::v5::*, //
         Action,
-        QpState, //
+        QpState,
     },
+    wire::Bytes, //
 };
 
 /// Returns the values that a field of a command, or of its path, may take.
@@ -127,7 +128,7 @@ fn has_offer(command: &Record, offer: &Offer) {
     assert_eq!(offer.ece, Ece::default());
 }
 
-fn has_request(command: &Record, it: &ReqParam) {
+fn has_request(command: &Record, it: &ReqParam<Bytes<92>>) {
     let qp_type: u8 = match it.transport {
         Transport::Rc => 2,
         Transport::Uc => 3,

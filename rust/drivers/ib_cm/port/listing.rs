@@ -26,7 +26,7 @@ use rdma::{
 /// A key is a port's serial, and below it the number of a peer of that port.
 const NUMBER_BITS: u32 = 46;
 
-pub(crate) struct Peers;
+pub(crate) struct Paces;
 
 fn find(mut from: u64) -> Option<(u64, Arc<Port>, PeerAddress)> {
     let manager = MANAGER.get().ok()?;
@@ -45,7 +45,7 @@ fn find(mut from: u64) -> Option<(u64, Arc<Port>, PeerAddress)> {
     }
 }
 
-impl proc::Table for Peers {
+impl proc::Table for Paces {
     fn first_from(from: u64) -> Option<u64> {
         find(from).map(|(key, ..)| key)
     }
@@ -57,7 +57,9 @@ impl proc::Table for Peers {
         let Some(pace) = port.history.lock().paces.get(&peer).copied() else {
             return;
         };
-        let window = port.windows.lock().of(&peer);
+        let window = (port.peers.lock().get(&peer))
+            .map(|it| it.lock().window().clone())
+            .unwrap_or_default();
         let Some(row) = Manager::owner().row(file, out) else {
             return;
         };

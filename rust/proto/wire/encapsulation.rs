@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Whether all of a received datagram came from the wire.
+//! What the header before a received datagram says: its addresses, and whether all of it came.
 
-use super::MAD_SIZE;
+use super::{
+    Gid,
+    MAD_SIZE, //
+};
+use core::net::Ipv4Addr;
 
 /// The room for a global header, which comes before each datagram in a receive buffer.
 pub const GRH_SIZE: usize = 40;
@@ -24,6 +28,20 @@ pub enum Encapsulation {
 }
 
 impl Encapsulation {
+    /// Returns the source and the destination in `header`.
+    #[inline]
+    pub fn addresses(self, header: &[u8; GRH_SIZE]) -> (Gid, Gid) {
+        let gid = |at: usize| Gid(core::array::from_fn(|index| header[at + index]));
+        let mapped = |at: usize| {
+            let ip = Ipv4Addr::new(header[at], header[at + 1], header[at + 2], header[at + 3]);
+            Gid(ip.to_ipv6_mapped().octets())
+        };
+        match self {
+            Self::Ipv4 => (mapped(32), mapped(36)),
+            Self::Grh | Self::Ipv6 => (gid(8), gid(24)),
+        }
+    }
+
     /// Returns the length that `header` gives to the datagram and its padding.
     fn payload(self, header: &[u8; GRH_SIZE]) -> Option<usize> {
         let field = |at: usize| usize::from(u16::from_be_bytes([header[at], header[at + 1]]));
@@ -39,6 +57,7 @@ impl Encapsulation {
 ///
 /// That length should include the header's room, but qedr, for one, leaves it out. The header tells
 /// which is meant. It is not trusted alone, since some adapters make it up.
+#[inline]
 pub fn is_truncated(length: usize, roce: Option<(Encapsulation, &[u8; GRH_SIZE])>) -> bool {
     if !(MAD_SIZE..GRH_SIZE + MAD_SIZE).contains(&length) {
         return length < MAD_SIZE;

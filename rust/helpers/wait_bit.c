@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include <linux/wait_bit.h>
+
+static bool any_and_any(u32 word, u32 first, u32 second)
+{
+	return (word & first) && (word & second);
+}
+
+/* Waits until the word has no bit of one of the two masks. */
+void rust_rdma_helper_wait_var_until_clear(u32 *word, u32 first, u32 second)
+{
+	wait_var_event(word, !any_and_any(READ_ONCE(*word), first, second));
+}

@@ -146,6 +146,17 @@ def test_resends_share_a_handle_and_only_atomic_calls_make_atomic_ones(probe, _)
         equal((counted["created_atomic"], counted["destroyed_atomic"]), (1, 0))
 
 
+def test_handle_ages_out_under_endless_resends(probe, _):
+    time.sleep(0.5)
+    before = hca.handles()
+    with hca.Switch() as switch:
+        switch.drop("req", hca.ALWAYS)
+        # Each resend comes before the handle's second is over.
+        (active := probe.create(A1)).call("req", **path(A1, B1), remote_timeout=17, packet_life=8, cm_retries=15)
+        active.expect(Event.REQ_ERROR)
+    assert 2 <= (hca.handles() - before)["created_sleeping"] < 16
+
+
 def classes_on_the_wire(probe, peer, classes):
     """Returns, for a connection of each class, the class of each of its datagrams. They take turns."""
     seen = [[] for _ in classes]

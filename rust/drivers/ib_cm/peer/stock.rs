@@ -33,6 +33,9 @@ const MAX_SHARED: usize = 4;
 /// An adapter has only so many handles, and idle connections need none.
 const HANDLE_LIFETIME: Millis = Millis(1000);
 
+/// Resends keep a handle for no longer than this in all.
+const MAX_HANDLE_AGE: Millis = Millis(4000);
+
 /// No buffer is kept for later while a port has this many.
 const MAX_BUFFERS: usize = 512;
 
@@ -57,6 +60,8 @@ pub(super) struct Stocks {
     all: [Option<Stock>; MAX_SHARED],
     /// When the handles go, all together.
     until: Option<Instant>,
+    /// When the oldest of them was kept.
+    since: Instant,
 }
 
 impl Stocks {
@@ -136,8 +141,9 @@ impl Locked<'_> {
 
     /// Lets the handles last for the next resend too, and for what follows its answer.
     pub(crate) fn prolong(&mut self, now: Instant) {
-        if let Some(until) = &mut self.books.stocks.until {
-            *until = now + HANDLE_LIFETIME;
+        let stocks = &mut self.books.stocks;
+        if let Some(until) = &mut stocks.until {
+            *until = (now + HANDLE_LIFETIME).min(stocks.since + MAX_HANDLE_AGE);
         }
     }
 
@@ -149,8 +155,10 @@ impl Locked<'_> {
         };
         if !stock.handle.as_ref().is_some_and(|it| it.ah.is(&handle.ah)) {
             (stock.handle, stock.spare) = (Some(handle.clone()), Ring::default());
-            let until = *books.stocks.until.get_or_insert(now + HANDLE_LIFETIME);
-            self.run_by(until, now);
+            if books.stocks.until.is_none() {
+                (books.stocks.since, books.stocks.until) = (now, Some(now + HANDLE_LIFETIME));
+                self.run_by(now + HANDLE_LIFETIME, now);
+            }
         }
     }
 

@@ -32,7 +32,7 @@ use rdma::{
     path::PathRec,
     proto::{
         ib::{self, Purpose},
-        wire::{Gid, Mad},
+        wire::Mad,
     },
 };
 
@@ -40,6 +40,10 @@ use rdma::{
 const MAX_BUFFERS: usize = 16384;
 /// Answers that anyone on the wire can provoke stop earlier, which leaves room for consumers.
 const MAX_BUFFERS_FOR_ANSWERS: usize = 4096;
+
+/// Tells apart the GID entries that routes hold. Two VLANs or namespaces can have the same address.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SourceKey(usize);
 
 /// What a path has been resolved to, but for its port.
 pub(crate) struct Course {
@@ -190,8 +194,8 @@ impl Route {
         self.peer.port()
     }
 
-    pub(crate) fn source_gid(&self) -> Gid {
-        self.to.source().map(GidEntry::gid).unwrap_or_default()
+    pub(crate) fn source_key(&self) -> SourceKey {
+        SourceKey(GidEntry::as_raw(self.to.source()).addr())
     }
 
     fn far_end(&self) -> FarEnd {

@@ -211,13 +211,15 @@ impl Peer {
     }
 
     /// Takes it out of its port, if nothing needs it.
-    fn retire(&self) {
+    fn retire(self: &Arc<Self>) {
         let mut peers = self.port.peers.lock();
         let mut books = self.books.lock();
         if books.users == 0
             && books.outboxes.are_idle()
             && !core::mem::replace(&mut books.closed, true)
         {
+            // Its last user may have armed it just as this run began, and its port would not find it.
+            workqueue::disarm(self);
             peers.all.remove(&self.address);
         }
     }

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     counters::Unsent,
     port::Port,
-    route::Route, //
+    route::{Route, SourceKey}, //
 };
 use kernel::{
     alloc::flags::__GFP_NOWARN,
@@ -36,7 +36,6 @@ use rdma::{
             Millis, //
         },
         wire::{
-            Gid,
             Header, //
         },
     },
@@ -65,10 +64,10 @@ struct Outbox {
 #[derive(Default)]
 pub(super) struct Outboxes {
     posted: usize,
-    /// By the local address, on which the route depends too. None is empty.
-    boxes: RBTree<Gid, Outbox>,
+    /// By the GID entry, on which the route depends too. None is empty.
+    boxes: RBTree<SourceKey, Outbox>,
     /// They take turns.
-    last_served: Option<Gid>,
+    last_served: Option<SourceKey>,
 }
 
 impl Outboxes {
@@ -106,7 +105,7 @@ impl Locked<'_> {
 
     #[inline(never)]
     fn post_or_queue(&mut self, mut buffer: SendBuf<Port>, hop: Hop) -> Result {
-        let (source, closed) = (buffer.to().route().source_gid(), self.books.closed);
+        let (source, closed) = (buffer.to().route().source_key(), self.books.closed);
         let ahead = self
             .books
             .outboxes
@@ -192,7 +191,7 @@ impl Locked<'_> {
     }
 
     /// Posts or drops the first datagram from `source`. Returns `None` if there is no more to do.
-    fn take_from_outbox(&mut self, source: Gid, hop: Hop) -> Option<()> {
+    fn take_from_outbox(&mut self, source: SourceKey, hop: Hop) -> Option<()> {
         let (may_post, closed) = (self.may_post(), self.books.closed);
         let boxes = &mut self.books.outboxes.boxes;
         let outbox = boxes.get_mut(&source)?;
@@ -232,7 +231,7 @@ impl Peer {
         // The lock is taken anew for each, since it keeps interrupts off.
         let next = || self.lock().next_in_line(now);
         while let Some(route) = next() {
-            let (source, hop) = (route.source_gid(), route.first_hop());
+            let (source, hop) = (route.source_key(), route.first_hop());
             while self.lock().take_from_outbox(source, hop).is_some() {}
         }
     }
@@ -256,7 +255,7 @@ impl Peer {
         drop(waiting);
         // Mostly there is one local address, whose route is known.
         if other.is_some()
-            || source != route.source_gid()
+            || source != route.source_key()
             || !route.is_known_to_be_clear()
             || locked.take_from_outbox(source, Hop::Direct).is_some()
         {

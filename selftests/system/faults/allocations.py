@@ -46,14 +46,15 @@ def test_ib_cm_other_endings():
         with persistent(RoceProbe(A)) as probe:
             listener = listener_on_b(probe)
             rejected, destroyed = Exchange(probe, listener, "req"), Exchange(probe, listener, "req <rep rtu")
-            stray = probe.create()
+            # With no memory to remember the rejection, a resend that crosses it comes to `listener` as new.
+            stray, resolver = probe.create(), listener_on_b(probe)
             with fault.armed():
                 rejected.play("<rej")
                 destroyed.active.call("destroy")
                 destroyed.passive.expect(Event.DREQ)
                 stray.send("req", service=next(numbers))
                 stray.expect(Event.REJ)
-                Exchange(probe, listener, "sidr_req <sidr_rep", timeout=BRISK)
+                Exchange(probe, resolver, "sidr_req <sidr_rep", timeout=BRISK)
 
     sweep(story, ib_cm="call receive")
 
@@ -164,7 +165,12 @@ def test_rdma_ucm():
     def story(fault):
         with PersistentFile() as client, PersistentFile() as server, fault.armed():
             at = address(B.ip, new_port())
-            active = client.routed(at)
+            try:
+                active = client.routed(at)
+            except AssertionError as error:
+                equal(str(error), f"expected ADDR_RESOLVED, got ADDR_ERROR {-ENOMEM}")
+                fault.excuse(error)
+                active = client.routed(at)
             passive = active.connect(server.listen(B, at))
             if server.attempt("ACCEPT", id=passive.number, **passive.offer(uid=passive.uid))["ret"]:
                 # A manager that cannot send its answer rejects the request, as on C.
@@ -181,7 +187,7 @@ def test_rdma_ucm():
             server.expect("MULTICAST_JOIN")
             equal(server.call("LEAVE_MCAST", id=group)["reported"], 1)
 
-    sweep(story, rdma_ucm="call event")
+    sweep(story, rdma_ucm="call receive")
 
 
 def resolve(fault, end, **addresses):

@@ -20,7 +20,7 @@ STRIDE = 1 if SOAK else 5
 CONTEXTS = {
     "call": r"do_syscall_64",
     "timer": r"5ib_cm4peer.*4Peer.*WorkItem",
-    "receive": r"ib_mad_recv_done|5ib_cm7backlog",
+    "receive": r"ib_mad_recv_done|5ib_cm4port7backlog",
     "event": r"process_(one|scheduled)_work",
 }
 

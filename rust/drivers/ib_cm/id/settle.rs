@@ -123,15 +123,11 @@ impl Id {
         if inner.has_claims && !inner.machine.holds_claims() {
             // First, so that a copy of the request finds the claim or else the history.
             if let Some((request, route)) = inner.request.take().zip(inner.route()) {
-                match inner
-                    .kept
-                    .as_deref()
-                    .filter(|_| connection.is_replayed())
-                    .map(replay_of)
-                {
-                    Some(None) => (),
-                    answer => route.port().remember(request, answer.flatten(), now),
-                }
+                // Without memory for its answer, a copy is at least not taken for a new request.
+                let answer = inner.kept.as_deref().filter(|_| connection.is_replayed());
+                route
+                    .port()
+                    .remember(request, answer.and_then(replay_of), now);
             }
             self.release_claims(inner);
         }

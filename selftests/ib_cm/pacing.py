@@ -122,6 +122,19 @@ def test_unanswered_dreqs_of_destroyed_ids_are_sent_about_once(probe, peer):
     assert len(ends) < sent.total() <= len(ends) + RESERVE + 1 + time.monotonic() - started, sent.total()
 
 
+def test_id_that_is_destroyed_while_its_resend_waits_for_a_slot_goes_on_resending(probe, peer):
+    with parameters("ib_cm", early_resend=0):
+        end, _ = scenes.connected(probe, peer, remote_timeout=20, packet_life=8)
+        for _ in range(WINDOW - 1):
+            probe.create().call("req", service=SERVICE, **A_TO_B | PATIENT)
+        end.call("dreq")
+        probe.create().call("req", service=SERVICE, **A_TO_B | PATIENT)
+        wait_until(lambda: len(copies(peer)) == WINDOW + 1, "the last REQ to get the slot of the DREQ")
+        equal(copies(peer, "dreq").total(), 1)
+        end.call("destroy")
+        wait_until(lambda: copies(peer, "dreq").total() > 1, "the DREQ to be resent")
+
+
 def test_dead_peer_and_paused_listener_hold_up_nobody(probe, peer):
     """With the fixed timing, no slot is freed behind the test's back."""
     with parameters("ib_cm", early_resend=0):

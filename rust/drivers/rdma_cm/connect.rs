@@ -44,17 +44,19 @@ use rdma::{
         ib::Timeout,
         pacing::Timing,
         wire::{
+            Kind,
             Qpn,
             RejectReason,
             ServiceId,
-            SidrStatus, //
+            SidrStatus,
+            MAD_SIZE, //
         },
     },
     rdma_cm::ConnParam, //
 };
 
 /// How much private data a REQ holds.
-const REQ_DATA: usize = 92;
+const REQ_DATA: usize = MAD_SIZE - Kind::Req.private_data().start;
 
 pub(crate) fn connect(
     id: &Arc<Id>,
@@ -111,10 +113,7 @@ fn connect_ib(
     let (private_data, service_id) = request_of(id, param.private_data, data)?;
     let mut primary = id.handle.primary_path();
     let primary = primary.as_mut().ok_or(EINVAL)?;
-    let lower = Lower::hidden(
-        ib_cm::Id::new(attachment.hardware().device(), id.clone())?,
-        &id.handle,
-    )?;
+    let lower = new_lower(id, attachment)?;
     let source = attachment.source.as_deref();
     let Timeout { response, retries } = id.options().chosen_timeout().unwrap_or(Timeout::USUAL);
     if id.handle.may_have_qp() {
@@ -171,10 +170,7 @@ fn ask_for_service(
     let room = &mut [0; u8::MAX as usize];
     let (private_data, service_id) = request_of(id, data, room)?;
     let path = &mut id.handle.primary_path().ok_or(EINVAL)?;
-    let lower = Lower::hidden(
-        ib_cm::Id::new(attachment.hardware().device(), id.clone())?,
-        &id.handle,
-    )?;
+    let lower = new_lower(id, attachment)?;
     let Timeout { response, retries } = id.options().chosen_timeout().unwrap_or(Timeout::USUAL);
     id.handle.trace(Point::SendSidrReq);
     lower.send_sidr_req(SidrReqParam {
@@ -188,6 +184,11 @@ fn ask_for_service(
         private_data,
     })?;
     Ok(lower)
+}
+
+fn new_lower(id: &Arc<Id>, attachment: &DeviceAttachment) -> Result<ib_cm::Id<Id>> {
+    let lower = ib_cm::Id::new(attachment.hardware().device(), id.clone())?;
+    Lower::hidden(lower, &id.handle)
 }
 
 /// Returns the private data of a request, which it writes to `room`, and the service that it is for.

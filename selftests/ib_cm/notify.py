@@ -18,7 +18,7 @@ from lib.peer import PORT as ROCE_PORT
 from lib.probe import Probe, path
 from lib.rdma import MADE_UP_QPN, PORT, PS_TCP, Event, RdmaProbe, address, mask
 from lib.rdma_scenes import header
-from lib.system import PATIENCE, SOAK, failing_allocations
+from lib.system import PATIENCE, SOAK, failing_allocations, parameters
 
 BATCH = 500
 RACES = 10_000 if SOAK else 1_000
@@ -29,7 +29,9 @@ def race(races, during):
     mac = bytes.fromhex(Path(f"/sys/class/net/{A.link}/address").read_text().replace(":", ""))
     with Probe() as probe:
         for _ in range(races // BATCH):
-            probe.call("race_prepare", dev=A.device, count=BATCH, dmac=mac, **path(A.ip, A.ip))
+            # What still waits to be sent would look up its route, which allocates.
+            with A.counting("tx_msgs/rep", BATCH):
+                probe.call("race_prepare", dev=A.device, count=BATCH, dmac=mac, **path(A.ip, A.ip))
             # A late RTU must have had its chance to raise a second event.
             with during(probe), A.counting("rx_msgs/rtu", BATCH):
                 probe.call("race_run")
@@ -56,7 +58,9 @@ def test_race():
 
 
 def test_race_with_every_allocation_failing():
-    race(1_000 if SOAK else BATCH, starved)
+    # The REPs wait for their turn. Their resends would allocate, which the race itself must not.
+    with parameters("ib_cm", early_resend=0):
+        race(1_000 if SOAK else BATCH, starved)
 
 
 def reply_to(peer, local_id):

@@ -6,7 +6,6 @@ from errno import ENOMEM
 from functools import partial
 from pathlib import Path
 
-from lib import ucma
 from lib.caller import libc
 from lib.failslab import ANY_MODULE
 from lib.kernel_log import KernelLog
@@ -35,7 +34,8 @@ SERVES = {
     "ib_cm": lambda: Path("/sys/class/infiniband", A.device, "ports/1/cm_rx_msgs").exists(),
     "iw_cm": lambda: True,
     "rdma_cm": rdma_cm_serves,
-    "rdma_ucm": lambda: Path(ucma.NODE).exists(),
+    # Not the file in /dev: the driver core tells nobody if it has had no memory for that.
+    "rdma_ucm": lambda: Path("/sys/class/misc/rdma_cm").exists(),
     "ib_ucm": lambda: any(CLASS.glob("ucm*")),
 }
 

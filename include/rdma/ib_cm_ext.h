@@ -73,6 +73,42 @@ bool ib_cm_is_nowait_call(struct ib_cm_id *cm_id);
  */
 int ib_cm_set_timeout(struct ib_cm_id *cm_id, u8 response_timeout, u8 retries);
 
+/**
+ * ib_cm_set_peer_timeout() - Choose when a silent peer ends an established connection.
+ * @cm_id: An id in any state. The ids of a listener's requests do not inherit this.
+ * @seconds: How long probes may go unanswered; at most 43,200. Zero means for ever.
+ *
+ * This takes the place of the module's peer_timeout. The connection ends with
+ * IB_CM_DREQ_RECEIVED, whose private data is zeros and whose param.send_status is
+ * IB_WC_RESP_TIMEOUT_ERR. With or without a time, a peer that has forgotten the connection
+ * gives the same event with IB_WC_REM_ABORT_ERR. After a real DREQ the status is zero.
+ *
+ * Context: Any.
+ * Return: 0 or -EINVAL.
+ */
+int ib_cm_set_peer_timeout(struct ib_cm_id *cm_id, u32 seconds);
+
+/**
+ * ib_cm_allow_lower_mtu() - Let the peer lower the MTU of the id's requests.
+ * @cm_id: An idle id.
+ *
+ * Only a peer that runs this manager does, by ib_cm_lower_mtu(). Once the REP has come,
+ * ib_cm_init_qp_attr() gives the result.
+ *
+ * Context: Any.
+ */
+void ib_cm_allow_lower_mtu(struct ib_cm_id *cm_id);
+
+/**
+ * ib_cm_lower_mtu() - Lower the MTU of a request, if its sender allows that.
+ * @cm_id: The id of a connection. It changes only until its REQ has been answered.
+ * @most: The largest enum ib_mtu that this end can take, or zero to change nothing.
+ *
+ * Context: Any.
+ * Return: The connection's MTU.
+ */
+u8 ib_cm_lower_mtu(struct ib_cm_id *cm_id, u8 most);
+
 /* In the service timeout of ib_send_cm_mra(). */
 #define IB_CM_MRA_FLAG_DELAY 0x80
 
@@ -148,6 +184,7 @@ struct ib_cm_path_info {
  * @remote_qpn: The peer's QP, or zero.
  * @resends: How many of the id's messages were repeats. It stops at 65,535.
  * @tries: How often its latest message has been sent. It stops at 255.
+ * @silent_ms: For how long its peer has answered no probe, or zero if it is not silent.
  */
 struct ib_cm_info {
 	struct ib_cm_path_info primary;
@@ -155,6 +192,7 @@ struct ib_cm_info {
 	u32 remote_qpn;
 	u32 resends;
 	u32 tries;
+	u32 silent_ms;
 };
 
 /**

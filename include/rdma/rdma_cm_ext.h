@@ -73,6 +73,33 @@ int rdma_set_qp_init_time(struct rdma_cm_id *id, enum rdma_qp_init_time time);
 int rdma_set_cm_timeout(struct rdma_cm_id *id, u8 response_timeout, u8 retries);
 
 /**
+ * rdma_set_peer_timeout() - Choose when a silent peer ends an established connection.
+ * @id: An id in any state. A listener passes the choice on to its requests.
+ * @seconds: How long probes may go unanswered; at most 43,200. Zero means for ever.
+ *
+ * This takes the place of ib_cm's peer_timeout. The connection ends with
+ * RDMA_CM_EVENT_DISCONNECTED and -ETIMEDOUT. It does not bear on iWARP.
+ *
+ * Context: Any.
+ * Return: 0; -EINVAL; -EOPNOTSUPP over the C ib_cm.
+ */
+int rdma_set_peer_timeout(struct rdma_cm_id *id, u32 seconds);
+
+/**
+ * rdma_set_freebind() - Bind to an IP address alone, whether or not a device has it.
+ * @id: An idle id.
+ * @on: 1 or 0.
+ *
+ * rdma_bind_addr() then gives the id no device, as for the wildcard address. As a listener it
+ * takes the requests for its address on whichever device has that, and gets no
+ * RDMA_CM_EVENT_DEVICE_REMOVAL. To resolve from it, the address must be there.
+ *
+ * Context: Any.
+ * Return: 0 or -EINVAL.
+ */
+int rdma_set_freebind(struct rdma_cm_id *id, u32 on);
+
+/**
  * rdma_set_nowait() - Promise that the id's handler never blocks, and makes no call on any id.
  * @id: An idle id. A listener passes this on to the ids of its requests.
  *

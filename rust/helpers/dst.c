@@ -123,6 +123,41 @@ bool rust_rdma_helper_neigh_copy_valid_addr(struct neighbour *neigh, u8 *addr)
 	return valid;
 }
 
+static struct neigh_table *rust_rdma_neigh_table(bool ipv6)
+{
+#if IS_ENABLED(CONFIG_IPV6)
+	if (ipv6)
+		return &nd_tbl;
+#endif
+	return &arp_tbl;
+}
+
+bool rust_rdma_helper_neigh_table_is_crowded(bool ipv6)
+{
+	struct neigh_table *table = rust_rdma_neigh_table(ipv6);
+
+	return atomic_read(&table->gc_entries) >= READ_ONCE(table->gc_thresh3) / 4 * 3;
+}
+
+/* Whether the next hop is the destination itself, and not known to be there. Makes no entry. */
+bool rust_rdma_helper_dst_needs_own_neigh(struct dst_entry *dst, const void *to)
+{
+	struct neighbour *neigh;
+	struct dst_facts facts;
+	bool is_there;
+
+	guard(rcu)();
+	rust_rdma_helper_dst_facts_rcu(dst, &facts);
+	if (facts.is_local || facts.has_gateway)
+		return false;
+	neigh = neigh_lookup(rust_rdma_neigh_table(dst->ops->family == AF_INET6), to, facts.dev);
+	if (!neigh)
+		return true;
+	is_there = READ_ONCE(neigh->nud_state) & NUD_CONNECTED;
+	neigh_release(neigh);
+	return !is_there;
+}
+
 bool rust_rdma_helper_neigh_is_for(const struct neighbour *neigh, const void *address, size_t len)
 {
 	return neigh->tbl->key_len == len && !memcmp(neigh->primary_key, address, len);

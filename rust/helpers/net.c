@@ -61,6 +61,15 @@ bool rust_rdma_helper_net_bindv6only(const struct net *net)
 #endif
 }
 
+bool rust_rdma_helper_net_nonlocal_bind(const struct net *net, bool ipv6)
+{
+#if IS_ENABLED(CONFIG_IPV6)
+	if (ipv6)
+		return READ_ONCE(net->ipv6.sysctl.ip_nonlocal_bind);
+#endif
+	return !ipv6 && READ_ONCE(net->ipv4.sysctl_ip_nonlocal_bind);
+}
+
 void rust_rdma_helper_dev_hold(struct net_device *dev)
 {
 	dev_hold(dev);
@@ -194,6 +203,11 @@ struct net_device *rust_rdma_helper_neigh_dev(const struct neighbour *neigh)
 int rust_rdma_helper_neigh_family(const struct neighbour *neigh)
 {
 	return neigh->tbl->family;
+}
+
+bool rust_rdma_helper_neigh_has_addr(const struct neighbour *neigh)
+{
+	return READ_ONCE(neigh->nud_state) & NUD_VALID;
 }
 
 const u8 *rust_rdma_helper_neigh_key(const struct neighbour *neigh)

@@ -9,15 +9,19 @@
 
 #include <linux/moduleparam.h>
 
-#define RANGED_PARAMETER(module, name, initial, least, most, description)			\
+/* After each change, the expression @then is evaluated. It may sleep. */
+#define WATCHED_PARAMETER(module, name, initial, least, most, then, description)		\
 	extern unsigned int ranged_##module##_##name;						\
 	unsigned int ranged_##module##_##name = (initial);					\
 	static int set_##name(const char *text, const struct kernel_param *kp)			\
 	{											\
-		return param_set_uint_minmax(text, kp, (least), (most));			\
+		return param_set_uint_minmax(text, kp, (least), (most)) ?: ((then), 0);		\
 	}											\
 	module_param_call(name, set_##name, param_get_uint, &ranged_##module##_##name, 0644);	\
 	__MODULE_PARM_TYPE(name, "uint");							\
 	MODULE_PARM_DESC(name, description " (default: " #initial ")")
+
+#define RANGED_PARAMETER(module, name, initial, least, most, description)			\
+	WATCHED_PARAMETER(module, name, initial, least, most, (void)0, description)
 
 #endif /* RUST_RDMA_PARAMETER_H */

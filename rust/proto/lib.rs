@@ -14,6 +14,7 @@
 pub mod cma;
 pub mod ib;
 pub mod iw;
+pub mod liveness;
 pub mod pacing;
 pub mod time;
 pub mod uapi;

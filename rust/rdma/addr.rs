@@ -31,7 +31,10 @@ use crate::{
 };
 use core::{
     mem::transmute,
-    net::{IpAddr, SocketAddr},
+    net::{
+        IpAddr,
+        SocketAddr, //
+    },
     ptr, //
 };
 use kernel::{
@@ -209,6 +212,13 @@ impl<T: Resolver> Resolution<T> {
             _net: net.into(),
         };
         Ok(Arc::new(resolution, memcg::flags())?)
+    }
+
+    /// Returns who waits for it.
+    ///
+    /// Context: any.
+    pub fn resolver(&self) -> &Arc<T> {
+        &self.resolver
     }
 
     /// Starts the search. The resolver may hear of its end before this returns.

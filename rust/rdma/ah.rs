@@ -181,6 +181,39 @@ impl AhAttr {
         })
     }
 
+    /// Returns the same way from another RoCE address, with the next hop from there if that is known.
+    ///
+    /// Context: may sleep.
+    pub fn moved_to(&self, source: &GidRef) -> Option<Self> {
+        let (port, device, mut raw) = (source.port(), source.net_device()?, self.raw);
+        let (from, to) = (gid::ip_of(source.gid()), gid::ip_of(self.peer().gid));
+        let known = device
+            .net_while_up()?
+            .known_hop(device.index(), from, to, |it| Some(it.mac));
+        raw.__bindgen_anon_1.roce.dmac = known.unwrap_or(self.dmac().filter(|_| port.is_roce())?);
+        raw.port_num = port.number();
+        let (grh, entry) = (&mut { raw.grh }, GidEntry::as_raw(Some(source)));
+        // SAFETY: `source` holds the entry already.
+        unsafe { bindings::rdma_hold_gid_attr(entry) };
+        // SAFETY: Both are references, and the entry comes with the reference just taken. The one that
+        // it replaces is only borrowed, and is not put.
+        unsafe {
+            bindings::rdma_move_grh_sgid_attr(
+                &mut raw,
+                &mut grh.dgid,
+                grh.flow_label,
+                grh.hop_limit,
+                grh.traffic_class,
+                entry,
+            )
+        };
+        // INVARIANT: It is for the port of its new entry, and has a reference to that.
+        Some(Self {
+            raw,
+            port: port.clone(),
+        })
+    }
+
     /// Returns a copy of the C structure. It borrows the reference to the source GID entry.
     ///
     /// Context: any.
@@ -265,17 +298,23 @@ impl AhAttr {
         Some(unsafe { self.raw.__bindgen_anon_1.roce.dmac })
     }
 
+    /// Returns which of its port's LIDs it starts at.
+    ///
+    /// Context: any.
+    pub fn path_bits(&self) -> u8 {
+        // SAFETY: The structure is initialised by the invariant.
+        unsafe { bindings::rdma_ah_get_path_bits(&self.raw) }
+    }
+
     /// Returns whether packets take the same way with `other`.
     ///
     /// Context: any.
     pub fn is_same_way(&self, other: &Self) -> bool {
         let way = |it: &Self| {
-            // SAFETY: The structure is initialised by the invariant.
-            let path_bits = unsafe { bindings::rdma_ah_get_path_bits(&it.raw) };
             (
                 it.port.device().key(),
                 it.port.number(),
-                path_bits,
+                it.path_bits(),
                 it.raw.sl,
                 it.peer(),
             )

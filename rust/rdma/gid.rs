@@ -11,16 +11,22 @@ use crate::{
         Port, //
     },
     os::{
-        hop::{Hop, HopMemo},
+        hop::{
+            Hop,
+            HopMemo, //
+        },
         net::NetDevice, //
     },
     proto::{
         ib::PathKind,
         wire::Gid, //
-    },
+    }, //
 };
 use core::{
-    net::{IpAddr, Ipv6Addr},
+    net::{
+        IpAddr,
+        Ipv6Addr, //
+    },
     ops::Deref,
     ptr, //
 };
@@ -119,6 +125,14 @@ impl GidEntry {
     pub fn first_hop(&self, peer: Gid, memo: &HopMemo) -> Hop {
         let hop = |device: ARef<NetDevice>| device.first_hop(ip_of(self.gid()), ip_of(peer), memo);
         self.net_device().map_or(Hop::Nowhere, hop)
+    }
+
+    /// As [`NetDevice::would_crowd_neighbours`], for a RoCE v2 packet from this address to `peer`.
+    ///
+    /// Context: atomic.
+    pub fn would_crowd_neighbours(&self, peer: Gid) -> bool {
+        self.net_device()
+            .is_some_and(|it| it.would_crowd_neighbours(ip_of(self.gid()), ip_of(peer)))
     }
 
     /// Returns whether what [`GidEntry::first_hop`] has told `memo` still leads to a known neighbour.
@@ -255,7 +269,10 @@ pub fn kind_named(name: &CStr) -> Option<PathKind> {
     gid_type.try_into().ok().map(kind_of)
 }
 
-pub(crate) fn ip_of(gid: Gid) -> IpAddr {
+/// Returns the IP address that a RoCE v2 GID stands for.
+///
+/// Context: any.
+pub fn ip_of(gid: Gid) -> IpAddr {
     Ipv6Addr::from(gid.0).to_canonical()
 }
 

@@ -128,6 +128,20 @@ impl PathRec {
     /// Returns what a path from the subnet administrator may be used for, if it says.
     ///
     /// Context: any.
+    /// Returns the `enum ib_mtu`.
+    ///
+    /// Context: any.
+    pub fn mtu(&self) -> u8 {
+        self.0.mtu
+    }
+
+    /// Returns the traffic class.
+    ///
+    /// Context: any.
+    pub fn traffic_class(&self) -> u8 {
+        self.0.traffic_class
+    }
+
     fn role(&self) -> Option<PathRole> {
         let has = |flag: u32| self.0.flags & flag != 0;
         if self.0.flags == 0 || has(bindings::IB_PATH_GMP) {

@@ -35,6 +35,7 @@ fn columns(section: Section) -> &'static [Column] {
             ("ORD/IRD", "depths"),
             ("Owner", "owner"),
             ("Paths", "paths"),
+            ("Silent", "silent"),
         ],
         Section::Peers => &[
             ("Peer", "peer"),
@@ -45,6 +46,7 @@ fn columns(section: Section) -> &'static [Column] {
             ("Window", "window"),
             ("In flight", "in_flight"),
             ("Waiting", "waiting"),
+            ("Silent", "silent"),
         ],
         Section::Failures => &[
             ("Ago", "age"),
@@ -60,6 +62,7 @@ fn columns(section: Section) -> &'static [Column] {
 fn cell(row: &Row, field: &str) -> Option<String> {
     Some(match field {
         "age" => age(row.age_ms()),
+        "silent" => age(row.get("silent_ms")?.parse().ok()?),
         "depths" => format!(
             "{}/{}",
             row.get("initiator_depth")?,

@@ -36,6 +36,21 @@ struct rdma_ucm_cm_timeout {
 #define RDMA_OPTION_EXT_ALT_PATH	1
 
 /*
+ * After how many seconds of the peer's silence an established connection ends with
+ * RDMA_CM_EVENT_DISCONNECTED and -ETIMEDOUT. The value is a __u32 of at most 43,200, and zero
+ * means never. It can be set in any state, and a listener passes it on to its requests. It
+ * does not bear on iWARP.
+ */
+#define RDMA_OPTION_EXT_PEER_TIMEOUT	2
+
+/*
+ * Whether rdma_bind_addr(3) takes an IP address that no device need have. The value is a __u32
+ * of 1 or 0, and is set before binding. The id then has no device, as for the wildcard address,
+ * and as a listener takes requests whenever some device has its address.
+ */
+#define RDMA_OPTION_EXT_FREEBIND	3
+
+/*
  * Further values of enum rdma_cm_event_type, only for ids that have asked for them.
  * After the first, give the QP what rdma_init_qp_attr(3) returns for IBV_QPS_RTS. The
  * status of the second is the peer's positive reason, or a negative errno.

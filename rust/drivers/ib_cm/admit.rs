@@ -195,7 +195,7 @@ fn admit_req(
             .primary
             .port()
             .adapter(port.hardware().device().guid());
-        let machine = |local_id| Machine::for_req(local_id, adapter, packet.tid, req, transport);
+        let machine = |local_id| Machine::for_req(local_id, adapter, packet, req, transport);
         make_id(port, machine, fingerprint, pending, opening)
     })?;
     Ok(Admitted {

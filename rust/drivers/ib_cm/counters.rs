@@ -9,7 +9,10 @@ use rdma::{
         Group, //
     },
     proto::{
-        ib::Refusal,
+        ib::{
+            Loss,
+            Refusal, //
+        },
         wire::{
             Kind,
             ParseError, //
@@ -80,6 +83,24 @@ pub(crate) enum Unsent {
 
 const UNSENT: [&CStr; 3] = [c"no_route", c"no_neighbour", c"failed"];
 
+/// What has come of probing.
+#[derive(Clone, Copy)]
+pub(crate) enum Probing {
+    Sent,
+    Answered,
+    /// A peer's probe has been answered with more than that we are there.
+    Received,
+    Lost(Loss),
+}
+
+const PROBING: [&CStr; 5] = [
+    c"sent",
+    c"answered",
+    c"received",
+    c"forgotten",
+    c"timed_out",
+];
+
 impl From<Refusal> for Dropped {
     fn from(refusal: Refusal) -> Self {
         match refusal {
@@ -131,11 +152,23 @@ pub(crate) struct Counters {
     pub(crate) duplicates: PerKind,
     dropped: [Counter; REASONS.len()],
     unsent: [Counter; UNSENT.len()],
+    probing: [Counter; PROBING.len()],
 }
 
 impl Counters {
     pub(crate) fn count_unsent(&self, reason: Unsent) {
         self.unsent[reason as usize].increment();
+    }
+
+    pub(crate) fn count_probing(&self, what: Probing) {
+        let index = match what {
+            Probing::Sent => 0,
+            Probing::Answered => 1,
+            Probing::Received => 2,
+            Probing::Lost(Loss::Forgotten) => 3,
+            Probing::Lost(Loss::Silence) => 4,
+        };
+        self.probing[index].increment();
     }
 
     /// Returns the name of the counter.
@@ -144,7 +177,7 @@ impl Counters {
         REASONS[reason as usize]
     }
 
-    pub(crate) const GROUPS: [fn(&Self) -> Group<'_>; 6] = [
+    pub(crate) const GROUPS: [fn(&Self) -> Group<'_>; 7] = [
         |all| all.sent.group(c"cm_tx_msgs"),
         |all| all.resent.group(c"cm_tx_retries"),
         |all| all.received.group(c"cm_rx_msgs"),
@@ -158,6 +191,11 @@ impl Counters {
             name: c"cm_tx_dropped",
             files: &UNSENT,
             counters: &all.unsent,
+        },
+        |all| Group {
+            name: c"cm_probes",
+            files: &PROBING,
+            counters: &all.probing,
         },
     ];
 }

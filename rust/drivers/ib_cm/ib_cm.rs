@@ -6,8 +6,8 @@
 //! consumers. Contexts are named as in the [`rdma`] crate.
 //!
 //! Lock order: an id, then the tables, the order of events, a port's history or a peer; under the
-//! last, the MAD layer. A port's list of peers comes before a peer. No two ids are locked at once,
-//! and no consumer is called under a lock.
+//! last, the MAD layer or the rate of probes. A port's list of peers comes before a peer, and the
+//! index of ports after an id. No two ids are locked at once, and no consumer is called under a lock.
 //!
 //! The manager, the list of ports, a backlog and a port's inquiries are each locked
 //! with no other lock of this driver, but may be under `ib_core`'s. The list of ports is also
@@ -26,6 +26,7 @@ mod order;
 mod orphans;
 mod peer;
 mod port;
+mod probing;
 mod receive;
 mod record;
 mod refusal;
@@ -43,12 +44,13 @@ use manager::{
 use rdma::{
     client,
     cm_id::Offered,
-    diagnosis, ib_cm,
+    diagnosis,
+    ib_cm,
     os::{
         notifier::Watch,
         proc,
         singleton::Published, //
-    },
+    }, //
 };
 
 module! {

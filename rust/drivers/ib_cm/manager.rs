@@ -5,13 +5,16 @@
 use crate::{
     order::Order,
     orphans::Orphans,
+    peer::Peer,
     port::{
         Attachment,
-        Port, //
+        Port,
+        SERVED, //
     },
     search::Search,
     tables::Tables, //
 };
+use core::iter;
 use kernel::{
     new_condvar,
     new_mutex,
@@ -46,9 +49,13 @@ use rdma::{
             Drain,
             Singleton, //
         },
+        tree::Tree,
         workqueue::WorkQueue, //
     },
-    proto::time::Instant, //
+    proto::{
+        liveness::ProbeRate,
+        time::Instant, //
+    }, //
 };
 
 /// How many consumers' handlers may be asleep on one CPU before further events wait.
@@ -67,6 +74,11 @@ pub(crate) struct Manager {
     pub(crate) tables: SpinLockIrq<Tables>,
     #[pin]
     ports: Mutex<KVec<Attachment>>,
+    /// The same ports, the oldest first, for those who must not sleep.
+    #[pin]
+    served: SpinLockIrq<Tree<Port, SERVED>>,
+    #[pin]
+    pub(crate) probe_rate: SpinLockIrq<ProbeRate>,
     /// Runs consumers' handlers.
     pub(crate) events: WorkQueue,
     /// Runs them for timeouts, even when memory is short. Other handlers may flush any queue, and so
@@ -84,7 +96,7 @@ pub(crate) struct Manager {
     pub(crate) changed: CondVar,
     pub(crate) ids_made: Atomic<u32>,
     link_changes: Atomic<u32>,
-    pub(crate) ports_made: Atomic<u32>,
+    pub(crate) ports_made: Atomic<u64>,
     /// For the fingerprints of requests.
     pub(crate) secret: u64,
     epoch: time::Instant<Monotonic>,
@@ -95,22 +107,24 @@ impl Manager {
     pub(crate) fn new() -> Result<Arc<Self>> {
         Arc::pin_init(
             try_pin_init!(Self {
-                tables <- new_spinlock_irq!(Tables::new()?, "ib_cm::tables"),
-                ports <- new_mutex!(KVec::new(), "ib_cm::ports"),
-                events: WorkQueue::per_cpu(c"ib_cm", HANDLERS_PER_CPU)?,
-                wire: WorkQueue::per_cpu_for_reclaim(c"ib_cm_wire", UNLIMITED)?,
-                timeouts: WorkQueue::per_cpu_for_reclaim(c"ib_cm_timeout", HANDLERS_PER_CPU)?,
-                timers: WorkQueue::per_cpu_for_reclaim(c"ib_cm_timer", UNLIMITED)?,
-                order <- Order::new(),
-                orphans: Orphans::new(),
-                changed <- new_condvar!("ib_cm::changed"),
-                // So that a reloaded module does not reuse the ids that peers still remember.
-                ids_made: Atomic::new(random_u32()),
-                link_changes: Atomic::new(0),
-                ports_made: Atomic::new(0),
-                secret: (u64::from(random_u32()) << 32) | u64::from(random_u32()),
-                epoch: time::Instant::now(),
-            }),
+                            tables <- new_spinlock_irq!(Tables::new()?, "ib_cm::tables"),
+                            ports <- new_mutex!(KVec::new(), "ib_cm::ports"),
+                            served <- new_spinlock_irq!(Tree::default(), "ib_cm::served"),
+            probe_rate <- new_spinlock_irq!(ProbeRate::default(), "ib_cm::probe_rate"),
+            events: WorkQueue::per_cpu(c"ib_cm", HANDLERS_PER_CPU)?,
+                            wire: WorkQueue::per_cpu_for_reclaim(c"ib_cm_wire", UNLIMITED)?,
+                            timeouts: WorkQueue::per_cpu_for_reclaim(c"ib_cm_timeout", HANDLERS_PER_CPU)?,
+                            timers: WorkQueue::per_cpu_for_reclaim(c"ib_cm_timer", UNLIMITED)?,
+                            order <- Order::new(),
+                            orphans: Orphans::new(),
+                            changed <- new_condvar!("ib_cm::changed"),
+                            // So that a reloaded module does not reuse the ids that peers still remember.
+                            ids_made: Atomic::new(random_u32()),
+                            link_changes: Atomic::new(0),
+                            ports_made: Atomic::new(0),
+                            secret: (u64::from(random_u32()) << 32) | u64::from(random_u32()),
+                            epoch: time::Instant::now(),
+                        }),
             GFP_KERNEL,
         )
     }
@@ -141,28 +155,40 @@ impl Manager {
         self.link_changes.load(Acquire)
     }
 
+    /// Returns the ports, the oldest first. The lock is taken anew for each.
+    ///
+    /// Context: any.
+    pub(crate) fn ports(&self) -> impl Iterator<Item = Arc<Port>> + '_ {
+        let mut from = 0;
+        iter::from_fn(move || {
+            let served = self.served.lock();
+            let (key, port) = served.first_from(&from)?;
+            from = key + 1;
+            Some(port.into())
+        })
+    }
+
     /// Returns the first port that `wanted` accepts.
     ///
-    /// Context: may sleep.
+    /// Context: any.
     pub(crate) fn find_port(&self, wanted: impl Fn(&Port) -> bool) -> Option<Arc<Port>> {
-        let ports = self.ports.lock();
-        ports
-            .iter()
-            .map(Attachment::port)
-            .find(|port| wanted(port))
-            .cloned()
+        self.ports().find(|port| wanted(port))
+    }
+
+    /// Has all probing follow a change of the parameters.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn review_probing(&self) {
+        self.ports().for_each(|port| Peer::review_all(&port));
     }
 
     /// Returns the port with the lowest serial that is not below `from`.
     ///
     /// Context: may sleep.
     pub(crate) fn port_from(&self, from: u16) -> Option<Arc<Port>> {
-        let ports = self.ports.lock();
-        let later = ports
-            .iter()
-            .map(Attachment::port)
-            .filter(|port| port.serial() >= from);
-        later.min_by_key(|port| port.serial()).cloned()
+        self.ports()
+            .filter(|port| port.serial() >= from)
+            .min_by_key(|port| port.serial())
     }
 
     fn attach(self: &Arc<Self>, device: &Device) -> Result {
@@ -172,7 +198,9 @@ impl Manager {
             // Reserve first: a failed push would detach the port under the lock.
             let mut ports = self.ports.lock();
             ports.reserve(1, GFP_KERNEL)?;
+            let port = attachment.port().clone();
             ports.push(attachment, GFP_KERNEL)?;
+            self.served.lock().push(port.age_rank(), port);
             result = Ok(());
         }
         result
@@ -186,6 +214,7 @@ impl Manager {
             ports.remove(index).ok()
         };
         while let Some(attachment) = take_one() {
+            self.served.lock().remove(attachment.port());
             drop(attachment);
         }
     }

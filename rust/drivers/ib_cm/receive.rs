@@ -24,6 +24,7 @@ use crate::{
         Port,
         TakesBacklog, //
     },
+    probing,
     refusal::{
         end_namesakes, //
         Inbound,
@@ -100,6 +101,7 @@ fn receive(port: &Arc<Port>, mut mad: RecvMad) {
     rdma::trace::ib_receive(port.hardware(), mad.bytes());
     match &Packet::parse(mad.bytes()) {
         Ok(packet) if packet.message.keeps_its_turn() => (),
+        Ok(packet) if probing::intercept(port, packet, &mad) => return,
         Ok(packet) => {
             // The order is worth keeping, but not worth an event.
             if port.has_earlier_datagram(&mad) {
@@ -135,6 +137,10 @@ fn deliver(port: &Port, packet: &Packet, mad: RecvMad) -> Option<(RecvMad, Lefto
     let Some(id) = addressee(port, &packet.message) else {
         return Some((mad, Leftover::Refused(Refusal::Stray, None)));
     };
+    if let Message::Dreq(_) = packet.message {
+        // The consumer sends its DREP in a call that cannot do this.
+        id.follow_address();
+    }
     let source = Source::of(port.hardware(), &mad);
     let mut sequel = Sequel::default();
     let mut context = InputContext {
@@ -232,6 +238,7 @@ impl TakesBacklog for Port {
         };
         let delivered = match &packet.message {
             Message::Lap(lap) => deliver_lap(self, packet, lap, mad),
+            Message::Dreq(_) if probing::answer_from_backlog(self, packet, &mad, back) => None,
             _ => deliver(self, packet, mad),
         };
         let Some((mad, leftover)) = delivered else {

@@ -4,13 +4,19 @@
 
 use crate::{
     manager::Manager,
-    peer::{Handle, Peer},
-    port::{Port, CM_QPN},
+    peer::{
+        Handle,
+        Peer, //
+    },
+    port::{
+        Port,
+        CM_QPN, //
+    },
     sender::{
         FarEnd,
         FormerEnds,
         Source, //
-    },
+    }, //
 };
 use core::ops::Deref;
 use kernel::{
@@ -23,17 +29,30 @@ use rdma::{
         GidEntry,
         GidRef, //
     },
-    mad::{Agent, Ah, SendBuf},
+    mad::{
+        Agent,
+        Ah,
+        SendBuf, //
+    },
     os::{
-        hop::{Hop, HopMemo},
+        hop::{
+            Hop,
+            HopMemo, //
+        },
         memcg,
         net::NetKey, //
     },
     path::PathRec,
     proto::{
-        ib::{self, Purpose},
-        wire::Mad,
-    },
+        ib::{
+            self,
+            Purpose, //
+        },
+        wire::{
+            Gid,
+            Mad, //
+        }, //
+    }, //
 };
 
 /// The MAD layer would queue sends without end for an adapter that has stopped taking them.
@@ -44,6 +63,16 @@ const MAX_BUFFERS_FOR_ANSWERS: usize = 4096;
 /// Tells apart the GID entries that routes hold. Two VLANs or namespaces can have the same address.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct SourceKey(usize);
+
+/// The local end of a route, which is still known once its address is removed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Near {
+    /// On RoCE, the namespace and the interface.
+    place: Option<(NetKey, i32)>,
+    gid: Option<Gid>,
+    pkey_index: u16,
+    path_bits: u8,
+}
 
 /// What a path has been resolved to, but for its port.
 pub(crate) struct Course {
@@ -59,8 +88,7 @@ pub(crate) struct Course {
 pub(crate) struct Route {
     peer: Arc<Peer>,
     course: Course,
-    /// On RoCE, the namespace of the local address, which is still known if that is removed.
-    net: Option<NetKey>,
+    near: Near,
     /// Where else the peer may send from. A shared route has none.
     former_ends: Option<KBox<FormerEnds>>,
     /// Only for an adapter that sends through the network stack.
@@ -89,7 +117,9 @@ impl Deref for Way {
 impl Drop for Way {
     fn drop(&mut self) {
         let mut peer = self.peer.lock();
-        peer.unshare(self);
+        if peer.unshare(self) {
+            peer.leave_roll(&self.near);
+        }
         peer.leave();
     }
 }
@@ -172,14 +202,27 @@ impl Course {
     fn lead_to(self, peer: Arc<Peer>, former_ends: Option<KBox<FormerEnds>>) -> Result<Way> {
         let port = peer.port().hardware();
         let source = self.to.source().filter(|_| port.is_roce());
+        let near = Near {
+            place: source
+                .and_then(GidEntry::net_device)
+                .map(|it| (it.net_key(), it.index())),
+            gid: self.to.source().map(GidEntry::gid),
+            pkey_index: self.pkey_index,
+            path_bits: self.to.path_bits(),
+        };
+        peer.join_roll(&near).inspect_err(|_| peer.lock().leave())?;
         let route = Route {
-            net: source.and_then(GidEntry::net_device).map(|it| it.net_key()),
+            near,
             hop: (source.is_some() && port.routes_each_packet()).then(HopMemo::default),
             peer: peer.clone(),
             course: self,
             former_ends,
         };
-        let route = Arc::new(route, memcg::flags()).inspect_err(|_| peer.lock().leave())?;
+        let route = Arc::new(route, memcg::flags()).inspect_err(|_| {
+            let mut peer = peer.lock();
+            peer.leave_roll(&near);
+            peer.leave();
+        })?;
         Ok(Way(route))
     }
 }
@@ -198,7 +241,11 @@ impl Route {
         SourceKey(GidEntry::as_raw(self.to.source()).addr())
     }
 
-    fn far_end(&self) -> FarEnd {
+    pub(crate) fn near(&self) -> &Near {
+        &self.near
+    }
+
+    pub(crate) fn far_end(&self) -> FarEnd {
         FarEnd::new(self.port().hardware(), self.peer.address())
     }
 
@@ -206,16 +253,46 @@ impl Route {
         self.former_ends.iter().flat_map(|it| it.iter())
     }
 
+    /// Returns the entry that `port` has for the local RoCE address, in the same namespace.
+    fn address_at(&self, port: &Port) -> Option<GidRef> {
+        let (source, (net, _)) = self.to.source().zip(self.near.place)?;
+        let entry = GidRef::find(port.hardware(), source.gid(), source.path_kind(), None).ok()?;
+        (entry.net_device()?.net_key() == net).then_some(entry)
+    }
+
     /// Returns whether `source` is the far end, and has found the near end moved to `port`.
     pub(crate) fn has_moved_to(&self, port: &Port, source: &Source) -> bool {
-        let Some(near) = self.to.source().filter(|_| self.net.is_some()) else {
-            return false;
+        self.address_at(port)
+            .is_some_and(|it| source.went(&self.to.peer(), it.gid()))
+    }
+
+    /// Returns where the local RoCE address is now, if anywhere.
+    #[cold]
+    pub(crate) fn address_now(&self) -> Option<(GidRef, Arc<Port>)> {
+        self.port()
+            .manager()
+            .ports()
+            .find_map(|port| Some((self.address_at(&port)?, port)))
+    }
+
+    /// Returns the same way from there.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn moved(&self) -> Option<Opening> {
+        let (source, port) = self.address_now()?;
+        let course = Course {
+            to: self.to.moved_to(&source)?,
+            ..self.course
         };
-        let net_there = || {
-            let entry = GidRef::find(port.hardware(), near.gid(), near.path_kind(), None);
-            entry.ok()?.net_device().map(|it| it.net_key())
-        };
-        source.went(&self.to.peer(), near.gid()) && net_there() == self.net
+        course.open(&port).ok()
+    }
+
+    /// Returns whether a datagram would take up room in a neighbour table that has little left.
+    ///
+    /// Context: atomic, with no id or peer locked.
+    pub(crate) fn would_crowd_neighbours(&self) -> bool {
+        let source = self.to.source().filter(|_| self.hop.is_some());
+        source.is_some_and(|it| it.would_crowd_neighbours(self.peer.address().gid))
     }
 
     /// Returns whether a datagram can leave, as far as that is known without a look at the routes.

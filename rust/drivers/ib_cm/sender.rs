@@ -81,13 +81,18 @@ impl FormerEnds {
 }
 
 impl Source {
-    /// Returns the source of `mad`, unless sources are not to be checked.
-    pub(crate) fn of(port: &Port, mad: &RecvMad) -> Option<Self> {
+    #[inline]
+    pub(crate) fn new(port: &Port, mad: &RecvMad) -> Self {
         let addresses = mad.addresses();
-        (parameters::check_sender() != 0).then(|| Self {
+        Self {
             sender: at(port, mad.sender(port, addresses)),
             destination: addresses.map(|(_, destination)| destination),
-        })
+        }
+    }
+
+    /// Returns the source of `mad`, unless sources are not to be checked.
+    pub(crate) fn of(port: &Port, mad: &RecvMad) -> Option<Self> {
+        (parameters::check_sender() != 0).then(|| Self::new(port, mad))
     }
 
     pub(crate) fn is(&self, FarEnd(end): FarEnd) -> bool {

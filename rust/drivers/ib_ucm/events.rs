@@ -58,6 +58,7 @@ pub(crate) fn copy_event(event: &ib_cm::Event<'_>) -> Event {
         }
         Rtu(data) => Event::Rtu(*data),
         Dreq(data) => Event::Dreq(*data),
+        Lost(_) => Event::Dreq(Plain::ZERO),
         Drep(data) => Event::Drep(*data),
         Mra(timeout, data) => Event::Mra(timeout.get(), *data),
         Rej(reason, detail, data) => Event::Rej(reason.0.into(), info(detail), *data),

@@ -6,6 +6,7 @@
 
 use crate::{
     failures,
+    followers,
     id::{
         Binding,
         Id, //
@@ -52,10 +53,32 @@ const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
 pub(crate) fn bind(id: &Arc<Id>, local: &Address) -> Result {
     check_family(local)?;
     id.attempt(Call::Bind, |_| {
-        take_address(id, local, &local.blank(), 0, &mut Addressing::default())
+        let addressing = &mut Addressing::default();
+        match is_for_address_alone(id, local) {
+            true => take_address_alone(id, local, addressing),
+            false => take_address(id, local, &local.blank(), 0, addressing),
+        }
     })?;
     id.show_device();
     Ok(())
+}
+
+/// Returns whether an explicit bind to `local` is to give the id no device.
+#[inline(never)]
+fn is_for_address_alone(id: &Id, local: &Address) -> bool {
+    let is_host = local.ip().is_some() && !local.is_wildcard() && local.link_scope() != Some(0);
+    let is_missing = || link_for(id, local, 0).err() == Some(EADDRNOTAVAIL);
+    is_host && (id.options().freebind || followers::may_be_nonlocal(id, local) && is_missing())
+}
+
+#[inline(never)]
+fn take_address_alone(id: &Arc<Id>, local: &Address, addressing: &mut Addressing) -> Result {
+    addressing.ends = Ends {
+        local: *local,
+        remote: local.blank(),
+    };
+    addressing.link.interface = local.link_scope().unwrap_or(0);
+    take_port(id, None, addressing)
 }
 
 /// Binds the id in one step, or changes nothing. `interface` is zero for any.
@@ -73,13 +96,31 @@ pub(crate) fn take_address(
         local: *local,
         remote: *remote,
     };
-    addressing.link = link_for(id, local, interface).inspect_err(|&error| {
+    find_link(id, interface, addressing)?;
+    let attachment = (!local.is_wildcard()).then(|| find_attachment(id, addressing));
+    take_port(id, attachment.transpose()?, addressing)
+}
+
+/// Fills in the link that has the local address.
+#[inline]
+pub(crate) fn find_link(id: &Id, interface: i32, addressing: &mut Addressing) -> Result {
+    addressing.link = link_for(id, &addressing.ends.local, interface).inspect_err(|&error| {
         let cause = match error {
             EADDRNOTAVAIL => Cause::NoSuchAddress,
             _ => Cause::Failed(Step::Bind, error),
         };
         failures::note_at(id, cause, &addressing.ends);
     })?;
+    Ok(())
+}
+
+#[inline(always)]
+fn take_port(
+    id: &Arc<Id>,
+    attachment: Option<DeviceAttachment>,
+    addressing: &mut Addressing,
+) -> Result {
+    let Ends { local, remote } = &addressing.ends;
     let (options, family_only) = (id.options(), is_family_only_by_default(id, local));
     let claim = Claim {
         local: *local,
@@ -87,8 +128,7 @@ pub(crate) fn take_address(
         reusable: options.reusable,
         family_only: options.family_only.unwrap_or(family_only),
     };
-    let attachment = (!local.is_wildcard()).then(|| find_attachment(id, addressing));
-    let attachment = attachment.transpose()?;
+
     let (mut registry, space, port) =
         choose_number(id, &claim, attachment.is_some()).inspect_err(|&error| {
             failures::note_at(id, failures::of_port(local.port(), error), &addressing.ends);

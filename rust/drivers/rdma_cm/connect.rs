@@ -16,7 +16,8 @@ use crate::{
     },
     migration,
     port::DeviceAttachment,
-    qp_attr, //
+    qp_attr,
+    withdraw::withdraw,
 };
 use kernel::{
     prelude::*,
@@ -38,10 +39,12 @@ use rdma::{
         cma::{
             Call,
             Depths,
+            Machine,
             RequestData,
             State, //
         },
         ib::Timeout,
+        liveness::PeerTimeout,
         pacing::Timing,
         wire::{
             Kind,
@@ -86,6 +89,7 @@ pub(crate) fn connect(
         } else {
             Err(ENOSYS)
         };
+        pass_peer_timeout_down(id);
         sent.inspect_err(|&error| failures::note_failed_connect(id, error))
     })
 }
@@ -114,6 +118,7 @@ fn connect_ib(
     let mut primary = id.handle.primary_path();
     let primary = primary.as_mut().ok_or(EINVAL)?;
     let lower = new_lower(id, attachment)?;
+    lower.allow_lower_mtu();
     let source = attachment.source.as_deref();
     let Timeout { response, retries } = id.options().chosen_timeout().unwrap_or(Timeout::USUAL);
     if id.handle.may_have_qp() {
@@ -241,6 +246,7 @@ fn reply(id: &Id, lower: &Lower<Id>, mut param: ConnParam<'_>) -> Result {
     match lower {
         Lower::Ib(ib) => {
             pass_timeout_down(id);
+            pass_peer_timeout_down(id);
             id.handle.trace(Point::SendRep);
             ib.send_rep(
                 &lower::offer(&param, id.handle.psn()),
@@ -267,6 +273,9 @@ pub(crate) fn send_rtu(id: &Id, lower: &Lower<Id>) -> Result<Depths> {
     pass_timeout_down(id);
     id.handle.trace(Point::SendRtu);
     ib.send_rtu(&[])?;
+    id.step(Machine::confirm)
+        .then_some(())
+        .ok_or(ECONNABORTED)?;
     id.with_depths(|it| it.agreed = Some(depths));
     Ok(depths)
 }
@@ -314,14 +323,16 @@ pub(crate) fn reject(id: &Id, private_data: &[u8], reason: RejectReason) -> Resu
         Lower::Ib(ib) => {
             id.handle.trace(Point::SendRej);
             ib.send_rej(reason, &[], private_data)
+                .map(|()| id.step(Machine::abandon))
         }
         Lower::Iw(iw) => iw.reject(private_data),
     }
 }
 
-pub(crate) fn disconnect(id: &Id) -> Result {
+pub(crate) fn disconnect(id: &Arc<Id>) -> Result {
     migration::follow(id);
     match &*id.lower().ok_or(EINVAL)? {
+        lower if withdraw(id, lower) => Ok(()),
         Lower::Ib(ib) => {
             // Held on, since timewait can be over before a failure has been noted.
             let mut qp = id.qp();
@@ -348,6 +359,25 @@ pub(crate) fn set_cm_timeout(id: &Id, response: u8, retries: u8) -> Result {
 fn pass_timeout_down(id: &Id) -> Option<()> {
     let timeout = id.options().chosen_timeout()?;
     id.lower()?.as_ib()?.set_timeout(timeout).ok()
+}
+
+/// Context: any.
+pub(crate) fn set_peer_timeout(id: &Id, seconds: u32) -> Result {
+    let timeout = PeerTimeout::new(seconds).ok_or(EINVAL)?;
+    ib_cm::EXTENSIONS.exist().then_some(()).ok_or(EOPNOTSUPP)?;
+    id.configure(|it, _| it.peer_timeout = timeout);
+    pass_peer_timeout_down(id);
+    Ok(())
+}
+
+/// A listener's lower id is shared, and has no peer.
+fn pass_peer_timeout_down(id: &Id) -> Option<()> {
+    let seconds = id
+        .options()
+        .peer_timeout
+        .seconds()
+        .filter(|_| id.state() == State::Connect)?;
+    id.lower()?.as_ib()?.set_peer_timeout(seconds).ok()
 }
 
 fn is_iwarp(id: &Id) -> Option<bool> {

@@ -29,7 +29,10 @@ use rdma::{
         DeviceKey, //
     },
     diagnosis::Cause,
-    proto::cma::Happening,
+    proto::cma::{
+        Happening,
+        State, //
+    },
     rdma_cm::EventType, //
 };
 
@@ -77,17 +80,23 @@ impl Client for Manager {
     }
 }
 
-/// Tells the consumer, who must then destroy the id, now or later.
+/// Tells the consumer, who must then destroy the id, now or later. A listener that follows the
+/// devices only lets go of its own.
 fn evict(id: &Arc<Id>, device: DeviceKey) {
     if id.wildcard().is_some() {
         return destroy(id);
     }
     dispatch::under_handler_mutex(id, |held| {
         // A call that is under way has not shown the device yet, and one that has failed gives it back.
-        if !Handle::list(id, Some(device)) || !id.step(|machine| machine.admit(Happening::Removal))
-        {
-            return None;
+        Handle::list(id, Some(device)).then_some(())?;
+        if id.state() == State::Listen && id.manager().registry.lock().listeners.has_wildcard(id) {
+            if let Some(attachment) = Handle::shed_device(id) {
+                id.leave_device(&mut id.manager().registry.lock(), Some(attachment));
+                return None;
+            }
         }
+        id.step(|machine| machine.admit(Happening::Removal))
+            .then_some(())?;
         failures::note(id, Cause::DeviceRemoved);
         dispatch::report(id, held, &Event::plain(EventType::DeviceRemoval))
     });

@@ -87,15 +87,24 @@ fn report_next(id: &Arc<Id>, held: &HandlerLock<'_>) -> Option<DestroyToken> {
     match id.with_pending(Pending::take) {
         Some(Waiting::Outcome(asked, result)) => report_outcome(id, held, asked, result),
         Some(Waiting::Destruction) => Some(DestroyToken::resumed(id, held)),
-        Some(Waiting::AddressChanged) => report_if(
-            id,
-            held,
-            Happening::Notice,
-            &Event::plain(EventType::AddrChange),
-        ),
+        Some(Waiting::AddressChanged) => {
+            if !id.creator().is_process() {
+                id.step(|it| it.warn());
+            }
+            report_if(
+                id,
+                held,
+                Happening::Notice,
+                &Event::plain(EventType::AddrChange),
+            )
+        }
         Some(Waiting::PeerMoved) => {
             let event = Event::failure(EventType::Unreachable, ETIMEDOUT);
             report_if(id, held, Happening::PeerMoved, &event)
+        }
+        Some(Waiting::Withdrawal) => {
+            let event = Event::failure(EventType::ConnectError, ECONNABORTED);
+            report_if(id, held, Happening::Withdrawal, &event)
         }
         None => {
             join::report_news(id, held);

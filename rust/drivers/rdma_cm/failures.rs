@@ -28,6 +28,7 @@ use rdma::{
             Happening,
             Target, //
         },
+        ib::Loss,
         wire::{
             AprStatus,
             RejectReason,
@@ -138,6 +139,9 @@ pub(crate) fn note_event(id: &Id, happening: Happening, event: &Event<'_>) {
     let cause = match (happening, to_result(event.status)) {
         // It has been noted, where more was known.
         (Happening::AddrQueryEnded(_), _) => None,
+        // The consumer has asked for it.
+        (Happening::Withdrawal, _) => None,
+        (Happening::TimedOut, _) => Some(Cause::Lost(Loss::Silence)),
         (Happening::PeerMoved, _) => Some(Cause::PeerMoved),
         (_, Ok(())) => peers_reason(id, event),
         (_, Err(error)) => Some(cause_of(id, event.kind, error)),

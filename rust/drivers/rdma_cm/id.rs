@@ -33,7 +33,10 @@ use crate::{
         Number,
         Registry, //
     },
-    search::Search, //
+    search::{
+        self,
+        Search, //
+    }, //
 };
 use kernel::{
     impl_has_work,
@@ -166,6 +169,7 @@ struct Rare {
     groups: Option<Arc<Groups>>,
     /// Who pays for the requests of a listener.
     payer: MemCgroup,
+    backlog: c_int,
 }
 
 impl Serial for Id {
@@ -253,6 +257,15 @@ impl Id {
         if registry.unbind(self) {
             self.parts().inner.lock().binding = None;
         }
+        self.leave_device(registry, attachment);
+    }
+
+    /// Notes that it has left the device of `attachment`.
+    pub(crate) fn leave_device(
+        &self,
+        registry: &mut Registry,
+        attachment: Option<DeviceAttachment>,
+    ) {
         let is_awaited = attachment.is_some_and(|it| registry.detach(&it.port, self));
         if is_awaited || self.wildcard.is_some() {
             self.manager().detached.notify_all();
@@ -302,7 +315,7 @@ impl Id {
             self.manager().neighbours.leave(self, &party);
         }
         let (search, query, groups) = rare?;
-        drop(search);
+        search.into_iter().for_each(search::cancel);
         query.into_iter().for_each(Query::cancel);
         groups
     }
@@ -314,8 +327,8 @@ impl Id {
     }
 
     /// Has the caller's payer, if any, pay for the requests of this listener.
-    pub(crate) fn note_payer(&self) -> Result {
-        self.with_rare(|it| it.payer = MemCgroup::paying())
+    pub(crate) fn note_listening(&self, backlog: c_int) -> Result {
+        self.with_rare(|it| (it.payer, it.backlog) = (MemCgroup::paying(), backlog))
     }
 
     /// Has it told if its peer's IP address comes to have another hardware address.
@@ -380,6 +393,13 @@ impl Id {
         match inner.machine.state() {
             State::Destroying => Err(EINVAL),
             _ => Ok(inner),
+        }
+    }
+
+    /// Starts something that its destruction must stop again, unless that has begun.
+    pub(crate) fn unless_destroyed(&self, start: impl FnOnce()) {
+        if let Ok(_inner) = self.lock_unless_destroyed() {
+            start();
         }
     }
 
@@ -525,6 +545,15 @@ impl Id {
     pub(crate) fn payer(&self) -> MemCgroup {
         (self.parts().inner.lock().rare.as_ref())
             .map_or_else(MemCgroup::default, |it| it.payer.clone())
+    }
+
+    pub(crate) fn backlog(&self) -> c_int {
+        self.parts()
+            .inner
+            .lock()
+            .rare
+            .as_ref()
+            .map_or(0, |it| it.backlog)
     }
 
     pub(crate) fn options(&self) -> Options {

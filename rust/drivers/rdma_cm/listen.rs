@@ -2,12 +2,13 @@
 
 //! Listening, on one device or on all. Context: may sleep.
 //!
-//! A listener that has no device gets a per-device listener on each.
+//! A listener that has no device, or is to outlive its own, gets a per-device listener on each.
 
 use crate::{
     bind,
     destroy,
     failures,
+    followers,
     id::Id,
     index::{
         IndexReservation,
@@ -73,15 +74,17 @@ pub(crate) fn listen(id: &Arc<Id>, backlog: c_int) -> Result {
 fn start_listening(id: &Arc<Id>, backlog: c_int) -> Result {
     id.handle.mark_as_listener();
     stop_sharing_port(id)?;
-    id.configure(|it, _| it.backlog = backlog);
-    id.note_payer()?;
+    id.note_listening(backlog)?;
     let port = id.claim().local.port();
-    id.manager()
-        .openings
-        .during(port, id.serial(), || match id.attachment() {
-            Some(attachment) => listen_below(id, &attachment),
-            None => follow_devices(id),
-        })
+    id.manager().openings.during(port, id.serial(), || {
+        match id.attachment() {
+            Some(it) if !followers::outlives_its_device(id) => return listen_below(id, &it),
+            // An iWARP device on the same link would take the port of a TCP server.
+            Some(it) => id.configure(|options, _| options.keep_to_kind_of(it.hardware().device())),
+            None => (),
+        }
+        follow_devices(id)
+    })
 }
 
 fn stop_sharing_port(id: &Id) -> Result {
@@ -122,7 +125,7 @@ fn listen_below(id: &Arc<Id>, attachment: &DeviceAttachment) -> Result {
                 options.tos,
                 claim.family_only,
             )?;
-            lower.listen(options.backlog).map(|()| Lower::Iw(lower))
+            lower.listen(front.backlog()).map(|()| Lower::Iw(lower))
         } else {
             Err(ENOSYS)
         }
@@ -140,26 +143,17 @@ fn follow_devices(id: &Arc<Id>) -> Result {
         registry.listeners.add_wildcard(room, id);
     }
     // Devices that come from now on find the listener themselves.
-    let next_device = |previous: Option<&Arc<Port>>| {
-        let is_later = |port: &&Arc<Port>| {
-            previous
-                .is_none_or(|it| port.serial > it.serial && port.device_key() != it.device_key())
-        };
-        id.manager().registry.lock().ports().find(is_later).cloned()
-    };
-    let mut current = next_device(None);
-    while let Some(first_port) = current {
-        listen_on_device(id, &first_port)?;
-        current = next_device(Some(&first_port));
-    }
-    Ok(())
+    (id.manager().first_ports()).try_for_each(|it| listen_on_device(id, &it))
 }
 
 /// Makes this wildcard listener listen on a device, if that suits it and is still needed.
 pub(crate) fn listen_on_device(id: &Arc<Id>, first_port: &Arc<Port>) -> Result {
     let (port, local) = (&first_port.hardware, id.claim().local);
     let native = matches!(local, Address::Ib(_));
-    if !id.options().allow(port.device()) || (native && !port.cap_ib_cm()) {
+    if !id.options().allow(port.device())
+        || (native && !port.cap_ib_cm())
+        || !followers::can_listen_on(id, first_port)
+    {
         return Ok(());
     }
     let params = id.handle.params();
@@ -191,7 +185,8 @@ pub(crate) fn listen_on_device(id: &Arc<Id>, first_port: &Arc<Port>) -> Result {
         Err(error) => {
             let overtaken = error == EALREADY || listener.state() == State::Destroying;
             destroy::destroy(&listener);
-            if overtaken {
+            // An address with a scope passes for present as soon as its interface is.
+            if overtaken || error == EADDRNOTAVAIL && !local.is_wildcard() {
                 return Ok(());
             }
             Err(error)

@@ -59,7 +59,7 @@ fn describe(id: &Id, row: &Row<'_>) {
     }
     if state == State::Listen {
         row.text("remote", Endpoint::default());
-        row.number("backlog", id.options().backlog.unsigned_abs());
+        row.number("backlog", id.backlog().unsigned_abs());
         return row.text("state", names::rdma_state(state));
     }
     row.text("remote", Endpoint::from(ends.remote));

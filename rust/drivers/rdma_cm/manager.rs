@@ -15,16 +15,22 @@ use kernel::{
     sync::{
         atomic::{
             Atomic,
+            AtomicFlag,
             Relaxed, //
-        }, //
+        },
         Arc,
         CondVar,
-        Mutex,
+        Mutex, //
     },
     time::{
         BootTime,
         Delta,
         Instant, //
+    },
+    workqueue::{
+        impl_has_delayed_work,
+        new_delayed_work,
+        DelayedWork, //
     }, //
 };
 use rdma::{
@@ -34,7 +40,10 @@ use rdma::{
             Drain,
             Singleton, //
         },
-        workqueue::WorkQueue, //
+        workqueue::{
+            self,
+            WorkQueue, //
+        }, //
     },
     sa, //
 };
@@ -65,8 +74,16 @@ pub(crate) struct Manager {
     /// Delivers the ends of searches for an address. Their handlers may flush any queue, so it has
     /// no rescuer. It needs no other workers than the search itself has needed.
     pub(crate) searches: WorkQueue,
+    /// Looks after the iWARP listeners of [`followers`](crate::followers), and whether it is armed.
+    #[pin]
+    tending: DelayedWork<Self>,
+    pub(crate) is_tending: AtomicFlag,
     serials: Atomic<u64>,
     born: Instant<BootTime>,
+}
+
+impl_has_delayed_work! {
+    impl HasDelayedWork<Self> for Manager { self.tending }
 }
 
 impl Manager {
@@ -81,6 +98,8 @@ impl Manager {
                 sa: Lender::default(),
                 events: WorkQueue::per_cpu_for_reclaim(c"rdma_cm", HANDLERS_PER_CPU)?,
                 searches: WorkQueue::unbound(c"rdma_cm_addr")?,
+                tending <- new_delayed_work!("rdma_cm::tending"),
+                is_tending: AtomicFlag::new(false),
                 serials: Atomic::new(1),
                 born: Instant::now(),
             }),
@@ -109,6 +128,9 @@ impl Drain for Manager {
         rdma::cm_id::wait_for_callbacks();
         // Waits for the callbacks of cancelled queries.
         drop(self.sa.close());
+        // A run that still had the last listener may have armed the next.
+        workqueue::flush(self);
+        workqueue::disarm(self);
         self.searches.drain();
         self.events.drain();
     }

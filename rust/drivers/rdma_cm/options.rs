@@ -13,7 +13,8 @@ use rdma::{
     device::Device,
     proto::{
         cma::State,
-        ib::Timeout, //
+        ib::Timeout,
+        liveness::PeerTimeout, //
     },
     verbs::QpType, //
 };
@@ -36,15 +37,21 @@ pub(crate) struct Options {
     pub(crate) init_time: InitTime,
     /// Whether the consumer is told of alternate paths.
     pub(crate) knows_migration: bool,
-    pub(crate) backlog: c_int,
+    pub(crate) peer_timeout: PeerTimeout,
+    /// Whether it is bound to its address alone, and not to the device that has that.
+    pub(crate) freebind: bool,
     node_type: Option<u8>,
     cm_timeout: Option<Timeout>,
 }
 
 impl Options {
-    /// Returns the options that the id of a request gets from its listener.
-    pub(crate) fn for_request(&self) -> Self {
+    /// Returns the options that the id of a request gets from its listener. `is_classless` means that the
+    /// request is on RoCE, and leaves the traffic class open.
+    pub(crate) fn for_request(&self, is_classless: bool) -> Self {
         Self {
+            tos: self.tos.filter(|_| is_classless),
+            ack_timeout: self.ack_timeout,
+            peer_timeout: self.peer_timeout,
             init_time: self.init_time,
             knows_migration: self.knows_migration,
             cm_timeout: self.cm_timeout,
@@ -84,6 +91,12 @@ impl Options {
         Ok(())
     }
 
+    pub(crate) fn set_freebind(&mut self, state: State, on: u32) -> Result {
+        require(state == State::Idle && on <= 1)?;
+        self.freebind = on != 0;
+        Ok(())
+    }
+
     pub(crate) fn set_afonly(&mut self, state: State, only: bool) -> Result {
         require(matches!(state, State::Idle | State::AddrBound))?;
         self.family_only = Some(only);
@@ -99,6 +112,10 @@ impl Options {
         require(state == State::Idle).map_err(|_| EALREADY)?;
         self.node_type = only;
         Ok(())
+    }
+
+    pub(crate) fn keep_to_kind_of(&mut self, device: &Device) {
+        self.node_type = Some(device.node_type());
     }
 
     /// Returns whether the id may be bound to `device`.

@@ -18,6 +18,7 @@ pub(crate) enum Waiting {
     Outcome(Question, Result),
     AddressChanged,
     PeerMoved,
+    Withdrawal,
     /// Its handler has had it destroyed in a call that could not wait for that.
     Destruction,
 }
@@ -28,6 +29,7 @@ pub(crate) struct Pending {
     failure: Option<Error>,
     address_changed: bool,
     peer_moved: bool,
+    withdrawal: bool,
     destruction: bool,
     /// The lower manager has nothing more to say than that timewait is over, so it waits for that.
     pub(crate) unsent_dreq: Option<Error>,
@@ -41,6 +43,7 @@ impl Pending {
             }
             Waiting::AddressChanged => self.address_changed = true,
             Waiting::PeerMoved => self.peer_moved = true,
+            Waiting::Withdrawal => self.withdrawal = true,
             Waiting::Destruction => self.destruction = true,
         }
     }
@@ -53,11 +56,16 @@ impl Pending {
         outcome
             .or_else(|| mem::take(&mut self.address_changed).then_some(Waiting::AddressChanged))
             .or_else(|| mem::take(&mut self.peer_moved).then_some(Waiting::PeerMoved))
+            .or_else(|| mem::take(&mut self.withdrawal).then_some(Waiting::Withdrawal))
             .or_else(|| mem::take(&mut self.destruction).then_some(Waiting::Destruction))
     }
 
     /// Returns whether [`Pending::take`] would find nothing.
     pub(crate) fn is_empty(&self) -> bool {
-        self.asked.is_none() && !self.address_changed && !self.peer_moved && !self.destruction
+        self.asked.is_none()
+            && !self.address_changed
+            && !self.peer_moved
+            && !self.withdrawal
+            && !self.destruction
     }
 }

@@ -9,6 +9,11 @@ use kernel::{
         Arc,
         SpinLockIrq, //
     },
+    time::{
+        Delta,
+        Instant,
+        Monotonic, //
+    }, //
 };
 use rdma::{
     bindings::RDMA_DRIVER_RXE,
@@ -30,6 +35,9 @@ use rdma::{
     },
 };
 
+/// Asking for a port's MTU can take a command to its firmware, so not every request does.
+const MTU_LIFETIME: Delta = Delta::from_secs(1);
+
 /// Where an id and its peer are, as far as that is known.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Addressing {
@@ -50,6 +58,9 @@ pub(crate) struct Port {
     pub(crate) serial: u64,
     #[pin]
     defaults: SpinLockIrq<Defaults>,
+    /// The MTU of an InfiniBand link, and when it was asked for.
+    #[pin]
+    mtu: SpinLockIrq<Option<(u8, Instant<Monotonic>)>>,
 }
 
 /// An id's place on a device.
@@ -90,6 +101,7 @@ impl Port {
             hardware,
             serial,
             defaults <- new_spinlock_irq!(Defaults { kind, tos: 0 }, "rdma_cm::defaults"),
+            mtu <- new_spinlock_irq!(None, "rdma_cm::mtu"),
         });
         Arc::pin_init(port, GFP_KERNEL)
     }
@@ -100,6 +112,19 @@ impl Port {
 
     pub(crate) fn defaults(&self) -> Defaults {
         *self.defaults.lock()
+    }
+
+    /// Returns the MTU of an InfiniBand link. Omni-Path reports less than it can take.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn active_mtu(&self) -> Option<u8> {
+        (!self.hardware.is_opa()).then_some(())?;
+        let known = self.mtu.lock().filter(|it| it.1.elapsed() < MTU_LIFETIME);
+        known.map(|it| it.0).or_else(|| {
+            let mtu = self.hardware.active_mtu().ok().filter(|&it| it != 0)?;
+            *self.mtu.lock() = Some((mtu, Instant::now()));
+            Some(mtu)
+        })
     }
 
     pub(crate) fn set_default_kind(&self, mut kind: PathKind) -> Result {

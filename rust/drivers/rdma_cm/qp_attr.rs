@@ -72,6 +72,14 @@ pub(crate) fn choose(id: &Id, lower: Option<&Lower<Id>>, state: QpState) -> Resu
         options.min_rnr_timer.map(Attr::MinRnrTimer),
     ];
     timers.into_iter().flatten().for_each(|it| attr.amend(it));
+    // The active end has its class from its path.
+    if let Some(tos) = options
+        .tos
+        .filter(|_| port.is_roce() && id.step(|it| it.is_passive()))
+    {
+        let interface = attachment.source.as_ref().and_then(|it| it.net_device());
+        attr.amend_class(tos, interface.map_or(0, |it| it.priority_for(tos)));
+    }
     chosen
 }
 

@@ -24,6 +24,7 @@ mod devices;
 mod dispatch;
 mod event;
 mod failures;
+mod followers;
 mod id;
 mod index;
 mod join;
@@ -33,6 +34,7 @@ mod listing;
 mod lower;
 mod manager;
 mod migration;
+mod mtu;
 mod multicast;
 mod neighbours;
 mod network;
@@ -50,6 +52,7 @@ mod request;
 mod resolve;
 mod route;
 mod search;
+mod withdraw;
 
 use kernel::prelude::*;
 use manager::{

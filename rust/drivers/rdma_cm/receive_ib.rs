@@ -6,18 +6,23 @@ use crate::{
     abi::HandlerLock,
     connect,
     destroy::DestroyToken,
-    dispatch::{self, report_if},
+    dispatch::{
+        self,
+        report_if, //
+    },
     event::{
         Destination,
         Detail,
         Event, //
     },
+    failures,
     id::Id,
     lower::{
         self,
         Running, //
     },
     migration,
+    mtu,
     qp_attr,
     request, //
 };
@@ -27,6 +32,7 @@ use kernel::{
 };
 use rdma::{
     ah::AhAttr,
+    diagnosis::Cause,
     ib_cm::{
         self,
         SidrRepEvent, //
@@ -34,15 +40,19 @@ use rdma::{
     proto::{
         cma::{
             Happening,
+            Machine,
             State, //
         },
-        ib::Notice,
+        ib::{
+            Loss,
+            Notice, //
+        },
         wire::SidrStatus, //
     },
     rdma_cm::{
         ConnParam,
         EventType, //
-    },
+    }, //
 };
 
 impl ib_cm::Handler for Id {
@@ -137,6 +147,17 @@ fn act_on<'a>(id: &Id, event: &ib_cm::Event<'a>) -> Option<(Happening, Event<'a>
             Happening::Disconnected,
             Event::plain(EventType::Disconnected),
         ),
+        Ib::Lost(Loss::Forgotten) => {
+            failures::note(id, Cause::Lost(Loss::Forgotten));
+            (
+                Happening::Disconnected,
+                Event::plain(EventType::Disconnected),
+            )
+        }
+        Ib::Lost(Loss::Silence) => (
+            Happening::TimedOut,
+            Event::failure(EventType::Disconnected, ETIMEDOUT),
+        ),
         Ib::Notice(DreqTimedOut, _) => (
             Happening::Disconnected,
             Event::failure(EventType::Disconnected, ETIMEDOUT),
@@ -155,7 +176,13 @@ fn act_on<'a>(id: &Id, event: &ib_cm::Event<'a>) -> Option<(Happening, Event<'a>
 fn take_rep<'a>(id: &Id, mut param: ConnParam<'a>) -> (Happening, Event<'a>) {
     id.with_depths(|it| it.peer = param.depths);
     let confirmed = id.lower().ok_or(EINVAL).and_then(|lower| {
-        lower::prepare_mra(lower.as_ib().ok_or(EINVAL)?, &id.handle);
+        // Our `ib_cm` takes no reply to a request that has been withdrawn.
+        if !ib_cm::EXTENSIONS.exist() && id.step(|it| it.is_withdrawn()) {
+            return Err(ECONNABORTED);
+        }
+        let ib = lower.as_ib().ok_or(EINVAL)?;
+        lower::prepare_mra(ib, &id.handle);
+        mtu::follow_reply(id, ib);
         let managed = id.has_qp();
         managed.then(|| connect::send_rtu(id, &lower)).transpose()
     });
@@ -186,6 +213,7 @@ fn take_sidr_rep(
     rep: &SidrRepEvent<'_>,
     data: &[u8],
 ) -> Option<DestroyToken> {
+    id.step(Machine::confirm);
     let (happening, kind, status, to) =
         match (rep.status == SidrStatus::SUCCESS).then(|| way_to_service(id, rep)) {
             Some(Ok(to)) => (Happening::Progress, EventType::Established, 0, Some(to)),

@@ -10,7 +10,10 @@ use crate::{
         Event, //
     },
     id::Id,
-    lower::Running,
+    lower::{
+        Lower,
+        Running, //
+    },
     request, //
 };
 use kernel::{
@@ -27,6 +30,7 @@ use rdma::{
         Depths,
         Ends,
         Happening,
+        Machine,
         State, //
     },
     rdma_cm::{
@@ -80,6 +84,13 @@ fn take_event(
     };
     let mut happening = Happening::Ended;
     if kind == EventType::Established {
+        if !id.step(Machine::confirm) {
+            // A provider cannot take a request back, but can close what has come of it.
+            if let Some(Lower::Iw(iw)) = id.lower().as_deref() {
+                let _may_be_closed = iw.disconnect();
+            }
+            return None;
+        }
         let agreed = agreed_depths(id, event.depths);
         id.with_depths(|it| it.agreed = Some(agreed));
         (param.depths, happening) = (event.depths, Happening::Progress);

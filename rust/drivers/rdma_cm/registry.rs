@@ -214,6 +214,15 @@ impl Manager {
         })
     }
 
+    /// Returns the first port of each device, the oldest first.
+    pub(crate) fn first_ports(&self) -> impl Iterator<Item = Arc<Port>> + '_ {
+        let mut last: Option<Arc<Port>> = None;
+        self.ports().filter(move |port| {
+            last.replace(port.clone())
+                .is_none_or(|it| it.device_key() != port.device_key())
+        })
+    }
+
     /// Returns the ids that have a device, the oldest first.
     pub(crate) fn attached(&self) -> impl Iterator<Item = Arc<Id>> + '_ {
         let next = |from| self.registry.lock().attached_from(from);

@@ -24,6 +24,7 @@ use crate::{
         Manager, //
         MANAGER,
     },
+    mtu,
     port::{
         Addressing,
         DeviceAttachment,
@@ -94,6 +95,8 @@ struct Arrival<'a> {
     /// Until the id takes it.
     attachment: Option<DeviceAttachment>,
     paths: [Option<&'a PathRec>; 2],
+    /// The MTU of the paths and the largest that fits, if that is less.
+    mtus: Option<(u8, u8)>,
     param: ConnParam<'a>,
 }
 
@@ -290,6 +293,9 @@ fn look_up<'a>(
     let attachment = port.attachment_for(listener.handle.net(), addressing);
     arrival.attachment =
         Some(attachment.ok_or_else(|| failures::note_no_gid(&listener, addressing))?);
+    arrival.mtus = request.paths[0]
+        .and_then(|it| Some((it.mtu(), mtu::largest(&port, request.source)?)))
+        .filter(|(asked, most)| asked > most);
     let (qp_type, data) = (request.qp_type, request.param.private_data);
     (arrival.params, arrival.paths, arrival.param) =
         (IdParams { space, qp_type }, request.paths, request.param);
@@ -308,7 +314,10 @@ fn find_listener(
     ingress: i32,
 ) -> Option<Arc<Id>> {
     let registry = manager.registry.lock();
-    let listening_here = |id: ArcBorrow<'_, Id>| match id.attachment() {
+    let listening_here = |id: ArcBorrow<'_, Id>| match id
+        .attachment()
+        .filter(|_| !registry.listeners.has_wildcard(&id))
+    {
         None => registry
             .listeners
             .per_device(&id)
@@ -350,6 +359,7 @@ pub(crate) fn take_iw_request(
         addressing,
         attachment: Some(attachment.ok_or_else(|| failures::note_no_gid(listener, &addressing))?),
         paths: [None; 2],
+        mtus: None,
         param: ConnParam {
             private_data: request.private_data,
             depths: request.depths,
@@ -416,6 +426,12 @@ impl<'a> Newcomer<'a> {
         let param = payer
             .charge(|| id.attempt(Call::TakeRequest, |_| settle_in(id, listener, arrival)))
             .and_then(|()| id.set_lower(|| adopt(id.clone())))
+            .inspect(|()| {
+                arrival
+                    .mtus
+                    .into_iter()
+                    .for_each(|(asked, most)| mtu::lower(id, asked, most))
+            })
             .map(|()| arrival.param)
             .map_err(|it| explain(listener, &arrival.addressing.ends, running, it));
         Ok(Self {
@@ -499,9 +515,11 @@ fn settle_in(id: &Arc<Id>, listener: &Id, arrival: &mut Arrival<'_>) -> Result {
     if listener.front().handle.is_nowait() {
         id.handle.set_nowait();
     }
-    let options = listener.front().options().for_request();
-    id.start_as_request(options, arrival.param.depths, &arrival.addressing);
     let attachment = arrival.attachment.take().ok_or(EINVAL)?;
+    let is_classless = attachment.hardware().is_roce()
+        && arrival.paths[0].is_some_and(|it| it.traffic_class() == 0);
+    let options = listener.front().options().for_request(is_classless);
+    id.start_as_request(options, arrival.param.depths, &arrival.addressing);
     id.attach(&mut id.manager().attaching(Some(id))?, attachment)?;
     id.show_device();
     Ok(())

@@ -77,6 +77,13 @@ fn look_from_bound_address(
 ) -> Result {
     let before = id.addressing();
     *it = before;
+    if id.attachment().is_none() && it.ends.local.ip().is_some() && !it.ends.local.is_wildcard() {
+        // It is bound to its address alone, which must be there by now.
+        bind::find_link(id, 0, it)?;
+        if remote.is_wildcard() && remote.family() == it.ends.local.family() {
+            attach_if_needed(id, || bind::find_attachment(id, it))?;
+        }
+    }
     look_for(id, it, remote, timeout_ms).inspect_err(|_| id.set_addressing(&before))
 }
 

@@ -41,7 +41,10 @@ use rdma::{
         },
         wire::RejectReason, //
     },
-    rdma_cm::EventType,
+    rdma_cm::{
+        EventType,
+        EXTENSIONS, //
+    },
     user::Caller,
     verbs, //
 };
@@ -74,7 +77,7 @@ impl Context {
             Action::Reject { reason, data } => {
                 self.call(|id| id.reject(data, RejectReason(reason.into())))
             }
-            Action::Disconnect => self.call(|id| id.disconnect()),
+            Action::Disconnect => self.call(|id| self.disconnect(id)),
             Action::Notify(event) => self.call(|id| id.notify(verbs::EventType(event))),
             Action::InitQpAttr(state) => queries::qp_attr(self, state, write),
             Action::Query(query) => queries::answer(self, query, write),
@@ -149,6 +152,20 @@ impl Context {
         Ok(())
     }
 
+    fn disconnect(self: &Arc<Self>, id: &Id) -> Result {
+        id.disconnect()?;
+        if !EXTENSIONS.exist() {
+            return Ok(());
+        }
+        // Our manager has withdrawn the request. librdmacm would report its failure to confirm the
+        // reply, which a handler may be posting just now.
+        drop(id.lock_handler());
+        if let Ok(Some(ticket)) = self.change(|slot| Ok(slot.mailbox.unread_reply())) {
+            let _may_be_destroyed = self.discard(|slot| Ok(slot.mailbox.discard(ticket)));
+        }
+        Ok(())
+    }
+
     #[inline(never)]
     fn set(self: &Arc<Self>, setting: &Setting) -> Result {
         match *setting {
@@ -162,6 +179,8 @@ impl Context {
             Setting::CmTimeout(it) => {
                 self.call(|id| id.set_cm_timeout(it.response_timeout, it.retries))
             }
+            Setting::PeerTimeout(seconds) => self.call(|id| id.set_peer_timeout(seconds)),
+            Setting::Freebind(on) => self.call(|id| id.set_freebind(on)),
             Setting::Path(path) => self.ask(|id| {
                 let path = PathRec::unpack(path.path_rec, &id.port()?);
                 id.set_ib_path(path)?;

@@ -8,22 +8,34 @@
 
 use crate::context::Context;
 use kernel::{
-    alloc::{flags::__GFP_NOWARN, Flags},
+    alloc::{
+        flags::__GFP_NOWARN,
+        Flags, //
+    },
     prelude::*,
-    sync::{Arc, UniqueArc},
+    sync::{
+        Arc,
+        UniqueArc, //
+    }, //
 };
 use rdma::{
     impl_linked,
     os::{
         memcg,
-        tree::{Link, Tree},
+        tree::{
+            Link,
+            Tree, //
+        }, //
     },
     proto::{
         uapi::shared::AhAttr,
-        ucma::{Delivery, Offer},
+        ucma::{
+            Delivery,
+            Offer, //
+        }, //
     },
     rdma_cm::EventType,
-    user::Ticket,
+    user::Ticket, //
 };
 
 const UNASKED: [EventType; 8] = [
@@ -36,6 +48,9 @@ const UNASKED: [EventType; 8] = [
     EventType::DeviceRemoval,
     EventType::AltPathLoaded,
 ];
+
+/// The place of a rejection, and of a request that was withdrawn after its reply.
+const REJECTED: usize = 1;
 
 /// Only so many of those, from the first, can have a status other than zero.
 const WITH_STATUS: usize = 4;
@@ -173,7 +188,13 @@ impl Mailbox {
 
     /// Queues an event of the id itself. That fails only for one that no manager reports then.
     pub(crate) fn post(&mut self, ticket: Ticket, news: &News<'_>) -> Result {
-        let place = UNASKED.iter().position(|&it| it as u32 == news.kind);
+        let place = match EventType::from_raw(news.kind) {
+            // Either is a request's last event, so one place serves.
+            Some(EventType::ConnectError) if news.status == ECONNABORTED.to_errno() => {
+                Some(REJECTED)
+            }
+            kind => UNASKED.iter().position(|&it| Some(it) == kind),
+        };
         let spare = news.is_answer().then(|| self.take_spare()).flatten();
         let room = spare.or_else(|| {
             // A peer that rejects after it has answered is heard in any case, but perhaps not its data.
@@ -199,6 +220,12 @@ impl Mailbox {
         Some(self.places.iter().copied().fold(recorded, Ord::min)).filter(|&it| it != Ticket::NEVER)
     }
 
+    /// Returns the ticket of a `CONNECT_RESPONSE`, if that is the oldest event that has a record.
+    pub(crate) fn unread_reply(&self) -> Option<Ticket> {
+        let (ticket, record) = self.records.first().filter(|it| it.0 != Ticket::NEVER)?;
+        (record.delivery.kind() == EventType::ConnectResponse as u32).then_some(ticket)
+    }
+
     fn place_of(&self, ticket: Ticket) -> Option<usize> {
         self.places.iter().position(|&it| it == ticket)
     }
@@ -209,9 +236,15 @@ impl Mailbox {
             return Some(Unread::Recorded(record.into()));
         }
         let place = self.place_of(ticket)?;
+        let status = self.statuses.get(place).copied().unwrap_or(0);
+        let is_withdrawal = place == REJECTED && status == ECONNABORTED.to_errno();
         Some(Unread::Unasked(
-            UNASKED[place],
-            self.statuses.get(place).copied().unwrap_or(0),
+            if is_withdrawal {
+                EventType::ConnectError
+            } else {
+                UNASKED[place]
+            },
+            status,
         ))
     }
 

@@ -73,6 +73,10 @@ pub enum Happening {
     Ended,
     /// The connection was closed, and timewait begins.
     Disconnected,
+    /// The same, since the peer has been silent for too long.
+    TimedOut,
+    /// The consumer has [withdrawn](Machine::withdraw) its request.
+    Withdrawal,
     /// Timewait is over.
     TimewaitExit,
     /// The peer's IP address belongs to another hardware address now.
@@ -97,10 +101,25 @@ impl Begun {
     }
 }
 
+/// An id's part in its connection.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Role {
+    #[default]
+    None,
+    Passive,
+    /// It has sent a request, and is not established.
+    Asking,
+    /// The same, and its consumer has been told something on which it gives up.
+    Warned,
+    Withdrawn,
+    Active,
+}
+
 /// The state of one id.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Machine {
     state: State,
+    role: Role,
     ended: bool,
 }
 
@@ -127,6 +146,11 @@ impl Machine {
         let from = self.state;
         allowed.contains(&from).then(|| {
             self.state = to;
+            self.role = match call {
+                Call::Connect => Role::Asking,
+                Call::TakeRequest => Role::Passive,
+                _ => self.role,
+            };
             Begun { from, to }
         })
     }
@@ -143,6 +167,16 @@ impl Machine {
         let either = |found, yes, no| if found { yes } else { no };
         let alive = !matches!(self.state, DeviceRemoval | Destroying);
         let admitted = match happening {
+            Happening::Withdrawal => self.state == Connect && !self.ended,
+            Happening::Progress
+            | Happening::Ended
+            | Happening::Disconnected
+            | Happening::TimedOut
+            | Happening::PeerMoved
+                if self.is_withdrawn() =>
+            {
+                false
+            }
             Happening::AddrQueryEnded(found) => {
                 self.shift(AddrQuery, either(found, AddrResolved, AddrBound))
             }
@@ -153,14 +187,76 @@ impl Machine {
                 self.shift(RouteQuery, either(found, RouteResolved, AddrResolved))
             }
             Happening::Progress | Happening::Ended => self.state == Connect,
-            Happening::Disconnected => self.shift(Connect, Disconnect),
+            Happening::Disconnected | Happening::TimedOut => self.shift(Connect, Disconnect),
             Happening::TimewaitExit => self.state == Disconnect,
             Happening::PeerMoved => alive && !self.ended,
             Happening::Notice => alive,
             Happening::Removal => alive && self.shift(self.state, DeviceRemoval),
         };
-        self.ended |= admitted && matches!(happening, Happening::Ended | Happening::Disconnected);
+        self.ended |= admitted
+            && matches!(
+                happening,
+                Happening::Ended
+                    | Happening::Disconnected
+                    | Happening::TimedOut
+                    | Happening::Withdrawal
+            );
+        if admitted && matches!(happening, Happening::PeerMoved) {
+            self.warn();
+        }
         admitted
+    }
+
+    /// Takes back a request that has had no final event, and returns whether there is one.
+    ///
+    /// [`Happening::Withdrawal`] is then the only event of the connection that is admitted.
+    #[inline]
+    pub fn withdraw(&mut self) -> bool {
+        let can = self.state == State::Connect && self.is_asking() && !self.ended;
+        if can {
+            (self.ended, self.role) = (self.role == Role::Warned, Role::Withdrawn);
+        }
+        can
+    }
+
+    fn is_asking(&self) -> bool {
+        matches!(self.role, Role::Asking | Role::Warned)
+    }
+
+    /// Notes an event that the consumer takes for its request's last. A withdrawal then has none:
+    /// NFS frees what its handler uses before it destroys the id.
+    pub fn warn(&mut self) {
+        if self.role == Role::Asking {
+            self.role = Role::Warned;
+        }
+    }
+
+    /// Notes that it has rejected the reply, so that there is nothing to withdraw.
+    pub fn abandon(&mut self) {
+        if self.is_asking() {
+            self.role = Role::None;
+        }
+    }
+
+    /// Notes that the connection is established, and returns true, unless it has been withdrawn.
+    #[inline]
+    pub fn confirm(&mut self) -> bool {
+        if self.is_asking() {
+            self.role = Role::Active;
+        }
+        !self.is_withdrawn()
+    }
+
+    /// Returns whether its request has been taken back.
+    #[inline]
+    pub fn is_withdrawn(&self) -> bool {
+        self.role == Role::Withdrawn
+    }
+
+    /// Returns whether a peer's request has made it.
+    #[inline]
+    pub fn is_passive(&self) -> bool {
+        self.role == Role::Passive
     }
 
     /// Starts the destruction. Returns whether this call was the first to.

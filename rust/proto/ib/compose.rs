@@ -141,6 +141,7 @@ impl Connection {
         }
         let packet = Packet {
             modifier: offer.ece.options,
+            mark: self.req_mark(),
             ..Packet::new(self.tid, req)
         };
         packet.write(params.private_data, mad);
@@ -175,6 +176,7 @@ impl Connection {
         }
         let packet = Packet {
             modifier: offer.ece.options,
+            mark: self.rep_mark(),
             ..Packet::new(self.tid, rep)
         };
         packet.write(params.private_data, mad);

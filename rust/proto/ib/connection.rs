@@ -3,6 +3,7 @@
 //! What an id knows about its connection.
 
 use super::{
+    kinship::Kinship,
     lap::Laps,
     LapState,
     Refusal,
@@ -157,6 +158,7 @@ pub struct Connection {
     pub(super) receive_psn: Psn,
     pub(super) pkey: u16,
     pub(super) mtu: u8,
+    pub(super) kinship: Kinship,
     pub(super) responder_resources: u8,
     pub(super) initiator_depth: u8,
     pub(super) retry_count: u8,
@@ -291,6 +293,7 @@ impl Connection {
         *self = Self {
             state: self.state.after(trigger).ok_or(Refusal::WrongState)?,
             uses: self.uses.wrapping_add(1),
+            kinship: self.kinship.anew(self.connected_actively),
             ..Self::unused(self.local_id)
         };
         Ok(())

@@ -3,9 +3,11 @@
 //! One id: its connection and its mailbox.
 
 use super::{
+    kinship::Kinship,
     Adapter,
     Command,
     Connection,
+    Loss,
     Mailbox,
     Peer,
     Refusal,
@@ -35,6 +37,8 @@ pub enum Input<'a> {
     Postpone,
     /// The peer's window has room for the request that was held back.
     Slot,
+    /// Probes have shown that the connection with this id of the peer's is over.
+    Lost(Loss, CommId),
 }
 
 /// The protocol state of one id.
@@ -57,7 +61,7 @@ impl Machine {
     pub fn for_req(
         local_id: CommId,
         adapter: Adapter,
-        tid: Tid,
+        packet: &Packet,
         req: &Req,
         transport: Transport,
     ) -> Self {
@@ -69,7 +73,8 @@ impl Machine {
             adapter,
             peer: Peer::requesting(req),
             service_id: req.service_id,
-            tid,
+            tid: packet.tid,
+            kinship: Kinship::of_req(packet.mark),
             transport,
             send_psn: req.starting_psn,
             pkey: req.pkey,
@@ -147,6 +152,7 @@ impl Machine {
             Input::Timer => step.plan_timer(now),
             Input::Postpone => step.plan_postponement(now),
             Input::Slot => step.plan_slot(now),
+            Input::Lost(loss, peer) => step.plan_loss(loss, peer, now),
         }?;
         if closed || step.closes {
             step.orphan();

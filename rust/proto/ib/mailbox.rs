@@ -2,6 +2,7 @@
 
 //! An id's events on their way to the consumer, and the right to deliver them.
 
+use super::Loss;
 use crate::wire::Kind;
 
 /// Room for the events of one connection's life, and for three left over from the last.
@@ -31,6 +32,8 @@ pub enum Notice {
 pub enum Event {
     /// A message came. The host keeps the datagrams of such events, in the same order.
     Received(Kind),
+    /// The connection is over as if by a DREQ, though none came.
+    Lost(Loss),
     /// Anything else.
     Notice(Notice),
 }

@@ -13,6 +13,7 @@ mod claim;
 mod command;
 mod compose;
 mod connection;
+mod kinship;
 mod lap;
 mod machine;
 mod mailbox;
@@ -43,6 +44,7 @@ pub use connection::{
     Peer,
     Transport, //
 };
+pub use kinship::Loss;
 pub use lap::LapState;
 pub use machine::{
     Input,

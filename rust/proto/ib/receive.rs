@@ -79,7 +79,7 @@ impl Machine {
             Message::Req(_) => Err(Refusal::Duplicate),
             Message::Mra(mra) => step.on_mra(packet.tid, mra, now),
             Message::Rej(rej) => step.on_rej(rej, now),
-            Message::Rep(rep) => step.on_rep(rep, now),
+            Message::Rep(rep) => step.on_rep(rep, packet.mark, now),
             Message::Rtu(_) => (step.take(kind, Trigger::RecvRtu, now)).or(Err(Refusal::Duplicate)),
             Message::Dreq(dreq) => step.on_dreq(packet.tid, dreq, self.mailbox.is_closed(), now),
             Message::Drep(_) => step.take(kind, Trigger::RecvDrep, now),
@@ -106,7 +106,7 @@ impl Step {
         Ok(())
     }
 
-    fn on_rep(&mut self, rep: &Rep, now: Instant) -> Plan {
+    fn on_rep(&mut self, rep: &Rep, mark: u16, now: Instant) -> Plan {
         if self.take(Kind::Rep, Trigger::RecvRep, now).is_err() {
             return self.answer_repeated_rep();
         }
@@ -117,6 +117,7 @@ impl Step {
             qpn: next.transport.peer_qpn(rep),
         };
         (next.send_psn, next.rnr_retry_count) = (rep.starting_psn, rep.rnr_retry_count);
+        next.take_rep_mark(mark);
         next.responder_resources = rep.initiator_depth;
         next.initiator_depth = rep.responder_resources;
         // Only now do we know how long the peer's adapter takes to acknowledge.

@@ -43,6 +43,8 @@ pub(crate) enum Promise {
     SameDepths,
     /// The ends agree on the MTU and on both paths.
     SamePaths,
+    /// A probe ends no connection whose other end lives.
+    NoFalseAlarm,
     /// A provider is told only what fits its state, and its proper events are taken.
     ProviderInStep,
     /// From every state, [`System::winds_down`] leads to one with all released.

@@ -70,6 +70,18 @@ fault qp_not_claimed ib client_restart OneConnection ib/claim.rs \
 	'Some(Self::PeerQp(peer.guid, peer.qpn, at().place)),' \
 	'Some(Self::PeerQp(peer.guid, peer.qpn, at().place)).filter(|_| !FAULT),'
 
+fault handshake_denied ib probes NoFalseAlarm ib/kinship.rs \
+	'DreqRcvd => false,' \
+	'DreqRcvd => false, RepSent if FAULT => false,'
+
+fault early_establishment_denied ib probes NoFalseAlarm ib/kinship.rs \
+	'ReqSent | MraReqRcvd => true,' \
+	'ReqSent | MraReqRcvd => !FAULT,'
+
+fault old_answer_taken ib probes_reuse NoFalseAlarm ib/kinship.rs \
+	'it.peer.id != peer' \
+	'it.peer.id != peer && !FAULT'
+
 fault iw_second_establishment iw passive_unruly EstablishedOnce iw/machine.rs \
 	'(Upcall::Request, Listening) =>' \
 	'(Upcall::Established, Established) if FAULT && self.opening.is_none() => (Established, Some(upcall)), (Upcall::Request, Listening) =>'

@@ -10,6 +10,7 @@ mod dispatch;
 mod host;
 mod id;
 mod paces;
+mod probes;
 mod receive;
 mod waiters;
 

@@ -12,6 +12,7 @@ use crate::{
 };
 use rdma_proto::{
     ib::*,
+    liveness::Pair,
     time::Instant,
     wire::*, //
 };
@@ -30,6 +31,8 @@ pub enum Effect {
     Admit,
     /// It names the QP of this connection, which is to be ended.
     EndHolder(CommId),
+    /// It says that the peer has forgotten this connection.
+    Lose(Pair),
 }
 
 impl<N: Clone + Default> Host<N> {
@@ -39,6 +42,9 @@ impl<N: Clone + Default> Host<N> {
 
     /// Returns what `datagram` would do at `now`, changing nothing.
     pub fn foresee(&self, datagram: &Datagram, now: Instant) -> Effect {
+        if let Some(effect) = self.foresee_probing(datagram, now) {
+            return effect;
+        }
         let addressee = match Addressee::of(&datagram.packet.message) {
             Addressee::Local(id) => Some(id),
             Addressee::PairedWith(guid, id) => self.claims.get(&Claim::PeerId(guid, id)).copied(),
@@ -129,6 +135,14 @@ impl<N: Clone + Default> Host<N> {
                     self.datagram(stray::reject(&datagram.packet, &RejParam::new(why, &[]))),
                 ),
             },
+            Effect::Lose(pair) => {
+                _ = self.feed(
+                    pair.local,
+                    Input::Lost(Loss::Forgotten, pair.remote),
+                    around,
+                );
+                (Some(pair.local), None)
+            }
             Effect::EndHolder(id) => {
                 _ = self.feed(id, DISCONNECT, around);
                 (Some(id), self.datagram(refusal(Refusal::Stale)))
@@ -151,7 +165,7 @@ impl<N: Clone + Default> Host<N> {
                 };
                 let paths = RequestPaths::new(req, &arrival);
                 let id = self.publish(from, |it| {
-                    Machine::for_req(it, adapter, *tid, req, transport)
+                    Machine::for_req(it, adapter, &datagram.packet, req, transport)
                 });
                 self.id_mut(id).routes = Way::routes(&paths.primary, &paths.alternate);
                 id

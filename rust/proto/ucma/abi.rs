@@ -70,6 +70,8 @@ constants! {
         OPTION_EXT = 0x5255_5354,
         OPTION_EXT_CM_TIMEOUT = 0,
         OPTION_EXT_ALT_PATH = 1,
+        OPTION_EXT_PEER_TIMEOUT = 2,
+        OPTION_EXT_FREEBIND = 3,
     }
     RDMA_MC_JOIN_FLAG_: u16 { FULLMEMBER = 0, SENDONLY_FULLMEMBER = 1 }
 }

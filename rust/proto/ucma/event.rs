@@ -47,6 +47,12 @@ impl Delivery {
         (status as u32).put(&mut self.0[STATUS_AT..]);
     }
 
+    /// Returns its `enum rdma_cm_event_type`.
+    #[inline]
+    pub fn kind(&self) -> u32 {
+        u32::get(&self.0[EVENT_AT..])
+    }
+
     /// Adds what the peer has said, and on an id for datagrams where to send them.
     pub fn set_detail(&mut self, said: &Offer<'_>, destination: Option<&AhAttr>) {
         // It has come with a length byte.

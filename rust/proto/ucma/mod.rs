@@ -169,4 +169,7 @@ pub enum Setting {
     CmTimeout(abi::CmTimeout),
     /// Without a path, it only asks for the events.
     AltPath(Option<PackedPath>),
+    /// In seconds.
+    PeerTimeout(u32),
+    Freebind(u32),
 }

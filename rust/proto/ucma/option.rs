@@ -75,6 +75,8 @@ pub(super) fn decode(memory: &impl Memory, command: &SetOption) -> Result<Settin
         (OPTION_EXT, OPTION_EXT_ALT_PATH) => {
             Setting::AltPath((value.len != 0).then(|| value.exactly()).transpose()?)
         }
+        (OPTION_EXT, OPTION_EXT_PEER_TIMEOUT) => Setting::PeerTimeout(value.exactly()?),
+        (OPTION_EXT, OPTION_EXT_FREEBIND) => Setting::Freebind(value.exactly()?),
         _ => return Err(Refusal::Unknown),
     })
 }

@@ -47,6 +47,8 @@ layout! {
         class_version: u8 = 2[0]:8,
         /// Method.
         method: u8 = 3[0]:8,
+        /// Unused by the connection protocol; see [`Packet::mark`].
+        class_specific: u16 = 6[0]:16,
         /// Transaction id.
         tid: Tid = 8[0]:64,
         /// Which message follows.
@@ -88,6 +90,8 @@ pub struct Packet {
     pub tid: Tid,
     /// The vendor's ECE options in a REQ, REP or SIDR_REP; otherwise zero.
     pub modifier: u32,
+    /// In a REQ or REP, how our stacks know each other; otherwise zero.
+    pub mark: u16,
     /// The message.
     pub message: Message,
 }
@@ -99,6 +103,7 @@ impl Packet {
         Self {
             tid,
             modifier: 0,
+            mark: 0,
             message: message.into(),
         }
     }
@@ -120,6 +125,7 @@ impl Packet {
         Ok(Self {
             tid: header.tid,
             modifier: header.modifier,
+            mark: header.class_specific,
             message: Message::read(kind, mad),
         })
     }
@@ -148,6 +154,7 @@ impl Packet {
             class: CLASS,
             class_version: CLASS_VERSION,
             method: METHOD_SEND,
+            class_specific: self.mark,
             tid: self.tid,
             attribute: kind.attribute(),
             modifier: self.modifier,

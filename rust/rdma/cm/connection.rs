@@ -52,6 +52,9 @@ pub struct Options {
     pub message_size: u32,
     /// The address to connect from. By default the routing table chooses.
     pub source: Option<Address>,
+    /// After how many seconds of the peer's silence the connection fails with `ETIMEDOUT`: at most
+    /// 43,200, or zero for never. By default the system's setting holds. The C managers give `EOPNOTSUPP`.
+    pub peer_timeout: Option<u32>,
 }
 
 impl Default for Options {
@@ -60,6 +63,7 @@ impl Default for Options {
             depth: 16,
             message_size: 4096,
             source: None,
+            peer_timeout: None,
         }
     }
 }
@@ -107,6 +111,9 @@ impl<H: ConnectionHandler> Connection<H> {
             (inner.handler, inner.options) = (Some(handler), *options);
             inner.data = PrivateData::new(data);
             drop(inner);
+            options
+                .peer_timeout
+                .map_or(Ok(()), |it| wire.set_peer_timeout(it))?;
             wire.resolve_addr(options.source.as_ref(), &peer.into(), RESOLVE_TIMEOUT_MS)?;
         }
         Ok(this)
@@ -174,7 +181,10 @@ impl<H: ConnectionHandler> Link<H> {
     ///
     /// Context: may sleep.
     pub fn disconnect(&self) -> Result {
-        self.with_wire(|wire| wire.disconnect())
+        self.with_wire(|wire| {
+            self.0.inner.lock().is_leaving = true;
+            wire.disconnect()
+        })
     }
 
     /// Returns the path that an established connection began on. On iWARP that gives `EOPNOTSUPP`.

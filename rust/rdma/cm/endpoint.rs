@@ -91,6 +91,8 @@ pub(super) struct Inner<H> {
     pub(super) receiving: bool,
     /// Whether the handler has been told that it may send.
     pub(super) established: bool,
+    /// Whether the owner has disconnected.
+    pub(super) is_leaving: bool,
     notes: Notes,
     ending: Option<Ending<'static>>,
     /// The data of an ending that is a rejection, which may follow a reply.
@@ -126,6 +128,7 @@ impl<H: ConnectionHandler> Endpoint<H> {
             options: Options::default(),
             receiving: false,
             established: false,
+            is_leaving: false,
             notes: Notes::default(),
             ending: None,
             rejection: PrivateData::new(&[]),
@@ -303,6 +306,9 @@ impl<H: ConnectionHandler> Handler for Endpoint<H> {
                     .get_or_insert(Ending::Rejected { reason, data: &[] });
             }),
             AddrError | RouteError | ConnectError | Unreachable => self.end(Ending::Failed(error)),
+            Disconnected if error == ETIMEDOUT && !self.inner.lock().is_leaving => {
+                self.end(Ending::Failed(error))
+            }
             Disconnected => self.end(Ending::Disconnected),
             DeviceRemoval => self.end(Ending::DeviceRemoved),
             _ => (),

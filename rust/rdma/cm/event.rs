@@ -44,7 +44,7 @@ pub enum ConnectionEvent<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Ending<'a> {
-    /// One of the ends has disconnected.
+    /// One of the ends has disconnected, or the peer has forgotten the connection.
     Disconnected,
     /// The peer has refused.
     Rejected {
@@ -53,7 +53,7 @@ pub enum Ending<'a> {
         /// What the peer's consumer says, if it is the one that refused.
         data: &'a [u8],
     },
-    /// The peer could not be reached, or with `EIO` the QP has failed.
+    /// The peer could not be reached or has fallen silent, or with `EIO` the QP has failed.
     Failed(Error),
     /// The device has gone.
     DeviceRemoved,

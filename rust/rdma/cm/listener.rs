@@ -60,6 +60,15 @@ pub trait ListenerHandler: Sized + Send + 'static {
     fn event(&mut self, event: ListenerEvent<Self::Connection>);
 }
 
+/// How a listener is set up. Start from the default, and change fields.
+#[derive(Clone, Copy, Default)]
+#[non_exhaustive]
+pub struct ListenerOptions {
+    /// Whether it listens on its IP address whenever some device has that, and so neither needs
+    /// a device now nor ends with one. The C managers give `EOPNOTSUPP`.
+    pub freebind: bool,
+}
+
 /// Owns a listener.
 ///
 /// Dropping it, in any context, rejects the requests that the handler has not seen, and leaves the
@@ -79,6 +88,27 @@ impl<H: ListenerHandler> Listener<H> {
         net: &Net,
         local: impl Into<Address>,
         backlog: u16,
+        handler: H,
+    ) -> Result<Self> {
+        Self::with_options(
+            scope,
+            net,
+            local,
+            backlog,
+            &ListenerOptions::default(),
+            handler,
+        )
+    }
+
+    /// As [`Listener::new`], with options.
+    ///
+    /// Context: may sleep.
+    pub fn with_options(
+        scope: &Scope,
+        net: &Net,
+        local: impl Into<Address>,
+        backlog: u16,
+        options: &ListenerOptions,
         handler: H,
     ) -> Result<Self> {
         if backlog == 0 {
@@ -106,6 +136,9 @@ impl<H: ListenerHandler> Listener<H> {
         let this = Self(post.clone());
         post.id.fill(|| {
             let id = new_id(net, scope.0.owner, post.clone())?;
+            if options.freebind {
+                id.set_freebind(1)?;
+            }
             id.bind_addr(&local.into())?;
             id.listen(backlog.into()).map(|()| id)
         })?;

@@ -40,7 +40,8 @@ pub use event::{
 };
 pub use listener::{
     Listener,
-    ListenerHandler, //
+    ListenerHandler,
+    ListenerOptions, //
 };
 pub use rdma_proto::{
     cma::{

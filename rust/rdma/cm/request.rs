@@ -70,6 +70,9 @@ impl<H: ConnectionHandler> Request<H> {
         let handler = KBox::new(handler, GFP_KERNEL)?;
         let endpoint = &self.connection.0;
         let wire = endpoint.wire.borrow().ok_or(ECONNABORTED)?;
+        options
+            .peer_timeout
+            .map_or(Ok(()), |it| wire.set_peer_timeout(it))?;
         let mut inner = endpoint.inner.lock();
         (inner.handler, inner.receiving) = (Some(handler), true);
         drop(inner);

@@ -5,13 +5,14 @@
 use super::Device;
 use crate::{
     addr::Sockaddr,
-    bindings, gid,
+    bindings,
+    gid,
     os::net::NetDevice,
     proto::{
         cma::Address,
         ib::PathKind,
         wire::Gid, //
-    },
+    }, //
 };
 use core::ptr;
 use kernel::{
@@ -148,10 +149,21 @@ impl Port {
     ///
     /// Context: may sleep; on Ethernet it can take the RTNL.
     pub fn has_lid(&self, lid: u32) -> Result<bool> {
+        self.query().map(|it| (lid ^ it.lid) >> it.lmc.min(7) == 0)
+    }
+
+    /// Returns the `enum ib_mtu` of the port's link.
+    ///
+    /// Context: as for [`Port::has_lid`].
+    pub fn active_mtu(&self) -> Result<u8> {
+        self.query().map(|it| it.active_mtu as u8)
+    }
+
+    fn query(&self) -> Result<bindings::ib_port_attr> {
         let mut it = bindings::ib_port_attr::default();
         // SAFETY: The port exists by the invariant, and `it` is writable.
         to_result(unsafe { bindings::ib_query_port(self.device.as_raw(), self.number, &mut it) })?;
-        Ok((lid ^ it.lid) >> it.lmc.min(7) == 0)
+        Ok(it)
     }
 
     /// Returns in how many low bits the LIDs of one port differ; at most seven.

@@ -13,10 +13,13 @@ use kernel::{
     },
     prelude::*, //
 };
-use rdma_proto::wire::{
-    AprStatus,
-    RejectReason,
-    SidrStatus, //
+use rdma_proto::{
+    ib::Loss,
+    wire::{
+        AprStatus,
+        RejectReason,
+        SidrStatus, //
+    }, //
 };
 
 /// What was being done.
@@ -81,6 +84,10 @@ pub enum Cause {
     Stale,
     /// The peer did not answer a message that was sent this often, or zero if that is not known.
     Silent(u32),
+    /// Probes have shown that an established connection is over.
+    Lost(Loss),
+    /// A request's path has this MTU, which is above that of this end and cannot be lowered.
+    MtuMismatch(u8, u8),
     /// The peer refused, with this reason if the transport has any.
     Rejected(Option<RejectReason>),
     /// The peer refused an alternate path.
@@ -136,6 +143,12 @@ impl fmt::Display for Cause {
             Self::Silent(0) => say!("peer silent"),
             Self::Silent(1) => say!("peer silent after 1 try"),
             Self::Silent(tries) => say!("peer silent after {} tries", tries),
+            Self::Lost(Loss::Forgotten) => say!("the peer has forgotten the connection"),
+            Self::Lost(Loss::Silence) => say!("peer silent for the time that is set"),
+            Self::MtuMismatch(theirs, ours) => {
+                let [theirs, ours] = [theirs, ours].map(|code| 128u32 << code.min(7));
+                say!("the client's MTU of {} is above ours of {}", theirs, ours)
+            }
             Self::Rejected(None) => say!("rejected by the peer"),
             Self::Rejected(Some(reason)) => match reason.text() {
                 Some(text) => say!("rejected by the peer: {}", text),

@@ -59,6 +59,8 @@ pub struct WireInfo {
     pub resends: u32,
     /// How often its latest message has been sent.
     pub tries: u32,
+    /// For how long its peer has answered no probe, or zero if it is not silent.
+    pub silent_ms: u32,
 }
 
 impl WireInfo {
@@ -70,6 +72,7 @@ impl WireInfo {
             remote_qpn: raw.remote_qpn,
             resends: raw.resends,
             tries: raw.tries,
+            silent_ms: raw.silent_ms,
         }
     }
 
@@ -81,12 +84,16 @@ impl WireInfo {
             remote_qpn: self.remote_qpn,
             resends: self.resends,
             tries: self.tries,
+            silent_ms: self.silent_ms,
         }
     }
 
     /// Adds it to a listing.
     pub fn show(&self, row: &Row<'_>) {
         row.number("resends", self.resends);
+        if self.silent_ms != 0 {
+            row.number("silent_ms", self.silent_ms);
+        }
         if self.remote_qpn != 0 {
             row.number("remote_qpn", self.remote_qpn);
         }

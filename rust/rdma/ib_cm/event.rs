@@ -2,7 +2,10 @@
 
 //! Events. They borrow from the message, and so last only for the callback.
 
-use super::ece_from_raw;
+use super::{
+    ece_from_raw,
+    EXTENSIONS, //
+};
 use crate::{
     bindings::{
         self,
@@ -12,6 +15,7 @@ use crate::{
     path::PathRec,
     proto::{
         ib::{
+            Loss,
             Notice,
             Offer, //
         },
@@ -32,6 +36,8 @@ pub enum Event<'a> {
     Rtu(&'a [u8; 224]),
     /// A DREQ came.
     Dreq(&'a [u8; 220]),
+    /// The connection is over as if a DREQ had come, though none has.
+    Lost(Loss),
     /// A DREP came.
     Drep(&'a [u8; 224]),
     /// An MRA came, with this service timeout.
@@ -211,7 +217,14 @@ impl<'a> Reported<'a> {
                 data!(self, IB_CM_REP_PRIVATE_DATA_SIZE),
             ),
             bindings::IB_CM_RTU_RECEIVED => Event::Rtu(data!(self, IB_CM_RTU_PRIVATE_DATA_SIZE)),
-            bindings::IB_CM_DREQ_RECEIVED => Event::Dreq(data!(self, IB_CM_DREQ_PRIVATE_DATA_SIZE)),
+            // The C manager leaves the parameters of this event unset.
+            bindings::IB_CM_DREQ_RECEIVED => {
+                match EXTENSIONS.exist().then(|| *param!(self, send_status)) {
+                    Some(bindings::IB_WC_REM_ABORT_ERR) => Event::Lost(Loss::Forgotten),
+                    Some(bindings::IB_WC_RESP_TIMEOUT_ERR) => Event::Lost(Loss::Silence),
+                    _ => Event::Dreq(data!(self, IB_CM_DREQ_PRIVATE_DATA_SIZE)),
+                }
+            }
             bindings::IB_CM_DREP_RECEIVED => Event::Drep(data!(self, IB_CM_DREP_PRIVATE_DATA_SIZE)),
             bindings::IB_CM_MRA_RECEIVED => Event::Mra(
                 TimeCode::new(param!(self, mra_rcvd).service_timeout),

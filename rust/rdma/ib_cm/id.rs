@@ -177,6 +177,28 @@ impl<H: Handler> Id<H> {
         to_result(unsafe { set_timeout(self.as_raw(), timeout.response.get(), timeout.retries) })
     }
 
+    /// Chooses for how many seconds the peer of the connection may be silent. Zero means for ever.
+    pub fn set_peer_timeout(&self, seconds: u32) -> Result {
+        let set_peer_timeout = self.extensions()?.set_peer_timeout;
+        // SAFETY: The id is live.
+        to_result(unsafe { set_peer_timeout(self.as_raw(), seconds) })
+    }
+
+    /// Lets the peer lower the MTU of its requests. With the C manager, none does.
+    pub fn allow_lower_mtu(&self) {
+        if let Ok(functions) = self.extensions() {
+            // SAFETY: The id is live.
+            unsafe { (functions.allow_lower_mtu)(self.as_raw()) }
+        }
+    }
+
+    /// Lowers the MTU of a request that allows it to `most`, if that is given, and returns the MTU.
+    pub fn lower_mtu(&self, most: Option<u8>) -> Result<u8> {
+        let lower_mtu = self.extensions()?.lower_mtu;
+        // SAFETY: The id is live.
+        Ok(unsafe { lower_mtu(self.as_raw(), most.unwrap_or(0)) })
+    }
+
     /// Passes on what the adapter has said of the QP. Nothing is allocated.
     pub fn notify(&self, event: EventType) -> Result {
         check_notify(event, || self.init_qp_attr(QpState::Rtr))?;

@@ -209,6 +209,31 @@ impl NetDevice {
             hop
         })
     }
+
+    /// Returns whether a packet through this device would make or renew the entry of `to` in a neighbour
+    /// table that has few to spare. One for a gateway serves many, and so does not count.
+    ///
+    /// Context: atomic.
+    pub fn would_crowd_neighbours(&self, from: IpAddr, to: IpAddr) -> bool {
+        let net = are_neighbours_scarce(to)
+            .then(|| self.net_while_up())
+            .flatten();
+        let route = net
+            .as_ref()
+            .and_then(|net| Route::find(net, self.index(), UDP, from, to));
+        route.is_some_and(|it| {
+            // SAFETY: The route is valid, and the key is as long as an address of either family.
+            unsafe { bindings::dst_needs_own_neigh(it.raw.as_ptr(), Key::of(to).0.as_ptr().cast()) }
+        })
+    }
+}
+
+/// Returns whether the neighbour table for addresses like `ip` is at least three quarters full.
+///
+/// Context: any.
+pub fn are_neighbours_scarce(ip: IpAddr) -> bool {
+    // SAFETY: There are no requirements.
+    unsafe { bindings::neigh_table_is_crowded(ip.is_ipv6()) }
 }
 
 /// The next hop to another host, as the tables have it at this moment.
@@ -226,6 +251,21 @@ pub struct KnownHop<'a> {
 }
 
 impl Net {
+    /// Returns whether the route to `to` has a gateway, and starts on a link that is not Ethernet.
+    ///
+    /// Context: may sleep, but does not.
+    pub fn is_routed_off_ethernet(&self, interface: i32, from: IpAddr, to: IpAddr) -> bool {
+        let _rcu = rcu::read_lock();
+        Route::find(self, interface, ANY_PROTOCOL, from, to).is_some_and(|route| {
+            let mut facts = bindings::dst_facts::default();
+            // SAFETY: The route is valid, RCU is held, and the facts are writable.
+            unsafe { bindings::dst_facts_rcu(route.raw.as_ptr(), &mut facts) };
+            // SAFETY: RCU is held for as long as this is used.
+            let device = unsafe { NetDevice::from_raw(facts.dev) };
+            facts.has_gateway && device.is_some_and(|it| !it.is_ethernet())
+        })
+    }
+
     /// Lets `look` see the next hop to `to`, unless that is this host, or is not known without asking.
     ///
     /// `from` may be unspecified, and `interface` zero. `look` must not sleep.

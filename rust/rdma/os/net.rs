@@ -143,6 +143,14 @@ impl Net {
         unsafe { bindings::net_bindv6only(self.as_raw()) }
     }
 
+    /// Returns `ip_nonlocal_bind`, of the family of `ip`.
+    ///
+    /// Context: any.
+    pub fn binds_nonlocal(&self, ip: IpAddr) -> bool {
+        // SAFETY: The namespace is valid.
+        unsafe { bindings::net_nonlocal_bind(self.as_raw(), ip.is_ipv6()) }
+    }
+
     /// Returns the net device with the given interface index.
     ///
     /// Context: any.

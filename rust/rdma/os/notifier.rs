@@ -38,7 +38,7 @@ pub trait Watcher: Send + Sync + 'static {
     /// Context: may sleep; with the RTNL or the device's lock held.
     fn link_changed(&self) {}
 
-    /// The entry for `ip` in the neighbour table of `device` has been updated.
+    /// The entry for `ip` in the neighbour table of `device` has been updated, and has an address.
     ///
     /// Context: atomic, or soft irq.
     fn neighbour_updated(&self, _device: &NetDevice, _ip: IpAddr, _address: &HardwareAddress) {}
@@ -178,6 +178,8 @@ unsafe extern "C" fn on_net_event<T: Watcher>(
 unsafe fn describe<'a>(
     neighbour: *const bindings::neighbour,
 ) -> Option<(&'a NetDevice, IpAddr, HardwareAddress)> {
+    // SAFETY: The neighbour is valid.
+    unsafe { bindings::neigh_has_addr(neighbour) }.then_some(())?;
     // SAFETY: The neighbour is valid, and its key is fixed.
     let key = unsafe { bindings::neigh_key(neighbour) };
     // SAFETY: The neighbour is valid, and holds its table.

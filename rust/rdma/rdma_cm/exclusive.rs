@@ -23,27 +23,39 @@ use crate::{
     },
 };
 use core::ptr;
+use core::ptr::NonNull;
 use kernel::{
     error::to_result,
     prelude::*,
-    sync::atomic::{
-        atomic_load,
-        Relaxed,
-        Release, //
-    },
+    sync::{
+        aref::ARef,
+        atomic::{
+            atomic_load,
+            Relaxed,
+            Release, //
+        },
+        rcu, //
+    }, //
 };
 
 /// Context: may sleep.
 impl<H: Handler> Id<H> {
     /// Returns the id's port, or `EINVAL` while it has none.
     pub fn port(&mut self) -> Result<Port> {
-        let (raw, device) = (self.as_raw(), self.raw_device()?);
+        let _rcu = rcu::read_lock();
+        let (raw, device) = (
+            self.as_raw(),
+            NonNull::new(self.raw_device()?).ok_or(EINVAL)?,
+        );
         // SAFETY: The id is live, and the managers store the field whole.
         let number = unsafe { atomic_load(&raw mut (*raw).port_num, Relaxed) };
-        // SAFETY: Only a call gives the device back, and its removal waits for the id.
-        unsafe { Device::from_raw(device) }
-            .port(number)
-            .ok_or(EINVAL)
+        // SAFETY: A listener may be letting go of its device, but that is freed only after RCU.
+        unsafe { bindings::ib_device_try_get(device.as_ptr()) }
+            .then_some(())
+            .ok_or(EINVAL)?;
+        // SAFETY: This is the reference just taken, and `Device` is transparent.
+        let device = unsafe { ARef::<Device>::from_raw(device.cast()) };
+        device.port(number).ok_or(EINVAL)
     }
 
     /// Takes a path that was found by other means, in place of [`Id::resolve_route`].

@@ -45,6 +45,8 @@ use kernel::prelude::*;
 #[expect(missing_docs)]
 pub struct Functions {
     pub set_cm_timeout: unsafe extern "C" fn(*mut rdma_cm_id, u8, u8) -> c_int,
+    pub set_peer_timeout: unsafe extern "C" fn(*mut rdma_cm_id, u32) -> c_int,
+    pub set_freebind: unsafe extern "C" fn(*mut rdma_cm_id, u32) -> c_int,
     pub set_nowait: unsafe extern "C" fn(*mut rdma_cm_id),
     pub set_alt_path: unsafe extern "C" fn(*mut rdma_cm_id, *mut sa_path_rec) -> c_int,
 }

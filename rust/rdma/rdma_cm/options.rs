@@ -65,6 +65,20 @@ impl<H: Handler> Id<H> {
         to_result(unsafe { set_cm_timeout(self.as_raw(), response_timeout, retries) })
     }
 
+    /// Chooses for how many seconds the peer of an established connection may be silent. Zero means for ever.
+    pub fn set_peer_timeout(&self, seconds: u32) -> Result {
+        let set_peer_timeout = self.extensions()?.set_peer_timeout;
+        // SAFETY: The id is live.
+        to_result(unsafe { set_peer_timeout(self.as_raw(), seconds) })
+    }
+
+    /// Chooses with 1 or 0 whether the id is bound to its address alone, whichever device has that.
+    pub fn set_freebind(&self, on: u32) -> Result {
+        let set_freebind = self.extensions()?.set_freebind;
+        // SAFETY: The id is live.
+        to_result(unsafe { set_freebind(self.as_raw(), on) })
+    }
+
     /// Gives the connection a path to migrate to. Without one, only asks for the events.
     pub fn set_alt_path(&self, mut path: Option<PathRec>) -> Result {
         let set_alt_path = self.extensions()?.set_alt_path;

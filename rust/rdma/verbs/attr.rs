@@ -236,6 +236,13 @@ impl QpAttr {
         self.mask |= bindings::IB_QP_AV;
     }
 
+    /// Changes the traffic class and the service level of the way to the peer, if that is among them.
+    pub fn amend_class(&mut self, traffic_class: u8, sl: u8) {
+        if self.has(bindings::IB_QP_AV) {
+            (self.raw.ah_attr.grh.traffic_class, self.raw.ah_attr.sl) = (traffic_class, sl);
+        }
+    }
+
     /// Adds an alternate path.
     pub fn set_alt_path(&mut self, path: &AltPath<'_>) {
         self.raw.alt_ah_attr = path.to.to_raw();

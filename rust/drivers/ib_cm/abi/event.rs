@@ -28,6 +28,7 @@ use rdma::{
     path::PathRec,
     proto::{
         ib::{
+            Loss,
             Notice,
             Transport, //
         },
@@ -49,6 +50,19 @@ impl Handle {
         trace::noticed(notice);
         // SAFETY: It points to nothing.
         unsafe { Self::call(id, &notice_event(notice), Manner::MayWait) }.unwrap_or(Verdict::Keep)
+    }
+
+    /// Calls the handler of `id` as for a DREQ that has no data.
+    #[inline(never)]
+    pub(crate) fn report_loss(id: &Arc<Id>, loss: Loss) -> Verdict {
+        let blank = [0; MAD_SIZE];
+        let mut event = event_in(&blank, Kind::Dreq);
+        event.param.send_status = match loss {
+            Loss::Forgotten => bindings::IB_WC_REM_ABORT_ERR,
+            Loss::Silence => bindings::IB_WC_RESP_TIMEOUT_ERR,
+        };
+        // SAFETY: It points into `blank`.
+        unsafe { Self::call(id, &event, Manner::MayWait) }.unwrap_or(Verdict::Keep)
     }
 
     /// Calls the handler of `id` with the message in `mad`, unless that is a LAP.

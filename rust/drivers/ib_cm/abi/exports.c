@@ -21,12 +21,15 @@ EXPORT_SYMBOL(ib_send_cm_sidr_rep);
 EXPORT_SYMBOL(ib_send_cm_sidr_req);
 EXPORT_SYMBOL(ibcm_reject_msg);
 
+EXPORT_SYMBOL_GPL(ib_cm_allow_lower_mtu);
 EXPORT_SYMBOL_GPL(ib_cm_drop_request);
 EXPORT_SYMBOL_GPL(ib_cm_get_info);
 EXPORT_SYMBOL_GPL(ib_cm_is_nowait_call);
 EXPORT_SYMBOL_GPL(ib_cm_listen_mask);
+EXPORT_SYMBOL_GPL(ib_cm_lower_mtu);
 EXPORT_SYMBOL_GPL(ib_cm_set_listing);
 EXPORT_SYMBOL_GPL(ib_cm_set_nowait);
+EXPORT_SYMBOL_GPL(ib_cm_set_peer_timeout);
 EXPORT_SYMBOL_GPL(ib_cm_set_timeout);
 EXPORT_SYMBOL_GPL(ib_send_cm_apr);
 EXPORT_SYMBOL_GPL(ib_send_cm_lap);

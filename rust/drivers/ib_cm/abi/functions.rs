@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     id::Id,
+    manager::MANAGER,
     record::Listing, //
 };
 use core::ptr;
@@ -45,6 +46,7 @@ use rdma::{
             Services,
             Timeout, //
         },
+        liveness::PeerTimeout,
         time::TimeCode,
         wire::{
             AprStatus,
@@ -66,6 +68,9 @@ pub(crate) fn offer_extensions() -> Offered<Functions> {
         set_nowait: ib_cm_set_nowait,
         is_nowait_call: ib_cm_is_nowait_call,
         set_timeout: ib_cm_set_timeout,
+        set_peer_timeout: ib_cm_set_peer_timeout,
+        allow_lower_mtu: ib_cm_allow_lower_mtu,
+        lower_mtu: ib_cm_lower_mtu,
         set_listing: ib_cm_set_listing,
         get_info: ib_cm_get_info,
         send_mra: ib_send_cm_mra,
@@ -74,6 +79,14 @@ pub(crate) fn offer_extensions() -> Offered<Functions> {
     };
     // SAFETY: They are this module's, which keeps the result until it is unloaded.
     unsafe { EXTENSIONS.offer(&FUNCTIONS) }
+}
+
+/// For `parameters.c`. Context: may sleep.
+#[no_mangle]
+extern "C" fn ib_cm_review_probing() {
+    if let Ok(manager) = MANAGER.get() {
+        manager.review_probing();
+    }
 }
 
 fn create(device: &Device, consumer: Consumer) -> Result<Arc<Id>> {
@@ -143,6 +156,21 @@ rdma::c_functions! {
     /// Context: any.
     unsafe fn ib_cm_set_timeout(id: Arc<Id>, response_timeout: u8, retries: u8) -> Result {
         id.command(Command::SetTimeout(Timeout::new(response_timeout, retries).ok_or(EINVAL)?))
+    }
+
+    /// Context: any.
+    unsafe fn ib_cm_set_peer_timeout(id: Arc<Id>, seconds: u32) -> Result {
+        PeerTimeout::new(seconds).map(|it| id.set_peer_timeout(it)).ok_or(EINVAL)
+    }
+
+    /// Context: any.
+    unsafe fn ib_cm_allow_lower_mtu(id: Arc<Id>) {
+        id.allow_lower_mtu()
+    }
+
+    /// Context: any.
+    unsafe fn ib_cm_lower_mtu(id: Arc<Id>, most: u8) -> u8 {
+        id.lower_mtu(most)
     }
 
     /// Context: may sleep.

@@ -32,9 +32,13 @@ use rdma::{
         Hold, //
     },
     ib_cm::state_to_raw,
-    proto::ib::{
-        Connection,
-        LapState, //
+    proto::{
+        ib::{
+            Connection,
+            LapState, //
+        },
+        liveness::Pair,
+        wire::CommId, //
     },
     trace, //
 };
@@ -112,6 +116,14 @@ impl Handle {
 
     pub(super) fn number(&self) -> u32 {
         u32::from_be(self.local_id().load(Relaxed))
+    }
+
+    /// Returns the ids that were last shown, for a caller that cannot lock the id.
+    pub(crate) fn pair(&self) -> Pair {
+        Pair {
+            local: CommId(self.number()),
+            remote: CommId(u32::from_be(self.remote_id().load(Relaxed))),
+        }
     }
 
     pub(crate) fn state_name(&self) -> &'static CStr {

@@ -12,10 +12,16 @@ mod params;
 
 pub(crate) mod trace;
 
-pub(crate) use consumer::{Manner, Verdict};
+pub(crate) use consumer::{
+    Manner,
+    Verdict, //
+};
 pub(crate) use functions::offer_extensions;
 pub(crate) use handle::Handle;
 
 pub(crate) mod parameters {
-    rdma::parameters!(ib_cm: early_resend, mra_limit_ms, max_pending_requests, check_sender);
+    rdma::parameters!(
+        ib_cm: early_resend, mra_limit_ms, max_pending_requests, check_sender, probe_peers,
+        peer_timeout
+    );
 }

@@ -8,7 +8,10 @@ use crate::{
         Id,
         InputContext, //
     },
-    route::{Course, Opening},
+    route::{
+        Course,
+        Opening, //
+    }, //
 };
 use kernel::{
     prelude::*,
@@ -69,6 +72,16 @@ impl Id {
             opening.add_alternate(&port, alternate)?;
         }
         Ok(opening)
+    }
+
+    /// Context: any.
+    pub(crate) fn allow_lower_mtu(&self) {
+        self.inner.lock().machine.allow_lower_mtu();
+    }
+
+    /// Context: any.
+    pub(crate) fn lower_mtu(&self, most: u8) -> u8 {
+        self.inner.lock().machine.lower_mtu(most)
     }
 
     /// Establishes a connection that awaits its RTU.

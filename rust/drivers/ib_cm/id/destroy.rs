@@ -43,7 +43,11 @@ impl Id {
             inner.request = None;
         }
         let linger = self.manager.orphans.has_room_for(inner.record.born());
+        let is_adrift = inner.is_adrift();
         drop(inner);
+        if is_adrift {
+            self.move_route();
+        }
         let destroy = Command::Destroy {
             drop_request,
             linger,

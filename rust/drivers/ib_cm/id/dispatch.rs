@@ -2,7 +2,12 @@
 
 //! Calling the consumer's handler: the one way by which every event reaches it.
 
-use crate::{abi::Manner, id::Queued, record::Listing, route::Route};
+use crate::{
+    abi::Manner,
+    id::Queued,
+    record::Listing,
+    route::Route, //
+};
 use crate::{
     abi::{
         Handle,
@@ -25,9 +30,16 @@ use rdma::{
     mad::RecvMad,
     path::PathRec,
     proto::{
-        ib::{Event, Transport},
-        wire::{Lap, Message, Packet},
-    },
+        ib::{
+            Event,
+            Transport, //
+        },
+        wire::{
+            Lap,
+            Message,
+            Packet, //
+        }, //
+    }, //
 };
 
 impl WorkItem<DISPATCH> for Id {
@@ -43,6 +55,11 @@ impl WorkItem<DISPATCH> for Id {
                     drop(inner);
                     id.note_notice(notice);
                     Handle::report_notice(&id, notice)
+                }
+                Event::Lost(loss) => {
+                    drop(inner);
+                    id.note_loss(loss);
+                    Handle::report_loss(&id, loss)
                 }
                 Event::Received(_) => {
                     let mad = inner.received.pop();

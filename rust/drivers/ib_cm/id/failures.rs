@@ -9,7 +9,10 @@ use rdma::{
         Failure, //
     },
     proto::{
-        ib::Notice,
+        ib::{
+            Loss,
+            Notice, //
+        },
         wire::{
             AprStatus,
             Message, //
@@ -25,6 +28,12 @@ impl Id {
             let tries = self.inner.lock().wire_info().tries;
             self.failure(Cause::Silent(tries)).inspect(|it| it.record());
         }
+    }
+
+    /// Records a loss that is about to be reported.
+    #[inline(never)]
+    pub(super) fn note_loss(&self, loss: Loss) {
+        self.failure(Cause::Lost(loss)).inspect(|it| it.record());
     }
 
     /// Records a message that is about to be reported, if it is a failure.

@@ -108,7 +108,8 @@ impl Id {
             &mut Step::staying(inner.machine.connection()),
         );
         (inner.machine.plan_into(step, &input, self.manager.now())).map_err(errno)?;
-        // An established id with no LAP under way waits for nothing at its peer.
+        inner.alternate().ok_or(EINVAL)?;
+        self.leave_peer(inner);
         let routes = inner.routes.as_mut().ok_or(EINVAL)?;
         routes.migrate().ok_or(EINVAL)?;
         inner.flow_label = routes.primary.to.flow_label();

@@ -44,14 +44,15 @@ impl Inner {
             peer: route.to.peer(),
         };
         let (routes, (resends, tries)) = (self.routes.as_ref(), self.record.resends_and_tries());
+        let watched = self.route().filter(|_| self.enrolled.is_some());
+        let silence = watched.and_then(|it| it.peer().lock().silent_for(Some(it.near())));
         WireInfo {
             primary: routes.map(|it| ends(&it.primary)),
-            alternate: routes
-                .and_then(|it| it.alternate.as_ref())
-                .map(|it| ends(it)),
+            alternate: self.alternate().map(|it| ends(it)),
             remote_qpn: self.machine.connection().peer().qpn.get(),
             resends,
             tries,
+            silent_ms: silence.map_or(0, |it| it.0),
         }
     }
 

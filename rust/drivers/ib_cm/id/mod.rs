@@ -4,8 +4,10 @@
 //!
 //! Its memory is an [`Arc`] whose drop never sleeps. Its entry in the tables goes once it is
 //! destroyed and done with the wire. Only the files of this folder see its fields, and each uses
-//! none but those above it: `settle`, `send`, `step`, `listen`, `destroy`, and then the rest.
+//! none but those above it: `settle`, `send`, `step`, `listen`, `address`, `destroy`, and then
+//! the rest.
 
+mod address;
 mod commands;
 mod destroy;
 mod dispatch;
@@ -14,6 +16,7 @@ mod farewell;
 mod lap;
 mod listen;
 mod listing;
+mod liveness;
 mod qp_attr;
 mod send;
 mod settle;
@@ -83,6 +86,10 @@ use rdma::{
             Fingerprint,
             Machine, //
         },
+        liveness::{
+            PeerTimeout,
+            PROBER, //
+        },
         wire::{
             CommId,
             Guid,
@@ -94,7 +101,7 @@ use rdma::{
 /// The work that delivers events.
 const DISPATCH: u64 = 0;
 
-/// The link by which an id waits at its peer.
+/// The link by which an id waits at its peer, or is in a roll.
 pub(crate) const AGENDA: u64 = 0;
 
 /// With this, an id just fits a slab object of 512 bytes.
@@ -119,6 +126,9 @@ struct Inner {
     /// The request that made the id, to be remembered once it is over.
     request: Option<Fingerprint>,
     pending: Option<Pending>,
+    peer_timeout: PeerTimeout,
+    /// While it is in the roll of its primary route: whether as one that has an alternate.
+    enrolled: Option<bool>,
     has_claims: bool,
     /// Whether its destroy has had to wait.
     awaited: bool,
@@ -199,10 +209,11 @@ impl Id {
     ) -> Result<Arc<Self>> {
         // Memory runs out long before the numbers do, so this ends.
         loop {
+            let local_id = CommId(manager.ids_made.fetch_add(1, Relaxed));
             // Zero means "unknown" on the wire.
-            let local_id @ CommId(1..) = CommId(manager.ids_made.fetch_add(1, Relaxed)) else {
+            if [CommId(0), PROBER].contains(&local_id) {
                 continue;
-            };
+            }
             let id = Self::new(manager, device, &machine(local_id))?;
             let mut entered = manager.tables.lock().publish(&id, &mut IdSpare::default());
             if entered == Err(ENOMEM) {
@@ -233,6 +244,8 @@ impl Id {
             listener: Listener::default(),
             request: None,
             pending: None,
+            peer_timeout: PeerTimeout::INHERITED,
+            enrolled: None,
             has_claims: false,
             awaited: false,
             device_gone: false,

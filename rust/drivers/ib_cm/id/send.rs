@@ -40,8 +40,11 @@ use rdma::{
             Step, //
         },
         time::Instant,
-        wire::Mad, //
-    },
+        wire::{
+            Kind,
+            Mad, //
+        }, //
+    }, //
 };
 
 /// What a send needs that cannot be had under a lock, since handles and routes are not irq-safe.
@@ -153,9 +156,14 @@ impl Sending<'_> {
         };
         // An id has only one copy of a message under way.
         let is_skipped = outgoing.purpose == Purpose::Resend && self.id.is_sending();
+        // Only the peer's work can follow an address that has come back.
+        let is_put_off = outgoing.kind == Kind::Dreq
+            && self.step.errand().is_some()
+            && inner.is_adrift()
+            && route.address_now().is_some();
         let (qpn, mut peer) = (self.id.handle.remote_cm_qpn(), route.peer().lock());
         self.provisions.take_if(|it| !Arc::ptr_eq(&it.route, route));
-        if !is_skipped && self.provisions.is_none() {
+        if !is_skipped && !is_put_off && self.provisions.is_none() {
             // What was lost may have been lost for its flow label, so a resend takes its own.
             let is_common = qpn == CM_QPN
                 && (outgoing.purpose != Purpose::Resend || flow_label == route.to.flow_label());
@@ -182,10 +190,15 @@ impl Sending<'_> {
             if let Some(former) = inner.place.take() {
                 peer.leave_window(former, None);
             }
+            self.id.leave_roll(inner, &mut peer);
             peer.set_timer(self.id, None, self.now);
-            (inner.armed, inner.place) = (None, peer.enter_window(self.id, errand, self.now));
+            (inner.armed, inner.enrolled) = (None, None);
+            inner.place = peer.enter_window(self.id, errand, self.now);
             if inner.place.is_some_and(|it| it.ticket.is_some()) {
                 self.step.hold();
+            } else if is_put_off {
+                self.step.hold();
+                peer.set_timer(self.id, Some(Instant(0)), self.now);
             }
         }
         let provided = self.provisions.take();

@@ -8,6 +8,7 @@ use super::{
     DISPATCH, //
 };
 use crate::{
+    peer::Locked,
     route::Route,
     tables::Conflict, //
 };
@@ -29,6 +30,7 @@ use rdma::{
             State,
             Whereabouts, //
         },
+        liveness::Member,
         time::Instant,
         wire::Mad, //
     },
@@ -37,6 +39,24 @@ use rdma::{
 impl Inner {
     pub(super) fn route(&self) -> Option<&Arc<Route>> {
         self.routes.as_ref().map(|it| &*it.primary)
+    }
+
+    /// Returns the route that its QP can migrate to.
+    pub(super) fn alternate(&self) -> Option<&Arc<Route>> {
+        let route = self.routes.as_ref()?.alternate.as_deref();
+        route.filter(|_| self.machine.connection().has_alternate())
+    }
+
+    /// Returns whether its local address has been removed. One that has an alternate path stays put.
+    pub(super) fn is_adrift(&self) -> bool {
+        self.route().is_some_and(|it| it.to.is_source_removed())
+            && !self.machine.connection().has_alternate()
+    }
+
+    /// Describes it as its roll has counted it, if it is in one.
+    pub(super) fn member(&self) -> Option<Member> {
+        self.enrolled
+            .map(|it| self.machine.connection().member(it, self.peer_timeout))
     }
 
     pub(super) fn has_its_turn(&self) -> bool {
@@ -80,14 +100,25 @@ impl Id {
         }
     }
 
-    /// Gives up its timer and its place in the window. That must come before its route changes.
+    /// Takes it out of its roll, if it is in one. The caller must clear `enrolled`.
+    #[inline]
+    pub(super) fn leave_roll(self: &Arc<Self>, inner: &Inner, peer: &mut Locked<'_>) {
+        if let Some((member, route)) = inner.member().zip(inner.route()) {
+            peer.strike(route.near(), self, &member);
+        }
+    }
+
+    /// Gives up its timer and its places in the window and the roll. That must come before its route changes.
     pub(super) fn leave_peer(self: &Arc<Self>, inner: &mut Inner) {
         let (place, armed) = (inner.place.take(), inner.armed.take());
-        if let Some(route) = inner.route().filter(|_| place.is_some() || armed.is_some()) {
+        let is_there = place.is_some() || armed.is_some() || inner.enrolled.is_some();
+        if let Some(route) = inner.route().filter(|_| is_there) {
             let mut peer = route.peer().lock();
+            self.leave_roll(inner, &mut peer);
             place.into_iter().for_each(|it| peer.leave_window(it, None));
             peer.set_timer(self, None, Instant(0));
         }
+        inner.enrolled = None;
     }
 
     pub(super) fn drop_routes(self: &Arc<Self>, inner: &mut Inner) {
@@ -95,8 +126,8 @@ impl Id {
         inner.routes = None;
     }
 
-    /// Makes the C structure, the tables, the window, the timer and the dispatcher agree with the
-    /// machine. Nothing here can fail.
+    /// Makes the C structure, the tables, the window, the timer, the roll and the dispatcher agree
+    /// with the machine. Nothing here can fail.
     #[inline(never)]
     pub(super) fn settle(self: &Arc<Self>, inner: &mut Inner) {
         self.settle_at(inner, self.manager.now(), None);
@@ -132,8 +163,15 @@ impl Id {
             self.release_claims(inner);
         }
         if let Some(routes) = &mut inner.routes {
-            routes.alternate.take_if(|it| it.port().is_detached());
+            routes
+                .alternate
+                .take_if(|it| it.port().is_detached() || destroyed && it.to.is_source_removed());
             routes.proposed.take_if(|it| it.port().is_detached());
+            if routes.primary.port().is_detached() {
+                self.return_to_first_route(inner);
+            }
+        }
+        if let Some(routes) = &inner.routes {
             // An orphan must not hold the GID index that a removed address would get back.
             let is_done =
                 destroyed && (state == State::Idle || routes.primary.to.is_source_removed());
@@ -161,11 +199,16 @@ impl Id {
         );
         // No two deadlines of an id are weeks apart.
         let armed = deadline.map(|it| NonZeroU32::MIN | (it.0 << 1) as u32);
-        if mem::replace(&mut inner.armed, armed) == armed && place.is_none() {
+        let enrolled = connection.is_watched().then(|| inner.alternate().is_some());
+        if mem::replace(&mut inner.armed, armed) == armed
+            && place.is_none()
+            && inner.enrolled == enrolled
+        {
             return;
         }
         if let Some(routes) = &inner.routes {
             let mut peer = routes.primary.peer().lock();
+            self.leave_roll(inner, &mut peer);
             // It cannot wait for both, and an id that is destroyed while in the queue has a deadline.
             let queued = || {
                 inner
@@ -176,6 +219,9 @@ impl Id {
                 peer.leave_window(place, heir);
             }
             peer.set_timer(self, deadline, now);
+            let member = |has_alternate| connection.member(has_alternate, inner.peer_timeout);
+            inner.enrolled =
+                enrolled.filter(|&it| peer.enrol(routes.primary.near(), self, &member(it), now));
         }
     }
 

@@ -24,6 +24,9 @@ impl Id {
     ///
     /// Context: as `patience` says.
     pub(crate) fn ring(self: &Arc<Self>, patience: Patience) {
+        if patience == Patience::Sleeps {
+            self.follow_address();
+        }
         let Some(input) = self.alarm(&self.inner.lock()) else {
             return;
         };

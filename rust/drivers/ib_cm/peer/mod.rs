@@ -6,15 +6,23 @@
 
 mod agenda;
 mod outbox;
+mod roll;
 mod stock;
 
 pub(crate) use agenda::{
     Place,
     Spell, //
 };
+pub(crate) use roll::{
+    system_timeout,
+    Roll, //
+};
 pub(crate) use stock::Handle;
 
-use crate::port::Port;
+use crate::{
+    port::Port,
+    probing, //
+};
 use agenda::Agenda;
 use kernel::{
     new_spinlock_irq,
@@ -53,6 +61,7 @@ use rdma::{
         },
     },
 };
+use roll::Rolls;
 use stock::Stocks;
 
 const NEVER: Instant = Instant(u64::MAX);
@@ -65,6 +74,7 @@ struct Books {
     users: usize,
     agenda: Agenda,
     outboxes: Outboxes,
+    rolls: Rolls,
     stocks: Stocks,
     /// When the work is to run. While it runs this is zero, which keeps it from being armed.
     due: Instant,
@@ -142,6 +152,7 @@ impl Peer {
             users: 0,
             agenda: Agenda::default(),
             outboxes: Outboxes::default(),
+            rolls: Rolls::default(),
             stocks: Stocks::default(),
             due: NEVER,
             closed: false,
@@ -191,6 +202,13 @@ impl Peer {
     /// Context: may sleep.
     pub(crate) fn resume_all(port: &Port) {
         Self::all_of(port).for_each(|it| it.empty_outboxes(port.manager().now()));
+    }
+
+    /// Has the probing of each peer of `port` follow the parameters.
+    ///
+    /// Context: may sleep.
+    pub(crate) fn review_all(port: &Port) {
+        Self::all_of(port).for_each(|it| it.lock().review_rolls());
     }
 
     /// Posts all that waits and can go. From now on nothing waits, and no buffer is kept.
@@ -282,6 +300,7 @@ impl WorkItem for Peer {
         let (manager, began) = (peer.port.manager(), peer.port.manager().now());
         peer.lock().books.due = Instant(0);
         peer.ring_timers(began);
+        probing::keep_vigils(&peer);
         peer.empty_outboxes(began);
         if peer.lock().books.users == 0 {
             peer.retire();
@@ -296,6 +315,7 @@ impl WorkItem for Peer {
         let next = [
             books.agenda.next_due(),
             books.outboxes.next_look(),
+            books.rolls.next_due(),
             books.stocks.expire(now),
             unused,
         ];

@@ -11,10 +11,16 @@ use super::{
     NEVER, //
 };
 use crate::{
-    port::{Port, CM_QPN},
+    port::{
+        Port,
+        CM_QPN, //
+    },
     route::Route, //
 };
-use kernel::{prelude::*, sync::Arc};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
 use rdma::{
     mad::{
         Ah,
@@ -111,6 +117,11 @@ impl Locked<'_> {
         Some(stock.route.clone())
     }
 
+    /// Returns the routes that are shared.
+    pub(crate) fn shared(&self) -> impl Iterator<Item = &Arc<Route>> {
+        self.books.stocks.all.iter().flatten().map(|it| &it.route)
+    }
+
     /// Lets others share a route that has one user, if there is room for it.
     pub(crate) fn offer(&mut self, route: &Arc<Route>) {
         if let Some(place) = self.books.stocks.all.iter_mut().find(|it| it.is_none()) {
@@ -123,14 +134,16 @@ impl Locked<'_> {
         }
     }
 
-    /// Counts one user less, if the route is shared.
-    pub(crate) fn unshare(&mut self, route: &Arc<Route>) {
-        if let Some(place) = self.books.stocks.place_of(route) {
-            place.take_if(|it| {
-                it.users -= 1;
-                it.users == 0
-            });
-        }
+    /// Counts one user less, and returns whether that was the route's last.
+    pub(crate) fn unshare(&mut self, route: &Arc<Route>) -> bool {
+        self.books.stocks.place_of(route).is_none_or(|place| {
+            place
+                .take_if(|it| {
+                    it.users -= 1;
+                    it.users == 0
+                })
+                .is_some()
+        })
     }
 
     /// Returns the handle of a shared route, unless a net device has changed since it was made.

@@ -204,6 +204,11 @@ impl Port {
         })
     }
 
+    /// Has `peer` listed, though nothing may have been learnt of its pace for a while.
+    pub(crate) fn keep_listed(self: &Arc<Self>, peer: PeerAddress, now: Instant) {
+        self.with_pace(peer, now, |_, _| ());
+    }
+
     /// Learns from the answer that `step` takes, and times the message that it sends.
     #[inline]
     pub(crate) fn pace(self: &Arc<Self>, peer: PeerAddress, step: &mut Step, now: Instant) {

@@ -7,6 +7,7 @@ use crate::{
         Manager,
         MANAGER, //
     },
+    peer::Locked,
     port::Port, //
 };
 use kernel::{
@@ -32,7 +33,7 @@ fn find(mut from: u64) -> Option<(u64, Arc<Port>, PeerAddress)> {
     let manager = MANAGER.get().ok()?;
     loop {
         let port = manager.port_from((from >> NUMBER_BITS).try_into().ok()?)?;
-        let base = u64::from(port.serial) << NUMBER_BITS;
+        let base = u64::from(port.serial()) << NUMBER_BITS;
         let found = port
             .history
             .lock()
@@ -57,8 +58,9 @@ impl proc::Table for Paces {
         let Some(pace) = port.history.lock().paces.get(&peer).copied() else {
             return;
         };
-        let window = (port.peers.lock().get(&peer))
-            .map(|it| it.lock().window().clone())
+        let look = |it: Locked<'_>| (it.window().clone(), it.silent_for(None));
+        let (window, silence) = (port.peers.lock().get(&peer))
+            .map(|it| look(it.lock()))
             .unwrap_or_default();
         let Some(row) = Manager::owner().row(file, out) else {
             return;
@@ -73,5 +75,8 @@ impl proc::Table for Paces {
         row.number("window", WINDOW_SIZE as u64);
         row.number("in_flight", window.in_flight() as u64);
         row.number("waiting", window.waiting() as u64);
+        if let Some(time) = silence {
+            row.number("silent_ms", time.0);
+        }
     }
 }

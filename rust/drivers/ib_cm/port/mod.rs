@@ -27,7 +27,8 @@ use backlog::Backlog;
 use history::History;
 use inquiry::Inquiries;
 use kernel::{
-    new_spinlock, new_spinlock_irq,
+    new_spinlock,
+    new_spinlock_irq,
     prelude::*,
     revocable::Revocable,
     sync::{
@@ -44,15 +45,17 @@ use kernel::{
         impl_has_delayed_work,
         new_delayed_work,
         DelayedWork, //
-    },
+    }, //
 };
 use rdma::{
     counters::Directory,
     device,
+    impl_linked,
     mad::{
         Agent,
         Qp1, //
     },
+    os::tree::Link,
     proto::{
         ib::{
             Adapter,
@@ -68,6 +71,9 @@ use revival::Revival;
 /// The QP of a connection manager that has not been redirected.
 pub(crate) const CM_QPN: u32 = 1;
 
+/// The link by which the manager finds it.
+pub(crate) const SERVED: u64 = 0;
+
 /// The work that looks after QP1.
 const REVIVE: u64 = 0;
 
@@ -81,8 +87,9 @@ const INQUIRE: u64 = 2;
 pub(crate) struct Port {
     manager: Arc<Manager>,
     hardware: device::Port,
-    /// Tells the ports apart in a listing.
-    serial: u16,
+    /// How many ports came before it.
+    age_rank: u64,
+    served: Link<u64>,
     counters: Arc<Counters>,
     /// Holds a reference to the port until it is revoked, so dropping a port never unregisters it.
     agent: SetOnce<Pin<KBox<Revocable<Agent<Port>>>>>,
@@ -106,6 +113,8 @@ pub(crate) struct Port {
     sweep: DelayedWork<Port, SWEEP>,
 }
 
+impl_linked!(Port, SERVED, served: u64);
+
 impl_has_delayed_work! {
     impl HasDelayedWork<Self, REVIVE> for Port { self.revive }
     impl HasDelayedWork<Self, SWEEP> for Port { self.sweep }
@@ -118,7 +127,7 @@ impl Port {
     fn new(manager: Arc<Manager>, hardware: device::Port) -> Result<Arc<Self>> {
         Arc::pin_init(
             try_pin_init!(Self {
-                serial: manager.ports_made.fetch_add(1, Relaxed) as u16,
+                age_rank: manager.ports_made.fetch_add(1, Relaxed), served: Link::default(),
                 manager,
                 hardware,
                 counters: Arc::new(Counters::default(), GFP_KERNEL)?,
@@ -149,8 +158,15 @@ impl Port {
     }
 
     /// Context: any.
+    pub(crate) fn age_rank(&self) -> u64 {
+        self.age_rank
+    }
+
+    /// Tells the ports apart in a listing.
+    ///
+    /// Context: any.
     pub(crate) fn serial(&self) -> u16 {
-        self.serial
+        self.age_rank as u16
     }
 
     /// Context: any.
@@ -173,7 +189,7 @@ impl Port {
             // Omni-Path's adapters report no more of a LID.
             false => u128::from(peer.lid & 0xffff) >> self.hardware.lmc(),
         };
-        let words = [(address >> 64) as u64, address as u64, self.serial.into()];
+        let words = [(address >> 64) as u64, address as u64, self.age_rank];
         let mix = |hash: u64, word: u64| {
             (hash.rotate_left(32) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
         };

@@ -52,6 +52,14 @@ rdma::c_functions! {
         connect::set_cm_timeout(&id, response_timeout, retries)
     }
 
+    unsafe fn rdma_set_peer_timeout(id: Arc<Id>, seconds: u32) -> Result {
+        connect::set_peer_timeout(&id, seconds)
+    }
+
+    unsafe fn rdma_set_freebind(id: Arc<Id>, on: u32) -> Result {
+        id.configure(|it, state| it.set_freebind(state, on))
+    }
+
     unsafe fn rdma_set_nowait(id: Arc<Id>) {
         id.handle.set_nowait()
     }

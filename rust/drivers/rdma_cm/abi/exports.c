@@ -47,5 +47,7 @@ EXPORT_SYMBOL_GPL(rdma_establish);
 EXPORT_SYMBOL_GPL(rdma_get_read_depths);
 EXPORT_SYMBOL_GPL(rdma_set_alt_path);
 EXPORT_SYMBOL_GPL(rdma_set_cm_timeout);
+EXPORT_SYMBOL_GPL(rdma_set_freebind);
 EXPORT_SYMBOL_GPL(rdma_set_nowait);
+EXPORT_SYMBOL_GPL(rdma_set_peer_timeout);
 EXPORT_SYMBOL_GPL(rdma_set_qp_init_time);

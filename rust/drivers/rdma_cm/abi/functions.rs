@@ -82,6 +82,8 @@ use rdma::{
 pub(crate) fn offer_extensions() -> Offered<Functions> {
     static FUNCTIONS: Functions = Functions {
         set_cm_timeout: super::accessors::rdma_set_cm_timeout,
+        set_peer_timeout: super::accessors::rdma_set_peer_timeout,
+        set_freebind: super::accessors::rdma_set_freebind,
         set_nowait: super::accessors::rdma_set_nowait,
         set_alt_path: rdma_set_alt_path,
     };

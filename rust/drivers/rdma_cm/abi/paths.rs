@@ -132,6 +132,18 @@ impl Handle {
         (!record.is_null()).then(|| unsafe { once::read(record.cast()) })
     }
 
+    /// Changes the MTU of the primary and the alternate path.
+    pub(crate) fn set_path_mtu(&self, mtu: u8) {
+        let (count, first) = (
+            self.num_pri_alt_paths().load(Acquire),
+            self.path_rec().load(Acquire),
+        );
+        for record in (0..count.clamp(0, 2)).map(|it| first.wrapping_offset(it as isize)) {
+            // SAFETY: The pointer is stored before the count, and leads to that many records, which last.
+            unsafe { (&raw mut (*record).mtu).write_volatile(mtu) };
+        }
+    }
+
     pub(crate) fn primary_path(&self) -> Option<PathRec> {
         self.read_path(self.path_rec().load(Acquire))
     }

@@ -4,13 +4,17 @@
 
 use super::{
     fields::shared_fields,
+    slot::Slot,
     Handle, //
 };
 use crate::{
     id::Id,
     port::DeviceAttachment, //
 };
-use core::{mem, ptr};
+use core::{
+    mem,
+    ptr, //
+};
 use kernel::{
     prelude::*,
     sync::{
@@ -77,14 +81,19 @@ impl Handle {
 
     /// Takes the device away again, unless C has been shown it.
     pub(crate) fn detach(&self) -> Option<DeviceAttachment> {
-        let shift = |from, to| {
-            let stage = &mut self.slot().lock().stage;
-            (*stage == from).then(|| *stage = to)
-        };
-        shift(Stage::Named, Stage::Leaving)?;
+        self.shift(Stage::Named, Stage::Leaving)?;
+        self.finish_leaving()
+    }
+
+    fn shift(&self, from: Stage, to: Stage) -> Option<()> {
+        let stage = &mut self.slot().lock().stage;
+        (*stage == from).then(|| *stage = to)
+    }
+
+    fn finish_leaving(&self) -> Option<DeviceAttachment> {
         // Without the mutex, for which one who has a loan may be waiting.
         let attachment = self.rest.attachment.empty();
-        shift(Stage::Leaving, Stage::Named);
+        self.shift(Stage::Leaving, Stage::Named);
         attachment
     }
 
@@ -125,8 +134,8 @@ impl Handle {
 
     /// Shows the device of `id`, if it has one, and lists the id, unless that has been done.
     ///
-    /// Neither is undone before the id's destruction: the C `rdma_ucm` finds that there is a device, and
-    /// loads the pointer again, without the lock that it makes its calls under.
+    /// For a process, neither is undone before the id's destruction: the C `rdma_ucm` finds that there is
+    /// a device, and loads the pointer again, without the lock that it makes its calls under.
     ///
     /// With `only`, it does nothing and returns false unless the id is on that device and not leaving it.
     pub(crate) fn list(id: &Arc<Id>, only: Option<DeviceKey>) -> bool {
@@ -144,7 +153,7 @@ impl Handle {
         if slot.stage != Stage::Named {
             return true;
         }
-        // INVARIANT: From here on the attachment stays until `unlist`.
+        // INVARIANT: From here on the attachment stays until `take_off_list`.
         slot.stage = Stage::Listed;
         mem::forget(id.clone());
         let port = attachment.hardware();
@@ -160,7 +169,7 @@ impl Handle {
         handle.port_num().store(number, Relaxed);
         // Last, since readers go by it.
         handle.device().store(port.device().as_raw(), Release);
-        // SAFETY: The entry is named, and the id and its device are held until `unlist`.
+        // SAFETY: The entry is named, and the id and its device are held until `take_off_list`.
         unsafe { bindings::rdma_restrack_add(handle.entry()) };
         handle.trace_attach(port.device());
         true
@@ -168,7 +177,25 @@ impl Handle {
 
     /// Ends the entry for good, waits for its readers, and hides the device.
     pub(crate) fn unlist(id: &Arc<Id>) -> Unlisted<'_> {
-        let (handle, mut slot) = (&id.handle, id.handle.slot().lock());
+        Self::take_off_list(id, &mut id.handle.slot().lock());
+        Unlisted(&id.handle)
+    }
+
+    /// Takes the device away from a module's id that C has been shown it, and leaves that its name.
+    pub(crate) fn shed_device(id: &Arc<Id>) -> Option<DeviceAttachment> {
+        let mut slot = id.handle.slot().lock();
+        (slot.stage == Stage::Listed && !id.creator().is_process()).then_some(())?;
+        Self::take_off_list(id, &mut slot);
+        // SAFETY: The entry is ours under the lock, and has no reader. A module's name stays in it.
+        unsafe { bindings::rdma_restrack_new(id.handle.entry(), bindings::RDMA_RESTRACK_CM_ID) };
+        slot.stage = Stage::Leaving;
+        drop(slot);
+        id.handle.finish_leaving()
+    }
+
+    /// `slot` is that of `id`.
+    fn take_off_list(id: &Arc<Id>, slot: &mut Slot) {
+        let handle = &id.handle;
         if slot.stage.has_name() {
             // SAFETY: The entry is ours under the lock, and if it is listed it has its device.
             unsafe { bindings::rdma_restrack_del(handle.entry()) };
@@ -180,7 +207,6 @@ impl Handle {
             // SAFETY: This is the reference that `list` has left for the entry.
             drop(unsafe { Arc::from_raw(Arc::as_ptr(id)) });
         }
-        Unlisted(handle)
     }
 }
 

@@ -267,6 +267,7 @@ fn check_setting(setting: &Setting, value: &[u8]) {
                 .find(|it| it.flags == 0x2b);
             assert!(value.len() % 72 == 0 && first == Some(path));
         }
+        Setting::PeerTimeout(it) | Setting::Freebind(it) => assert_eq!(value, it.to_ne_bytes()),
         Setting::AltPath(None) => assert!(value.is_empty()),
         Setting::AltPath(Some(path)) => assert_eq!(value[8..], path.path_rec),
     }
@@ -393,6 +394,8 @@ pub(super) fn generate(rng: &mut Rng) -> Vec<u8> {
             [OPTION_EXT, 0, 2],
             [OPTION_EXT, 1, 72],
             [OPTION_EXT, 1, 0],
+            [OPTION_EXT, 2, 4],
+            [OPTION_EXT, 3, 4],
         ];
         memory.truncate(count - 12);
         memory.extend(rng.pick(&options).into_iter().flat_map(u32::to_le_bytes));

@@ -106,6 +106,8 @@ pub(crate) struct Bounds {
     /// A host uses the same QP for all its connections.
     pub(super) one_qp: bool,
     pub(super) stops_listening: bool,
+    /// Established ends ask for their connection at any time.
+    pub(super) probes: bool,
     /// What has happened before. Its datagrams can still arrive.
     pub(super) prelude: &'static [&'static [(Side, Cue)]],
     pub(super) goals: &'static [Goal<Self>],
@@ -140,6 +142,7 @@ impl fmt::Display for Bounds {
             (self.forgets, "forgotten requests"),
             (self.one_qp, "one QP"),
             (self.stops_listening, "listener destroyed"),
+            (self.probes, "probes"),
             (!self.prelude.is_empty(), "after a handshake"),
         ];
         for (_, feature) in features.iter().filter(|it| it.0) {
@@ -176,6 +179,13 @@ const OUTLIVES_A_RESTART: Goal<Bounds> = ("a host that has restarted connects ag
     restarted && it.state.host(Client).requests > 1 && it.state.is_connected()
 });
 
+const NOTICES_A_RESTART: Goal<Bounds> = ("a probe shows a restart", |_, it| {
+    it.state.host(Server).restarts > 0 && it.state.has(Client, |id| id.notes.lost)
+});
+const NOTICES_A_LOST_DREQ: Goal<Bounds> = ("a probe stands in for a DREQ", |_, it| {
+    it.state.has(Server, |id| id.notes.lost)
+        && it.state.has(Client, |id| id.state() == State::DreqSent)
+});
 const DREQS_CROSS: Goal<Bounds> = ("DREQs cross", |_, it| {
     it.state.both(|id| id.state() == State::DreqRcvd)
 });
@@ -243,6 +253,7 @@ const PLAIN: Bounds = Bounds {
     forgets: false,
     one_qp: false,
     stops_listening: false,
+    probes: false,
     prelude: &[],
     goals: &[CONNECTS],
 };
@@ -364,6 +375,24 @@ pub(crate) fn all(full: bool) -> Vec<Bounds> {
             name: "server_restart",
             restarts: [0, 1],
             ..RESTART
+        },
+        Bounds {
+            name: "probes",
+            calls: &[Connect, Reject, SendMra, Establish, Destroy],
+            restarts: [more, 1],
+            probes: true,
+            goals: &[NOTICES_A_RESTART, NOTICES_A_LOST_DREQ],
+            ..PLAIN
+        },
+        Bounds {
+            name: "probes_reuse",
+            calls: &[Connect],
+            ids: [1, 2],
+            requests: [2, 0],
+            probes: true,
+            prelude: &[CONNECTED],
+            goals: &[CONNECTS_AGAIN],
+            ..PLAIN
         },
         Bounds {
             name: "sidr",

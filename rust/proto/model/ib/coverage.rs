@@ -66,6 +66,7 @@ pub(crate) fn gaps(sights: &[Sight]) -> Vec<String> {
         Sight::Move(State::Established, Cause::Stale, State::DreqSent),
         Sight::Move(State::ReqSent, Cause::Postpone, State::ReqSent),
         Sight::Move(State::DreqSent, Cause::Slot, State::DreqSent),
+        Sight::Move(State::Established, Cause::Lost, State::DreqRcvd),
         Sight::NoRoom(Cause::Call(Call::Load)),
     ];
     let missed = moves.chain(others).filter(|it| !sights.contains(it));

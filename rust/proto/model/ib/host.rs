@@ -23,6 +23,10 @@ use crate::explore::{
 };
 use rdma_proto::{
     ib::*,
+    liveness::{
+        Answer,
+        Probe, //
+    },
     pacing::{
         Eagerness,
         Errand,
@@ -71,6 +75,7 @@ impl Turn<'_> {
             (Input::Timer, _) => Cause::Timer,
             (Input::Postpone, _) => Cause::Postpone,
             (Input::Slot, _) => Cause::Slot,
+            (Input::Lost(..), _) => Cause::Lost,
         }
     }
 }
@@ -181,7 +186,13 @@ impl Host {
 
     /// Returns whether a datagram is for an id that is gone, and so will always get the same answer.
     pub(super) fn has_outlived(&self, datagram: &Datagram) -> bool {
-        matches!(Addressee::of(&datagram.packet.message), Addressee::Local(id) if self.sim.get(id).is_none())
+        let is_gone = |id| self.sim.get(id).is_none();
+        let Datagram { packet, mad, .. } = datagram;
+        match (Probe::read(packet, mad), Answer::read(packet, mad)) {
+            (Some(probe), _) => is_gone(probe.sample().remote),
+            (_, Some(answer)) => answer.forgotten().all(|(pair, _)| is_gone(pair.local)),
+            _ => matches!(Addressee::of(&packet.message), Addressee::Local(id) if is_gone(id)),
+        }
     }
 
     pub(super) fn receive(&mut self, datagram: &Datagram, turn: &mut Turn<'_>) {

@@ -80,6 +80,8 @@ pub(crate) enum Deed {
     Timer(CommId),
     Postpone(CommId),
     Slot(CommId),
+    /// The peer is asked whether it still has the id's connection.
+    Probe(CommId),
     EnterHandler(CommId),
     LeaveHandler(CommId),
     /// The QPs of this id and of the server's id migrate.
@@ -96,6 +98,8 @@ pub(crate) enum Cause {
     Slot,
     /// The peer has used the connection's QP for another.
     Stale,
+    /// The peer says that it has forgotten the connection.
+    Lost,
 }
 
 impl Cause {
@@ -173,6 +177,7 @@ impl World {
             Deed::Timer(number) => _ = host.sim.feed(number, Input::Timer, turn),
             Deed::Postpone(number) => _ = host.sim.feed(number, Input::Postpone, turn),
             Deed::Slot(number) => _ = host.sim.feed(number, Input::Slot, turn),
+            Deed::Probe(number) => turn.sent.extend(host.sim.probe(number)),
             Deed::EnterHandler(number) => host.enter_handler(number, turn.log),
             Deed::LeaveHandler(number) => host.leave_handler(number),
             Deed::Failover(client, server) => {
@@ -226,6 +231,9 @@ impl Bounds {
             host.sim
                 .has_work(number)
                 .then_some(Deed::EnterHandler(number)),
+        );
+        deeds.extend(
+            (self.probes && host.sim.probe(number).is_some()).then_some(Deed::Probe(number)),
         );
         deeds.extend(id.notes.in_handler.then_some(Deed::LeaveHandler(number)));
     }
@@ -350,6 +358,7 @@ impl System for Bounds {
         for side in SIDES {
             for active in world.ids(side) {
                 (world.ids(side.other())).for_each(|it| witness::compare(active, it, log));
+                (world.ids(side.other())).for_each(|it| witness::check_alarm(active, it, log));
                 world
                     .ids(side)
                     .for_each(|it| witness::compare_neighbours(active, it, log));

@@ -38,6 +38,8 @@ pub(super) struct Witness {
     pub(super) in_doubt: bool,
     /// The QP has migrated, and the consumer has yet to say so.
     pub(super) owes_migration: bool,
+    /// A probe's answer has ended its connection.
+    pub(super) lost: bool,
 }
 
 pub(super) type Id = rdma_sim::Id<Witness>;
@@ -59,7 +61,7 @@ impl Witness {
         match call {
             Call::Connect | Call::Accept => {
                 (self.qpn, self.accepted) = (Some(qpn), call == Call::Accept);
-                (self.in_doubt, self.owes_migration) = (false, false);
+                (self.in_doubt, self.owes_migration, self.lost) = (false, false, false);
             }
             Call::Migrate => self.owes_migration = false,
 
@@ -95,12 +97,13 @@ impl Witness {
         }
         if !machine.mailbox.is_closed() {
             let after = queued(machine);
-            let unasked = matches!(cause, Cause::Got(_) | Cause::Timer);
+            let unasked = matches!(cause, Cause::Got(_) | Cause::Timer | Cause::Lost);
             let owed = self.establishment == Establishment::Owed;
             log.require(Promise::Room, after == before + raised);
             log.require(Promise::EstablishedFirst, !owed || after > 0);
             log.require(Promise::Reported, !(moved && unasked) || raised == 1);
         }
+        self.lost |= cause == Cause::Lost;
         self.in_doubt |= cause == Cause::Timer && moved && from.lap_state().is_under_way();
 
         log.sights
@@ -142,6 +145,18 @@ pub(super) fn compare_neighbours(one: &Id, other: &Id, log: &mut Log<Sight>) {
     let qp = |id: &Id| (id.state() == State::Established).then(|| id.connection().peer().qpn);
     let shared = one.local_id() != other.local_id() && qp(one).is_some() && qp(one) == qp(other);
     log.require(Promise::OneConnection, !shared);
+}
+
+/// Sees that an end which a probe has ended has no other end that is established, or on its way there.
+pub(super) fn check_alarm(one: &Id, other: &Id, log: &mut Log<Sight>) {
+    use State::*;
+    let ids = (one.connection().pair(), other.connection().pair());
+    let lives = matches!(
+        other.state(),
+        RepSent | MraRepRcvd | RepRcvd | MraRepSent | Established
+    );
+    let is_peer = (ids.0.local, ids.0.remote) == (ids.1.remote, ids.1.local);
+    log.require(Promise::NoFalseAlarm, !(one.notes.lost && is_peer && lives));
 }
 
 /// Compares the ends of a connection, from the moment that the active one has taken a REP.

@@ -157,6 +157,7 @@ impl World {
             while let Some(told) = host.take(id) {
                 seen.push(match told {
                     Told::Event(Event::Received(kind)) => Seen::Got(kind),
+                    Told::Event(Event::Lost(_)) => unreachable!("nobody probes"),
                     Told::Event(Event::Notice(notice)) => Seen::Told(notice),
                     Told::Request(new) if host.id(new).state() == State::ReqRcvd => {
                         Seen::Got(Kind::Req)

@@ -67,7 +67,8 @@ pub(super) fn parse(mad: &Mad) -> Option<Packet> {
         return None;
     };
     let mut canonical = *mad;
-    canonical[4..8].fill(0);
+    // Bytes 6 and 7 are the mark.
+    canonical[4..6].fill(0);
     canonical[18..20].fill(0);
     for &(start, len, bits) in reserved(packet.message.kind()) {
         for byte in &mut canonical[BODY + start..][..len] {

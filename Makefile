@@ -60,7 +60,7 @@ help:
 	@echo 'make install      install them; needs KDIR, and takes DESTDIR. So does make uninstall'
 	@echo "make deb          build a package for Debian's Linux 7.3, in .build"
 	@echo 'make doc          build the manual and the rustdoc, in .build/doc'
-	@echo 'make demo         run iSER, a lost RTU and a path failover, under QEMU'
+	@echo 'make demo         run iSER, a lost RTU, a path failover and a restart, under QEMU'
 	@echo 'make check        run the linters and the host tests, with no guest'
 	@echo 'make test         run lint, the host tests and the guest tests'
 	@echo 'make test T=NAME  run one suite, or with T=NAME:CASE one case, of:'

@@ -2,8 +2,9 @@
 """What `make demo` runs in the guest."""
 
 import os
+import time
 
-from lib import apm, network, storage
+from lib import apm, network, rdma, storage, tool
 from lib.hca import Port
 from lib.network import A, B
 from lib.probe import Event, Probe, State, path
@@ -70,6 +71,23 @@ def failover() -> None:
         pair.disconnect()
 
 
+def restart() -> None:
+    say("4. An idle connection whose peer restarts, with default settings")
+    sh("modprobe rdma_probe")
+    with rdma.RdmaProbe() as probe:
+        listener = probe.listen(B, destroy_on=rdma.mask(rdma.Event.DEVICE_REMOVAL))
+        client = probe.routed()
+        client.join(listener)
+        with A.losing(100, surely=False):
+            B.remove_device()
+        B.add_device()
+        back = time.monotonic()
+        say("   the server's adapter was made anew, and no goodbye got out; the C stack would never notice")
+        client.expect(rdma.Event.DISCONNECTED)
+        say(f"   the client got DISCONNECTED {time.monotonic() - back:.0f} s later")
+        say(f"   rdma-cm says: {tool.row('failures', module='rdma_probe')['cause']}")
+
+
 def main() -> None:
     network.set_up(modules="cm_probe rdma_cm")
     assert set(loaded_managers().values()) == {"rust"}
@@ -79,7 +97,9 @@ def main() -> None:
     lost_rtu()
     say()
     failover()
-    say("\nAll three worked.")
+    say()
+    restart()
+    say("\nAll four worked.")
 
 
 if __name__ == "__main__":

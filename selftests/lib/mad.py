@@ -6,9 +6,13 @@ from typing import Any
 SIZE = 256
 KINDS = ("req", "mra", "rej", "rep", "rtu", "dreq", "drep", "sidr_req", "sidr_rep", "lap", "apr")
 ATTRIBUTES = {kind: 0x10 + index for index, kind in enumerate(KINDS)}
+# By these our stacks know each other. Their low four bits are about the MTU.
+REQ_MARK, REP_MARK = 0xA5C0, 0x5A30
+# The id that probes come from.
+PROBER = 0xFFFFFFFF
 
 # Each layout lists name:bits from the start; "_" is reserved. Over 64 bits, a field is bytes.
-HEADER = "base_version:8 mgmt_class:8 class_version:8 method:8 _:32 tid:64 attribute:16 _:16 attr_mod:32"
+HEADER = "base_version:8 mgmt_class:8 class_version:8 method:8 _:16 mark:16 tid:64 attribute:16 _:16 attr_mod:32"
 IDS = "local_id:32 remote_id:32"
 PATH = """{0}slid:16 {0}dlid:16 {0}sgid:128 {0}dgid:128 {0}flow_label:20 _:6 {0}rate:6 {0}traffic_class:8
     {0}hop_limit:8 {0}sl:4 {0}subnet_local:1 _:3 {0}ack_timeout:5 _:3"""

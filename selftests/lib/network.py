@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .counters import CountingPort
-from .mad import ATTRIBUTES
+from .mad import ATTRIBUTES, PROBER
 from .system import sh, wait_until
 
 
@@ -89,6 +89,11 @@ class Host(CountingPort):
         """Drops the first messages of one kind that come to this host."""
         # Bit 352 of a UDP datagram is the MAD's attribute id.
         return self._filtering(f"@th,352,16 {ATTRIBUTES[kind]} numgen inc mod 1000000 < {first}", kind)
+
+    def dropping_goodbyes(self) -> AbstractContextManager[Callable[[], int]]:
+        """Drops the DREQs that come to this host, but not the probes."""
+        # Bit 416 is the sender's id.
+        return self._filtering(f"@th,352,16 {ATTRIBUTES['dreq']} @th,416,32 != {PROBER}", "dreq")
 
     def losing(self, percent: int, surely: bool = True) -> AbstractContextManager[Callable[[], int]]:
         """Drops a share of the messages that come to this host, at random."""

@@ -58,14 +58,14 @@ def port_of(sockaddr: bytes) -> int:
 
 
 @cache
-def _namespace(name: str | None) -> int:
+def namespace_fd(name: str | None) -> int:
     return os.open(f"/run/netns/{name}" if name else "/proc/self/ns/net", os.O_RDONLY)
 
 
 def let_go_of_namespace(host: Host) -> None:
     """It is kept open from its first id on, and so would outlast its deletion."""
-    os.close(_namespace(host.namespace))
-    _namespace.cache_clear()
+    os.close(namespace_fd(host.namespace))
+    namespace_fd.cache_clear()
 
 
 class RdmaProbe(Channel):
@@ -73,7 +73,7 @@ class RdmaProbe(Channel):
         super().__init__("rdma_probe")
 
     def create(self, host: Host = A, **args: Any) -> "End":
-        return End(self, self.call("create", **{"netns": _namespace(host.namespace)} | args)["id"])
+        return End(self, self.call("create", **{"netns": namespace_fd(host.namespace)} | args)["id"])
 
     def bound(self, host: Host = A, at: bytes | None = None, **args: Any) -> "End":
         end = self.create(host, **args)

@@ -21,7 +21,7 @@ EVENTS |= {"USER": 18, "INTERNAL": 19, "ALT_PATH_LOADED": 0x100, "ALT_PATH_ERROR
 NAMES = {number: name for name, number in EVENTS.items()}
 # Each is a level and a name.
 TOS, REUSEADDR, AFONLY, ACK_TIMEOUT, IB_PATH = (0, 0), (0, 1), (0, 2), (0, 3), (1, 1)
-CM_TIMEOUT, ALT_PATH = (0x52555354, 0), (0x52555354, 1)
+CM_TIMEOUT, ALT_PATH, PEER_TIMEOUT, FREEBIND = ((0x52555354, name) for name in range(4))
 QUERIES = ADDR, PATH, GID, SERVICE = range(4)
 SOLE_PATH = 0x2B
 # What a response starts as, so that it shows which bytes are written.

@@ -49,14 +49,24 @@ class Play(KernelLog):
 
 
 @contextmanager
-def playing(scene, host=None):
+def playing(scene, host=None, options=""):
     with Play() as play:
-        sh(f"modprobe ulp_probe scene={scene} host={int(ip_address(host.ip)) if host else 0}")
+        sh(f"modprobe ulp_probe scene={scene} host={int(ip_address(host.ip)) if host else 0} {options}")
         try:
             yield play
         finally:
             sh("[ ! -e /sys/module/ulp_probe ] || rmmod ulp_probe")
     assert "ulp_probe" not in sh("for it in cm_id qp cq pd; do rdma resource show $it; done")
+
+
+@contextmanager
+def infiniband():
+    sh("modprobe soft_hca")
+    try:
+        wait_until(lambda: A1.is_up, "the adapter")
+        yield
+    finally:
+        sh("rmmod soft_hca")
 
 
 def converse(host):
@@ -75,6 +85,25 @@ def test_conversation():
 def test_conversation_on_the_c_managers():
     with stock("rdma_cm", "iw_cm", "ib_cm", users="rdma_ucm rdma_probe"), SAMPLES.loaded("rust_echo_server", B):
         equal(SAMPLES.client_pings(A, B, 20), "20 of 20 messages came back: Disconnected")
+
+
+def test_silent_peer_ends_a_connection_that_has_a_time():
+    with infiniband(), playing(Scene.STAY, options="peer_timeout=4") as play:
+        play.until_established()
+        A1.pull()
+        for who in "client", "server":
+            play.until(who, "Closed")
+            equal(play.of(who)[1], "Closed(Failed(ETIMEDOUT))")
+
+
+def test_listener_with_freebind_outlives_its_device():
+    with A.without_device(), playing(Scene.DAWDLE, A, "freebind=1") as play:
+        A.add_device()
+        with RdmaProbe() as probe:
+            probe.routed(address(A.ip, 7000), B).call("connect", qp_num=1, data=b"early")
+            play.until("listener", "Request(early)")
+        A.remove_device()
+        equal(play.of("listener"), ["Request(early)"])
 
 
 def test_rejection_has_its_data():
@@ -135,15 +164,12 @@ def test_establish_from_hard_irq():
 
 
 def test_migration():
-    sh("modprobe soft_hca")
-    wait_until(lambda: A1.is_up, "the adapter")
-    with playing(Scene.MIGRATE) as play:
+    with infiniband(), playing(Scene.MIGRATE) as play:
         play.until("client", "PathLoaded")
         assert tool.rows("connections", path="port 1 to lid33", alternate_path="port 2 to lid34")
         A1.pull()
         equal(play.whole("client"), ["Established(welcome)", "PathLoaded(Ok(()))", "Migrated", "Closed(Disconnected)"])
         equal(play.whole("server"), ["Established()", "Migrated", "Closed(Disconnected)"])
-    sh("rmmod soft_hca")
 
 
 def test_echo_samples():

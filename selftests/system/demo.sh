@@ -6,7 +6,7 @@
 . "$(dirname "$0")/../lib/ktap.sh"
 
 test_make_demo() {
-	expect 0 '^All three worked' make demo
+	expect 0 '^All four worked' make demo
 }
 
 need_kernel release

@@ -34,6 +34,7 @@ static void put_params(struct seq_buf *line, const struct ib_cm_event *event)
 	case IB_CM_REJ_RECEIVED:
 		PUT(line, &param->rej_rcvd, reason);
 		break;
+	case IB_CM_DREQ_RECEIVED:
 	case IB_CM_LAP_ERROR:
 		PUT(line, param, send_status);
 		break;
@@ -156,6 +157,11 @@ static int set_timeout(struct call *call)
 	return CALL_ADDITION(ib_cm_set_timeout, call->end->ib, ARG("timeout", 0), ARG("retries", 0));
 }
 
+static int set_peer_timeout(struct call *call)
+{
+	return CALL_ADDITION(ib_cm_set_peer_timeout, call->end->ib, ARG("value", 0));
+}
+
 const struct command ib_commands[] = {
 	{ "create_ib", create, NEEDS_NOTHING },
 	{ "show", show, NEEDS_IB },
@@ -169,5 +175,6 @@ const struct command ib_commands[] = {
 	{ "apr", apr, NEEDS_IB },
 	{ "mra", mra, NEEDS_IB },
 	{ "set_timeout", set_timeout, NEEDS_IB },
+	{ "set_peer_timeout", set_peer_timeout, NEEDS_IB },
 	{}
 };

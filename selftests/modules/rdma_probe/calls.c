@@ -290,6 +290,22 @@ static int set_cm_timeout(struct call *call)
 	return additions.set_cm_timeout(call->cm, ARG("timeout", 0), ARG("retries", 0));
 }
 
+static int set_peer_timeout(struct call *call)
+{
+	if (!additions.set_peer_timeout)
+		return -ENOPKG;
+	guard(irqsave)();
+	return additions.set_peer_timeout(call->cm, ARG("value", 0));
+}
+
+static int set_freebind(struct call *call)
+{
+	if (!additions.set_freebind)
+		return -ENOPKG;
+	guard(irqsave)();
+	return additions.set_freebind(call->cm, ARG("value", 1));
+}
+
 static int read_depths(struct call *call)
 {
 	u8 ord, ird;
@@ -335,6 +351,8 @@ const struct command cm_commands[] = {
 	{ "service_id", service_id },
 	{ "set_qp_init_time", set_qp_init_time },
 	{ "set_cm_timeout", set_cm_timeout },
+	{ "set_peer_timeout", set_peer_timeout },
+	{ "set_freebind", set_freebind },
 	{ "read_depths", read_depths },
 	{}
 };

@@ -126,6 +126,10 @@ static void put_additions(void)
 		symbol_put(rdma_set_qp_init_time);
 	if (additions.set_cm_timeout)
 		symbol_put(rdma_set_cm_timeout);
+	if (additions.set_peer_timeout)
+		symbol_put(rdma_set_peer_timeout);
+	if (additions.set_freebind)
+		symbol_put(rdma_set_freebind);
 }
 
 static int __init rdma_probe_init(void)
@@ -144,6 +148,8 @@ static int __init rdma_probe_init(void)
 	additions.get_read_depths = symbol_get(rdma_get_read_depths);
 	additions.set_qp_init_time = symbol_get(rdma_set_qp_init_time);
 	additions.set_cm_timeout = symbol_get(rdma_set_cm_timeout);
+	additions.set_peer_timeout = symbol_get(rdma_set_peer_timeout);
+	additions.set_freebind = symbol_get(rdma_set_freebind);
 	ret = probe_register(&channel);
 	if (ret) {
 		put_additions();

@@ -53,6 +53,8 @@ extern struct additions {
 	typeof(rdma_get_read_depths) *get_read_depths;
 	typeof(rdma_set_qp_init_time) *set_qp_init_time;
 	typeof(rdma_set_cm_timeout) *set_cm_timeout;
+	typeof(rdma_set_peer_timeout) *set_peer_timeout;
+	typeof(rdma_set_freebind) *set_freebind;
 } additions;
 struct endpoint *endpoint_new(void);
 struct endpoint *endpoint_find(u32 index);

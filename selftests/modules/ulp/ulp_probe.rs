@@ -28,6 +28,7 @@ use rdma::{
         Ending,
         IbAddress,
         Listener,
+        ListenerOptions,
         Net,
         Options,
         Scope, //
@@ -48,6 +49,14 @@ module! {
         host: u32 {
             default: 0,
             description: "The IPv4 address of both ends, or 0 for the ports of soft_hca",
+        },
+        peer_timeout: u32 {
+            default: 0,
+            description: "For both ends, unless it is 0",
+        },
+        freebind: u8 {
+            default: 0,
+            description: "Whether the listener is bound to its address alone",
         },
     },
 }
@@ -105,19 +114,24 @@ impl kernel::Module for Probe {
         let client = Arc::pin_init(new_mutex!(None), GFP_KERNEL)?;
         if scene != Nobody {
             let acceptor = server::Acceptor::new(scene, listener.clone());
+            let mut options = ListenerOptions::default();
+            options.freebind = module_parameters::freebind.value() != 0;
             let mut slot = listener.lock();
-            *slot = Some(Listener::new(
+            *slot = Some(Listener::with_options(
                 &scope,
                 &net,
                 address(0x21, PORT),
                 4,
+                &options,
                 acceptor,
             )?);
         }
         if !matches!(scene, Interrupt | Dawdle) {
             let (mut options, handler) = (options(), client::Client::new(scene, client.clone()));
             options.source = Some(address(0x11, 0));
-            let data: &[u8] = if scene == Migrate { b"" } else { b"hello" };
+            // From an `AF_IB` address, the peer would take the data for an IP header.
+            let is_ip = module_parameters::host.value() != 0;
+            let data: &[u8] = if is_ip { b"hello" } else { b"" };
             let mut slot = client.lock();
             *slot = Some(Connection::connect(
                 &scope,
@@ -139,6 +153,7 @@ impl kernel::Module for Probe {
 fn options() -> Options {
     let mut options = Options::default();
     options.depth = 4;
+    options.peer_timeout = Some(module_parameters::peer_timeout.value()).filter(|&it| it != 0);
     options
 }
 

@@ -7,6 +7,7 @@ from functools import partial
 from lib import exports, network
 from lib.differences import Allowance
 from lib.exports import FAILURE, Excuse
+from lib.mad import REQ_MARK
 from lib.play import Comparison
 from lib.scenes import SERVICE
 
@@ -39,7 +40,8 @@ ALLOWANCES = [
     Allowance("ib-lap", "hca, a new path", "qp: qp_attr", dict(sl=2, rate=6), dict(sl=0, rate=0)),
     Allowance("ib-lap", "hca, a new path", ".*: show", dict(lap_state=LAP_IDLE), dict(lap_state=MRA_LAP_SENT)),
     Allowance("ib-lap", "rxe, a new path", ">lap: sent apr", dict(status=UNSUPPORTED), None),
-    Allowance("ib-counters", "files", "cm_[rt]x_dropped", {}, None),
+    Allowance("ib-counters", "files", "cm_[rt]x_dropped|cm_probes", {}, None),
+    Allowance("ib-mark", "", ".* sent req", dict(mark=REQ_MARK), dict(mark=0)),
     Allowance(
         "ib-sidr-rep", "", ".* sent sidr_rep", dict(info_len=72, vendor_high=0x15B3), dict(info_len=0, vendor_high=0xB3)
     ),

@@ -32,9 +32,9 @@ def messages(pcap):
 
 
 def without_ids(message):
-    """Keeps of each id and address only whether it is set."""
+    """Keeps of each id and address only whether it is set, and leaves out our mark."""
     ids = ["tid", "local_id", "remote_id", "guid", "sgid", "dgid"] + ["info"] * (message.get("reason") == 4)
-    return frozenset((message | {key: bool(message[key]) for key in ids if key in message}).items())
+    return frozenset((message | {key: bool(message[key]) for key in ids if key in message} | {"mark": 0}).items())
 
 
 def check_equal(pcap):

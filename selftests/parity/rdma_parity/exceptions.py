@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
 """What may differ, and which outcomes of an export no scene can have."""
 
-from errno import ENODEV, ENOENT
+from errno import ECONNABORTED, ENODEV, ENOENT
 
 from lib.differences import Allowance
 from lib.exports import FAILURE, SUCCESS, Excuse
+from lib.mad import REQ_MARK
 from lib.rdma import QpState
 
 INIT, RTR, RTS = QpState.INIT, QpState.RTR, QpState.RTS
 NO_DEPTHS = dict(initiator_depth=0, responder_resources=0)
+UNFINISHED = r"every_state.*\('(requested|accepted)', 'active'"
 ADDRESSING = "device port_num src dst src_dev_addr broadcast source dev_type bound_dev_if read_sgid read_dgid"
 PATH = """sgid dgid slid dlid service flow_label pkey selectors rec_type hop_limit traffic_class reversible sl mtu rate
     packet_life_time"""
@@ -39,6 +41,9 @@ ALLOWANCES = [
     ),
     Allowance("rdma-failed-call", "", "show after a failure", dict.fromkeys(ADDRESSING.split(), anything), {}),
     Allowance("rdma-no-late-error", "^neighbour_changes", "UNREACHABLE on id 2", None, {}),
+    Allowance("rdma-withdrawal", UNFINISHED, "CONNECT_ERROR on id .*", dict(status=-ECONNABORTED), None),
+    Allowance("rdma-withdrawal", UNFINISHED, "REJECTED on passive id .*", {}, None),
+    Allowance("ib-mark", "scripted_peer", "request", dict(mark=lambda it: it & ~0xF == REQ_MARK), dict(mark=0)),
     Allowance("rdma-leave", "first of two joins", "users", dict(value=0), dict(value=1)),
     Allowance("rdma-multicast-errno", "removed_address", "MULTICAST_ERROR .*", dict(status=-ENOENT), dict(status=0)),
     Allowance("rdma-late-device", "wildcard_cannot_listen", "bind on id 2", dict(ret=0), dict(ret=-ENODEV)),

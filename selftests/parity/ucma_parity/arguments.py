@@ -132,6 +132,8 @@ def test_addresses(play, file):
         if not end.errno(command, **fields):
             end.attempt("QUERY")
         end.call("DESTROY_ID")
+        # Its port may be picked again.
+        play.aliases.pop("port", None)
 
     for given in FAMILIES.values():
         try_out("BIND_IP", addr=given)

@@ -12,11 +12,11 @@ from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from functools import partial
 from pathlib import Path
 
-from lib import pair
+from lib import pair, remote
 from lib.ktap import equal, ksft, plan
 from lib.system import SOAK, TWINS, loaded_managers, stock
 
-from . import judge, machines, program, remote
+from . import judge, machines, program
 from .scenes import ENDS, Scene
 from .stage import DEFAULT_TIMEOUTS, SHORT_RESPONSE_TIMEOUT, SHORT_TIMEOUTS, Maker, Outcome, Stage
 

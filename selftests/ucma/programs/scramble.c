@@ -109,6 +109,7 @@ static void put_option(__u32 id)
 	static const __u32 options[][3] = {
 		{ 0, 0, 1 }, { 0, 1, 4 }, { 0, 2, 4 }, { 0, 3, 1 }, { 1, 1, 72 }, { 1, 1, 72 },
 		{ RDMA_OPTION_EXT, 0, 2 }, { RDMA_OPTION_EXT, 1, 72 }, { RDMA_OPTION_EXT, 1, 0 },
+		{ RDMA_OPTION_EXT, 2, 4 }, { RDMA_OPTION_EXT, 3, 4 },
 	};
 	const __u32 *it = options[below(COUNT(options))];
 	int port = below(2);

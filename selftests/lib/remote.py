@@ -7,12 +7,13 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, BinaryIO
+from io import BufferedIOBase
+from typing import Any
 
 PORT = 9001
 
 
-def _send(line: BinaryIO, message: object) -> None:
+def _send(line: BufferedIOBase, message: object) -> None:
     line.write(pickle.dumps(message))
     line.flush()
 

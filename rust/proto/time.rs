@@ -21,6 +21,9 @@ impl Add for Millis {
 pub struct Instant(pub u64);
 
 impl Instant {
+    /// Later than any other.
+    pub const NEVER: Self = Self(u64::MAX);
+
     /// Returns the time left until `later`, or zero if it has passed.
     pub fn until(self, later: Self) -> Millis {
         Millis(u32::try_from(later.0.saturating_sub(self.0)).unwrap_or(u32::MAX))

@@ -125,9 +125,6 @@ impl PathRec {
         ServiceId(u64::from_be(self.0.service_id))
     }
 
-    /// Returns what a path from the subnet administrator may be used for, if it says.
-    ///
-    /// Context: any.
     /// Returns the `enum ib_mtu`.
     ///
     /// Context: any.
@@ -142,6 +139,9 @@ impl PathRec {
         self.0.traffic_class
     }
 
+    /// Returns what a path from the subnet administrator may be used for, if it says.
+    ///
+    /// Context: any.
     fn role(&self) -> Option<PathRole> {
         let has = |flag: u32| self.0.flags & flag != 0;
         if self.0.flags == 0 || has(bindings::IB_PATH_GMP) {

@@ -135,11 +135,7 @@ def test_resends_share_a_handle_and_only_atomic_calls_make_atomic_ones(probe, _)
         listener = probe.listen(SERVICE, B1)
         switch.drop("rep", 3)
         active.call("req", **path(A1, B1))
-        passive = listener.next_request()
-        passive.call("rep")
-        active.expect(Event.REP)
-        active.call("rtu")
-        passive.expect(Event.RTU)
+        scenes.shake_hands(active, listener)
         wait_until(lambda: (hca.handles() - before)["destroyed_sleeping"] >= 2, "the handles to go")
         # ib_send_cm_rep() may be called under a spinlock. A repeated REP can have drawn an RTU.
         counted = hca.handles() - before
@@ -271,11 +267,7 @@ def test_omni_path_peer_with_a_wide_lid(probe, _):
     with omni_path():
         listener, active = probe.listen(SERVICE, B1), probe.create(A1)
         active.call("req", **path(A1, B1, high=0x10000), remote_timeout=18, cm_retries=7)
-        passive = listener.next_request()
-        passive.call("rep")
-        active.expect(Event.REP)
-        active.call("rtu")
-        passive.expect(Event.RTU)
+        passive = scenes.shake_hands(active, listener)
         passive.call("dreq")
         active.expect(Event.DREQ)
 

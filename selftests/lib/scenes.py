@@ -57,6 +57,16 @@ def connected(probe: Probe, peer: Peer, **args: Any) -> tuple[Id, Message]:
     return active, peer.expect("rtu")
 
 
+def shake_hands(active: Id, listener: Id) -> Id:
+    """Establishes the request that `active` has sent to a listener of ours, and returns the passive id."""
+    passive = listener.next_request()
+    passive.call("rep")
+    active.expect(Event.REP)
+    active.call("rtu")
+    passive.expect(Event.RTU)
+    return passive
+
+
 def req_rcvd(probe: Probe, peer: Peer, **fields: Any) -> tuple[Id, Message]:
     """Returns the id and the peer's REQ. The listener is gone."""
     listener = probe.listen(SERVICE)

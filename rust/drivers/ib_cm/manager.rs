@@ -45,6 +45,7 @@ use rdma::{
         net::Net,
         notifier::Watcher,
         random_u32,
+        random_u64,
         singleton::{
             Drain,
             Singleton, //
@@ -107,24 +108,24 @@ impl Manager {
     pub(crate) fn new() -> Result<Arc<Self>> {
         Arc::pin_init(
             try_pin_init!(Self {
-                            tables <- new_spinlock_irq!(Tables::new()?, "ib_cm::tables"),
-                            ports <- new_mutex!(KVec::new(), "ib_cm::ports"),
-                            served <- new_spinlock_irq!(Tree::default(), "ib_cm::served"),
-            probe_rate <- new_spinlock_irq!(ProbeRate::default(), "ib_cm::probe_rate"),
-            events: WorkQueue::per_cpu(c"ib_cm", HANDLERS_PER_CPU)?,
-                            wire: WorkQueue::per_cpu_for_reclaim(c"ib_cm_wire", UNLIMITED)?,
-                            timeouts: WorkQueue::per_cpu_for_reclaim(c"ib_cm_timeout", HANDLERS_PER_CPU)?,
-                            timers: WorkQueue::per_cpu_for_reclaim(c"ib_cm_timer", UNLIMITED)?,
-                            order <- Order::new(),
-                            orphans: Orphans::new(),
-                            changed <- new_condvar!("ib_cm::changed"),
-                            // So that a reloaded module does not reuse the ids that peers still remember.
-                            ids_made: Atomic::new(random_u32()),
-                            link_changes: Atomic::new(0),
-                            ports_made: Atomic::new(0),
-                            secret: (u64::from(random_u32()) << 32) | u64::from(random_u32()),
-                            epoch: time::Instant::now(),
-                        }),
+                tables <- new_spinlock_irq!(Tables::new()?, "ib_cm::tables"),
+                ports <- new_mutex!(KVec::new(), "ib_cm::ports"),
+                served <- new_spinlock_irq!(Tree::default(), "ib_cm::served"),
+                probe_rate <- new_spinlock_irq!(ProbeRate::default(), "ib_cm::probe_rate"),
+                events: WorkQueue::per_cpu(c"ib_cm", HANDLERS_PER_CPU)?,
+                wire: WorkQueue::per_cpu_for_reclaim(c"ib_cm_wire", UNLIMITED)?,
+                timeouts: WorkQueue::per_cpu_for_reclaim(c"ib_cm_timeout", HANDLERS_PER_CPU)?,
+                timers: WorkQueue::per_cpu_for_reclaim(c"ib_cm_timer", UNLIMITED)?,
+                order <- Order::new(),
+                orphans: Orphans::new(),
+                changed <- new_condvar!("ib_cm::changed"),
+                // So that a reloaded module does not reuse the ids that peers still remember.
+                ids_made: Atomic::new(random_u32()),
+                link_changes: Atomic::new(0),
+                ports_made: Atomic::new(0),
+                secret: random_u64(),
+                epoch: time::Instant::now(),
+            }),
             GFP_KERNEL,
         )
     }

@@ -31,11 +31,13 @@ use rdma::{
         Cause,
         Step, //
     },
-    os::net::Net,
-    os::workqueue::{
-        self,
-        Timer,
-        WorkQueue, //
+    os::{
+        net::Net,
+        workqueue::{
+            self,
+            Timer,
+            WorkQueue, //
+        },
     },
     proto::cma::Address, //
 };

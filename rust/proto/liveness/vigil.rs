@@ -32,8 +32,6 @@ const AUDIT_WINDOW: u8 = 32;
 /// How often in a round an audit is repeated because a part of it was lost.
 const MAX_REPEATS: u8 = 8;
 
-const NEVER: Instant = Instant(u64::MAX);
-
 /// What a roll's members call for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Duty {
@@ -115,7 +113,7 @@ impl Vigil {
     pub fn new(seed: u64) -> Self {
         Self {
             duty: Duty::default(),
-            due: NEVER,
+            due: Instant::NEVER,
             phase: Phase::Rest,
             nonce: 0,
             tries: 0,

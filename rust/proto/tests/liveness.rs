@@ -37,7 +37,6 @@ use std::collections::VecDeque;
 const SECOND: Millis = Millis(1000);
 const MINUTE: Millis = Millis(60_000);
 const HOUR: Millis = Millis(3_600_000);
-const FOR_EVER: Instant = Instant(u64::MAX);
 
 /// Returns two hosts with so many connections, somewhere between two rounds.
 fn two_hosts(connections: usize, seconds: u32, seed: u64) -> (Network, Vec<Pair>) {
@@ -81,7 +80,7 @@ fn an_hour_of_30_percent_loss_gives_no_false_alarm() {
 fn a_restart_is_noticed_within_a_minute() {
     for (seed, connections) in (0..).zip([1, 1000].repeat(20).into_iter().chain([100_000])) {
         let (mut network, _) = two_hosts(connections, 0, seed);
-        network.hosts[1].away_until = FOR_EVER;
+        network.hosts[1].away_until = Instant::NEVER;
         network.run(Millis(7000 * seed as u32));
         network.replace(1, blank(0));
         network.run(MINUTE);
@@ -134,7 +133,7 @@ fn silence_ends_only_the_connections_whose_time_is_over() {
         network.run(MINUTE);
         assert_eq!(network.silent_for(0, 1), None);
         let died = network.now;
-        network.hosts[1].away_until = FOR_EVER;
+        network.hosts[1].away_until = Instant::NEVER;
         network.run(HOUR);
         assert_eq!(losses(&network, Loss::Silence), 2);
         for ((seconds, pair), &(time, _, lost)) in pairs.into_iter().zip(&network.hosts[0].losses) {
@@ -184,7 +183,7 @@ fn another_adapter_is_believed_only_if_it_stays() {
 fn probes_of_4096_peers_keep_to_the_rate() {
     type Fate = fn(&mut Network, usize);
     let lives: Fate = |_, _| ();
-    let dies: Fate = |network, peer| network.hosts[peer].away_until = FOR_EVER;
+    let dies: Fate = |network, peer| network.hosts[peer].away_until = Instant::NEVER;
     let restarts: Fate = |network, peer| drop(network.replace(peer, blank(0)));
     for (name, seconds, fate, lost) in [
         ("live", 0, lives, 0),

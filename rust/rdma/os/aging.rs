@@ -92,7 +92,7 @@ impl<K: Ord + Copy, V> Aging<K, V> {
             None => self.len += 1,
         }
         if self.len > self.capacity {
-            self.expire_one(Instant(u64::MAX));
+            self.expire_one(Instant::NEVER);
         }
         Ok(())
     }

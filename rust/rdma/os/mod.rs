@@ -30,6 +30,14 @@ pub fn random_u32() -> u32 {
     unsafe { crate::bindings::get_random_u32() }
 }
 
+/// As [`random_u32`], with 64 bits.
+///
+/// Context: any.
+pub fn random_u64() -> u64 {
+    // SAFETY: There are no requirements.
+    unsafe { crate::bindings::get_random_u64() }
+}
+
 /// Returns whether the task with this number waits for something other than a CPU.
 ///
 /// Context: any.

@@ -22,8 +22,10 @@ use crate::{
         QpState, //
     },
 };
-use core::ptr;
-use core::ptr::NonNull;
+use core::ptr::{
+    self,
+    NonNull, //
+};
 use kernel::{
     error::to_result,
     prelude::*,

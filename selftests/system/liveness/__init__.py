@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The rdma-cm tool and the tracepoints."""
+"""Dead peers, restarted networks and agreed settings."""

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """What must leave a live connection alone."""
 
-from lib import apm
+from lib import apm, scenes
 from lib.hca import ALWAYS
 from lib.ktap import equal, soak_only
 from lib.probe import QP_XRC_INI, Probe, path
@@ -68,11 +68,7 @@ def test_xrc_target_may_give_up_its_id(stage):
     with Probe() as probe, parameters("ib_cm", peer_timeout=SHORT):
         listener, active = probe.listen(1, stage.far), probe.create(stage.near)
         active.call("req", service=1, qp_type=QP_XRC_INI, **path(stage.near.ip, stage.far.ip))
-        passive = listener.next_request()
-        passive.call("rep")
-        active.expect(IbEvent.REP)
-        active.call("rtu")
-        passive.expect(IbEvent.RTU)
+        passive = scenes.shake_hands(active, listener)
         passive.call("destroy")
         with stage.near.counting("probes/answered", 3):
             stay_quiet(active, seconds=1.5 * SHORT)

@@ -7,7 +7,6 @@
 use super::{
     Locked,
     Peer, //
-    NEVER,
 };
 use crate::id::{
     Id,
@@ -91,7 +90,9 @@ pub(super) struct Agenda {
 
 impl Agenda {
     pub(super) fn next_due(&self) -> Instant {
-        self.timers.first().map_or(NEVER, |it| Instant(it.0))
+        self.timers
+            .first()
+            .map_or(Instant::NEVER, |it| Instant(it.0))
     }
 }
 

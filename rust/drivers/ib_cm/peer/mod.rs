@@ -64,8 +64,6 @@ use rdma::{
 use roll::Rolls;
 use stock::Stocks;
 
-const NEVER: Instant = Instant(u64::MAX);
-
 /// How long an unused peer may stay, in case another connection follows.
 const LINGER: Millis = Millis(32);
 
@@ -154,7 +152,7 @@ impl Peer {
             outboxes: Outboxes::default(),
             rolls: Rolls::default(),
             stocks: Stocks::default(),
-            due: NEVER,
+            due: Instant::NEVER,
             closed: false,
         });
         let peer = pin_init!(Self {
@@ -219,11 +217,11 @@ impl Peer {
         for peer in Self::all_of(port) {
             let mut locked = peer.lock();
             locked.books.closed = true;
-            locked.books.stocks.expire(NEVER);
+            locked.books.stocks.expire(Instant::NEVER);
             drop(locked);
             workqueue::disarm(&peer);
             workqueue::flush(&peer);
-            peer.empty_outboxes(NEVER);
+            peer.empty_outboxes(Instant::NEVER);
             port.peers.lock().all.remove(&peer.address);
         }
     }
@@ -310,7 +308,7 @@ impl WorkItem for Peer {
         let unused = if books.users == 0 {
             now + LINGER
         } else {
-            NEVER
+            Instant::NEVER
         };
         let next = [
             books.agenda.next_due(),
@@ -319,7 +317,7 @@ impl WorkItem for Peer {
             books.stocks.expire(now),
             unused,
         ];
-        books.due = NEVER;
-        locked.run_by(next.into_iter().min().unwrap_or(NEVER), now);
+        books.due = Instant::NEVER;
+        locked.run_by(next.into_iter().min().unwrap_or(Instant::NEVER), now);
     }
 }

@@ -9,8 +9,7 @@
 use super::{
     after,
     Locked,
-    Peer,
-    NEVER, //
+    Peer, //
 };
 use crate::{
     counters::Unsent,
@@ -77,7 +76,7 @@ impl Outboxes {
 
     pub(super) fn next_look(&self) -> Instant {
         let looks = self.boxes.values().filter_map(|it| it.unresolved);
-        looks.map(|it| it.1).min().unwrap_or(NEVER)
+        looks.map(|it| it.1).min().unwrap_or(Instant::NEVER)
     }
 }
 

@@ -7,8 +7,7 @@
 use super::{
     after,
     Locked,
-    Peer,
-    NEVER, //
+    Peer, //
 };
 use crate::{
     abi::parameters,
@@ -29,7 +28,7 @@ use kernel::{
 use rdma::{
     os::{
         memcg,
-        random_u32,
+        random_u64,
         tree::Tree, //
     },
     proto::{
@@ -104,7 +103,7 @@ impl Rolls {
             members: Tree::default(),
             census: Census::default(),
             detoured: 0,
-            vigil: Vigil::new((u64::from(random_u32()) << 32) | u64::from(random_u32())),
+            vigil: Vigil::new(random_u64()),
         };
         self.0.insert(room.into_node(near, roll));
     }
@@ -114,7 +113,7 @@ impl Rolls {
             .values()
             .map(|it| it.vigil.due())
             .min()
-            .unwrap_or(NEVER)
+            .unwrap_or(Instant::NEVER)
     }
 }
 

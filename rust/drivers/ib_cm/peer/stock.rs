@@ -6,10 +6,7 @@
 //! that can go stale is what a driver has read from the net device when it made the handle. A route
 //! goes with its last connection, and so holds its address no longer than they do.
 
-use super::{
-    Locked,
-    NEVER, //
-};
+use super::Locked;
 use crate::{
     port::{
         Port,
@@ -86,7 +83,7 @@ impl Stocks {
                 (stock.handle, stock.spare) = (None, Ring::default());
             }
         }
-        self.until.unwrap_or(NEVER)
+        self.until.unwrap_or(Instant::NEVER)
     }
 
     /// Keeps a buffer that has served, if it can serve again.

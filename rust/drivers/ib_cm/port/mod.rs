@@ -127,7 +127,8 @@ impl Port {
     fn new(manager: Arc<Manager>, hardware: device::Port) -> Result<Arc<Self>> {
         Arc::pin_init(
             try_pin_init!(Self {
-                age_rank: manager.ports_made.fetch_add(1, Relaxed), served: Link::default(),
+                age_rank: manager.ports_made.fetch_add(1, Relaxed),
+                served: Link::default(),
                 manager,
                 hardware,
                 counters: Arc::new(Counters::default(), GFP_KERNEL)?,

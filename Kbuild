@@ -1,55 +1,33 @@
 # SPDX-License-Identifier: GPL-2.0
+#
+# The build outside the kernel's tree. The files that it includes serve within the tree too.
 
-drivers := ib_cm ib_ucm iw_cm rdma_cm rdma_ucm
+crates := rust/
+include $(addprefix $(src)/rust/,rules.mk bindings/rules.mk rdma/rules.mk drivers/rules.mk)
 
 obj-m := rust_rdma.o $(addsuffix .o,$(drivers))
 obj-$(RDMA_CM_SELFTESTS) += samples/ $(patsubst $(src)/%Kbuild,%,$(wildcard $(src)/selftests/modules/*/Kbuild))
 
-hostprogs-always-y := rust/tool/rdma-cm
-rust/tool/rdma-cm-rust := y
-HOSTRUSTFLAGS_rust/tool/rdma-cm := -Cstrip=symbols
-
 subdir-ccflags-y := -I$(src)/include
 
-# core_priv.h declares what ib_core exports for the connection managers alone.
-ccflags-y := -I$(srctree)/drivers/infiniband/core
-
-# Kbuild knows nothing of crates that use each other. A library leaves its
-# metadata here, and its users name its object as a prerequisite.
-out := $(abspath $(obj))
-library = --crate-name $(1) --emit=metadata=$(out)/lib$(1).rmeta
-uses = -L $(out) $(addprefix --extern ,$(1))
-
-# rust_rdma: bindings, protocol core and abstractions
-
-rust_rdma-libs := rust/bindings/lib.o rust/proto/lib.o rust/rdma/lib.o rust/helpers/helpers.o
-rust_rdma-y := $(rust_rdma-libs) rust/exports.o
+hostprogs-always-y := rust/tool/rdma-cm
+rust/tool/rdma-cm-rust := y
+HOSTRUSTFLAGS_rust/tool/rdma-cm := -Cstrip=symbols $(RDMA_CM_TOOL_FLAGS)
 
 # Rust has no stable ABI. With this in each symbol's name, a module loads only on the library that it
 # was built against.
 digest := $(firstword $(shell cd $(src) && find include $(addprefix rust/,bindings helpers macros proto rdma) \
 	\( -name tests -o -name fuzz -o -name model -o -name sim -o -name target \) -prune -o -type f -print | \
 	LC_ALL=C sort | xargs cat | sha1sum))
+RUSTFLAGS_rust/rdma/lib.o += -Cmetadata=$(digest)
 
-RUSTFLAGS_rust/proto/lib.o := $(call library,rdma_proto)
-RUSTFLAGS_rust/bindings/lib.o := $(call library,rdma_bindings)
-RUSTFLAGS_rust/rdma/lib.o := $(call library,rdma) $(call uses,rdma_bindings rdma_proto) -Cmetadata=$(digest)
-CFLAGS_rust/helpers/helpers.o := -Wno-missing-prototypes -Wno-missing-declarations -I$(src)/rust/helpers
-CFLAGS_rust/exports.o := -I$(out)/rust
+# The stock users of a manager hold the checksums of its C exports. Ours would differ, since the names
+# of parameters and the C module's private types go into them. But c_functions! has checked each
+# signature against this kernel's headers, so we may give the same.
+$(obj)/rust/drivers/%/abi/exports.o: private cmd_gensymtypes_c += | \
+	$(AWK) 'NR == FNR { stock[$$2] = $$1; next } $$2 in stock { $$3 = stock[$$2] } 1' $(objtree)/Module.symvers -
 
-$(obj)/rust/rdma/lib.o: $(obj)/rust/bindings/lib.o $(obj)/rust/proto/lib.o
-
-quiet_cmd_exports = EXPORTS $@
-      cmd_exports = $(NM) -p --defined-only $(real-prereqs) | awk ' \
-	$$2 ~ /^[TRDB]$$/ && $$3 ~ /^(_R|rust_rdma_helper_)/ && $$3 !~ /_(init|cleanup)_module$$/ \
-	{ printf "EXPORT_SYMBOL_RUST_GPL(%s);\n", $$3 }' >$@
-
-targets += rust/exports_generated.h
-$(obj)/rust/exports.o: $(obj)/rust/exports_generated.h
-$(obj)/rust/exports_generated.h: $(addprefix $(obj)/,$(rust_rdma-libs)) FORCE
-	$(call if_changed,exports)
-
-include $(src)/rust/bindings/Makefile
+# The rustdoc
 
 quiet_cmd_rdma_rustdoc = RUSTDOC $<
       cmd_rdma_rustdoc = OBJTREE=$(abspath $(objtree)) RUST_MODFILE=rust_rdma $(RUSTDOC) \
@@ -63,15 +41,6 @@ $(obj)/rustdoc-rdma_proto: $(src)/rust/proto/lib.rs $(obj)/rust/rdma/lib.o FORCE
 	$(call cmd,rdma_rustdoc)
 $(obj)/rustdoc-rdma: $(src)/rust/rdma/lib.rs $(obj)/rustdoc-rdma_proto FORCE
 	$(call cmd,rdma_rustdoc)
-
-# The drivers
-
-define driver
-$(1)-y := rust/drivers/$(1)/$(1).o $(patsubst $(src)/%.c,%.o,$(wildcard $(src)/rust/drivers/$(1)/abi/*.c))
-RUSTFLAGS_rust/drivers/$(1)/$(1).o := $(call uses,rdma)
-$(obj)/rust/drivers/$(1)/$(1).o: $(obj)/rust/rdma/lib.o
-endef
-$(foreach name,$(drivers),$(eval $(call driver,$(name))))
 
 # Stack frames. rustc has no -Wframe-larger-than, so the machine code is read. Instrumentation
 # inflates frames, and so does Clippy, which optimises less.

@@ -98,8 +98,8 @@ impl ConnectionHandler for Session {
 }
 
 impl Session {
-    /// Nothing can be sent yet. But the message shows that the peer is ready, so there is no need to
-    /// wait for an RTU that may have been lost.
+    /// Nothing can be sent yet. But the message shows that the peer is ready, so there is no need
+    /// to wait for an RTU that may have been lost.
     fn keep(&mut self, link: &Link<Self>, message: &[u8]) -> Result {
         if self.early.len() >= Options::default().depth.into() {
             return Err(ENOBUFS);

@@ -204,7 +204,10 @@ static __u32 create_id(void)
 
 static void serve(void)
 {
-	struct ib_ucm_ioctl_listen listen = { .id = create_id(), .service_id = htobe64(SERVICE_ID) };
+	struct ib_ucm_ioctl_listen listen = {
+		.id = create_id(),
+		.service_id = htobe64(SERVICE_ID),
+	};
 	struct ib_ucm_ioctl_destroy_id stop = { .id = listen.id };
 	struct ib_ucm_ioctl_rep rep = { .qpn = qp->qp_num, .psn = first_psn, .rnr_retry_count = 7 };
 	struct ib_ucm_ioctl_data drep = {};

@@ -168,7 +168,8 @@ void rust_rdma_helper_neigh_release(struct neighbour *neigh)
 	neigh_release(neigh);
 }
 
-bool rust_rdma_helper_irqs_disabled(void)
+/* On PREEMPT_RT an irq-safe lock leaves interrupts on, and shows only as an RCU reader. */
+bool rust_rdma_helper_may_hold_irq_safe_lock(void)
 {
-	return irqs_disabled();
+	return irqs_disabled() || (IS_ENABLED(CONFIG_PREEMPT_RT) && rcu_preempt_depth());
 }

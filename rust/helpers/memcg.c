@@ -58,7 +58,8 @@ long rust_rdma_helper_mem_cgroup_room(void *cgroup)
 #ifdef CONFIG_MEMCG
 	for (struct mem_cgroup *memcg = cgroup; memcg; memcg = parent_mem_cgroup(memcg)) {
 		unsigned long limit = READ_ONCE(memcg->memory.max);
-		unsigned long high = min(READ_ONCE(memcg->memory.high), READ_ONCE(memcg->swap.high));
+		unsigned long high = min(READ_ONCE(memcg->memory.high),
+					 READ_ONCE(memcg->swap.high));
 
 		if (min(limit, high) != PAGE_COUNTER_MAX)
 			room = min_t(long, room, limit - page_counter_read(&memcg->memory));

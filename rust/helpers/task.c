@@ -25,7 +25,13 @@ bool rust_rdma_helper_task_is_asleep(pid_t pid)
 
 	guard(rcu)();
 	task = pid_task(find_pid_ns(pid, &init_pid_ns), PIDTYPE_PID);
-	return task && !task_is_running(task);
+	/* On PREEMPT_RT, waiting for a spinlock is a state of its own. */
+	return task && !task_is_running(task) && !(READ_ONCE(task->__state) & TASK_RTLOCK_WAIT);
+}
+
+bool rust_rdma_helper_preemptible(void)
+{
+	return preemptible();
 }
 
 void rust_rdma_helper_wait_for_preempted_tasks(void)

@@ -5,7 +5,8 @@
 /// Calls the constructor of a lock, a work or a condition variable with a class of the library's.
 ///
 /// With `new_mutex!` and its like, generic code has its key here but its name in each module that
-/// uses it. Lockdep then sees two classes with one key, and keeps a name past its module's unloading.
+/// uses it. Lockdep then sees two classes with one key, and keeps a name past its module's
+/// unloading.
 macro_rules! with_class {
     ($name:literal, $($new:ident)::+($($argument:expr)?)) => {{
         use ::kernel::{prelude::*, sync::LockClassKey};

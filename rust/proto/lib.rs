@@ -8,7 +8,7 @@
 //! Context: every function in this crate may be called from anywhere, hard irq included.
 
 // Kbuild passes `no_std` itself.
-#![cfg_attr(not(MODULE), no_std)]
+#![cfg_attr(not(CONFIG_RUST), no_std)]
 #![forbid(unsafe_code)]
 
 pub mod cma;

@@ -157,7 +157,8 @@ pub fn link_of_address(net: &Net, local: &Address, interface: i32) -> Result<Lin
     Ok(link_from_raw(&raw))
 }
 
-/// Returns the local address and the link that a [`Resolution`] would find, if that is known already.
+/// Returns the local address and the link that a [`Resolution`] would find, if that is known
+/// already.
 ///
 /// Context: may sleep, but does not.
 pub fn resolve_at_once(net: &Net, ends: &Ends, interface: i32) -> Option<(Address, Link)> {

@@ -181,7 +181,8 @@ impl AhAttr {
         })
     }
 
-    /// Returns the same way from another RoCE address, with the next hop from there if that is known.
+    /// Returns the same way from another RoCE address, with the next hop from there if that is
+    /// known.
     ///
     /// Context: may sleep.
     pub fn moved_to(&self, source: &GidRef) -> Option<Self> {
@@ -195,8 +196,8 @@ impl AhAttr {
         let (grh, entry) = (&mut { raw.grh }, GidEntry::as_raw(Some(source)));
         // SAFETY: `source` holds the entry already.
         unsafe { bindings::rdma_hold_gid_attr(entry) };
-        // SAFETY: Both are references, and the entry comes with the reference just taken. The one that
-        // it replaces is only borrowed, and is not put.
+        // SAFETY: Both are references, and the entry comes with the reference just taken. The one
+        // that it replaces is only borrowed, and is not put.
         unsafe {
             bindings::rdma_move_grh_sgid_attr(
                 &mut raw,
@@ -246,7 +247,8 @@ impl AhAttr {
         let entry = self.raw.grh.sgid_attr;
         self.raw.type_ == bindings::RDMA_AH_ATTR_TYPE_ROCE
             && !entry.is_null()
-            // SAFETY: By the invariant `self` owns a reference to the entry. The result is not followed.
+            // SAFETY: By the invariant `self` owns a reference to the entry. The result is not
+            // followed.
             && unsafe { bindings::ib_gid_attr_ndev_rcu(entry) }.is_null()
     }
 

@@ -193,7 +193,8 @@ impl<C: CmId> Running<'_, C> {
         }
     }
 
-    /// Returns the id of a request that nobody has adopted, which is live until the callback returns.
+    /// Returns the id of a request that nobody has adopted, which is live until the callback
+    /// returns.
     pub(crate) fn unowned(&self) -> Result<*mut C> {
         (self.fate.get() == Fate::Unowned)
             .then_some(self.raw)
@@ -228,8 +229,8 @@ impl<C: CmId> Running<'_, C> {
         unsafe { Id::create(Some(handler), extra, redirected) }
     }
 
-    /// Has the manager destroy `id` once this callback has returned `errno`, or another error if that
-    /// is zero or `EAGAIN`. The id of any other callback is given back.
+    /// Has the manager destroy `id` once this callback has returned `errno`, or another error if
+    /// that is zero or `EAGAIN`. The id of any other callback is given back.
     ///
     /// Nobody waits for the rest of the callback. So a module that surrenders must call
     /// [`wait_for_callbacks`] before it is unloaded.

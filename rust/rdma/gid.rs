@@ -135,7 +135,8 @@ impl GidEntry {
             .is_some_and(|it| it.would_crowd_neighbours(ip_of(self.gid()), ip_of(peer)))
     }
 
-    /// Returns whether what [`GidEntry::first_hop`] has told `memo` still leads to a known neighbour.
+    /// Returns whether what [`GidEntry::first_hop`] has told `memo` still leads to a known
+    /// neighbour.
     ///
     /// Context: any.
     #[inline]

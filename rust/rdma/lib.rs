@@ -10,6 +10,9 @@
 //! - *may sleep*: process context only, with no spinlock held;
 //! - *atomic*: also under a spinlock or with interrupts off, but not from an interrupt;
 //! - *any*: also from hard irq.
+//!
+//! On `PREEMPT_RT` spinlocks sleep and interrupt handlers are threads, and the last two mean just
+//! that. Only the functions named `notify` and `establish` may be called in true hard irq there.
 
 #[path = "../macros/export.rs"]
 mod c_functions;

@@ -7,7 +7,8 @@
 //!
 //! Lock order: an id, then the tables, the order of events, a port's history or a peer; under the
 //! last, the MAD layer or the rate of probes. A port's list of peers comes before a peer, and the
-//! index of ports after an id. No two ids are locked at once, and no consumer is called under a lock.
+//! index of ports after an id. No two ids are locked at once, and no consumer is called under a
+//! lock.
 //!
 //! The manager, the list of ports, a backlog and a port's inquiries are each locked
 //! with no other lock of this driver, but may be under `ib_core`'s. The list of ports is also

@@ -60,7 +60,7 @@ use rdma::{
 };
 
 /// How many consumers' handlers may be asleep on one CPU before further events wait.
-const HANDLERS_PER_CPU: u16 = 16;
+const MAX_ASLEEP: u16 = 16;
 
 /// The kernel's default.
 const UNLIMITED: u16 = 0;
@@ -82,8 +82,8 @@ pub(crate) struct Manager {
     pub(crate) probe_rate: SpinLockIrq<ProbeRate>,
     /// Runs consumers' handlers.
     pub(crate) events: WorkQueue,
-    /// Runs them for timeouts, even when memory is short. Other handlers may flush any queue, and so
-    /// cannot have a rescuer.
+    /// Runs them for timeouts, even when memory is short. Other handlers may flush any queue, and
+    /// so cannot have a rescuer.
     pub(crate) timeouts: WorkQueue,
     /// Runs the ports' backlogs, which a stuck handler must not hold up.
     pub(crate) wire: WorkQueue,
@@ -92,7 +92,8 @@ pub(crate) struct Manager {
     #[pin]
     pub(crate) order: Order,
     pub(crate) orphans: Orphans,
-    /// Signalled for an id whose destroy waits: when its handler returns, or its DREQ has had its turn.
+    /// Signalled for an id whose destroy waits: when its handler returns, or its DREQ has had its
+    /// turn.
     #[pin]
     pub(crate) changed: CondVar,
     pub(crate) ids_made: Atomic<u32>,
@@ -112,9 +113,9 @@ impl Manager {
                 ports <- new_mutex!(KVec::new(), "ib_cm::ports"),
                 served <- new_spinlock_irq!(Tree::default(), "ib_cm::served"),
                 probe_rate <- new_spinlock_irq!(ProbeRate::default(), "ib_cm::probe_rate"),
-                events: WorkQueue::per_cpu(c"ib_cm", HANDLERS_PER_CPU)?,
+                events: WorkQueue::per_cpu(c"ib_cm", MAX_ASLEEP)?,
                 wire: WorkQueue::per_cpu_for_reclaim(c"ib_cm_wire", UNLIMITED)?,
-                timeouts: WorkQueue::per_cpu_for_reclaim(c"ib_cm_timeout", HANDLERS_PER_CPU)?,
+                timeouts: WorkQueue::per_cpu_for_reclaim(c"ib_cm_timeout", MAX_ASLEEP)?,
                 timers: WorkQueue::per_cpu_for_reclaim(c"ib_cm_timer", UNLIMITED)?,
                 order <- Order::new(),
                 orphans: Orphans::new(),

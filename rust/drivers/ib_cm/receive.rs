@@ -2,10 +2,10 @@
 
 //! What becomes of a received datagram.
 //!
-//! A message that simply moves an id is dealt with in the MAD layer's callback, and needs no memory.
-//! Any other needs the way back to its sender, which can take a second to find, and so goes through
-//! the port's backlog. There it is looked at afresh, in order of arrival. So is any message whose
-//! sender has earlier ones waiting there.
+//! A message that simply moves an id is dealt with in the MAD layer's callback, and needs no
+//! memory. Any other needs the way back to its sender, which can take a second to find, and so goes
+//! through the port's backlog. There it is looked at afresh, in order of arrival. So is any message
+//! whose sender has earlier ones waiting there.
 
 use crate::{
     abi::trace,

@@ -91,7 +91,7 @@ impl Inbound<'_> {
 
     /// Counts it as a repeat, and sends the answer that `id` has for it.
     #[inline(never)]
-    pub(crate) fn echo_of(&mut self, id: &Id) {
+    pub(crate) fn echo_of(&mut self, id: &Arc<Id>) {
         let mut answer = [0; MAD_SIZE];
         let written = id.echo(self.packet, &mut answer);
         written.inspect(|()| trace::echoed(&id.handle, self.packet.message.kind()));
@@ -109,7 +109,8 @@ impl Inbound<'_> {
         }
     }
 
-    /// Rejects a REQ or REP that names a QP in use, and ends the connection that `holder` has with it.
+    /// Rejects a REQ or REP that names a QP in use, and ends the connection that `holder` has with
+    /// it.
     pub(crate) fn refuse_stale(&mut self, holder: &Arc<Id>) {
         self.answer(Refusal::Stale);
         end_as_stale(holder, self.port, self.source().as_ref());

@@ -186,7 +186,8 @@ impl Course {
         ))
     }
 
-    /// Returns a route that is not shared, for a connection whose peer may also send from `former_ends`.
+    /// Returns a route that is not shared, for a connection whose peer may also send from
+    /// `former_ends`.
     #[inline(never)]
     pub(crate) fn alone(
         self,

@@ -128,7 +128,8 @@ impl Claimant {
     }
 }
 
-/// Trees by the low byte of a number that peers count up. One that does not only gets a deeper tree.
+/// Trees by the low byte of a number that peers count up. One that does not only gets a deeper
+/// tree.
 struct Buckets<const N: u64>(KBox<[Tree<Claimant, N>; 256]>)
 where
     Claimant: Linked<N>;
@@ -227,7 +228,8 @@ impl Tables {
         Some(Conflict { claim, holder })
     }
 
-    /// Returns the first id but `except` that is paired with the QP of `peer`, and its place, from `place` on.
+    /// Returns the first id but `except` that is paired with the QP of `peer`, and its place, from
+    /// `place` on.
     pub(crate) fn next_holder_of_qp(
         &self,
         peer: Peer,

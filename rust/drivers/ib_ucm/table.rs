@@ -348,7 +348,10 @@ impl<H: Clone> Table<H> {
     }
 
     fn next_request(&self, of: u32, after: Ticket) -> Option<(Ticket, u32)> {
-        let is_its = |slot: &Slot<H>| matches!(slot.stage, Stage::Requested { listener, .. } if listener == of);
+        let is_its = |slot: &Slot<H>| match slot.stage {
+            Stage::Requested { listener, .. } => listener == of,
+            _ => false,
+        };
         iter::successors(self.queue.after(after), |it| self.queue.after(it.0))
             .find(|(_, id)| self.slots.get(id).is_some_and(is_its))
     }

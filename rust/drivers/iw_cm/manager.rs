@@ -162,6 +162,8 @@ impl Drain for Manager {
         while LEASES.load(Acquire) != 0 {
             fsleep(wait::POLL);
         }
+        // Whoever gave up the last lease may still be on the way out of this module.
+        rdma::cm_id::wait_for_callbacks();
         workqueue::disarm(self);
         self.events.drain();
     }

@@ -196,7 +196,8 @@ fn new_lower(id: &Arc<Id>, attachment: &DeviceAttachment) -> Result<ib_cm::Id<Id
     Lower::hidden(lower, &id.handle)
 }
 
-/// Returns the private data of a request, which it writes to `room`, and the service that it is for.
+/// Returns the private data of a request, which it writes to `room`, and the service that it is
+/// for.
 #[inline(never)]
 fn request_of<'a>(id: &Id, data: &[u8], room: &'a mut [u8]) -> Result<(&'a [u8], ServiceId)> {
     let ends = id.ends();

@@ -87,7 +87,8 @@ fn evict(id: &Arc<Id>, device: DeviceKey) {
         return destroy(id);
     }
     dispatch::under_handler_mutex(id, |held| {
-        // A call that is under way has not shown the device yet, and one that has failed gives it back.
+        // A call that is under way has not shown the device yet, and one that has failed gives it
+        // back.
         Handle::list(id, Some(device)).then_some(())?;
         if id.state() == State::Listen && id.manager().registry.lock().listeners.has_wildcard(id) {
             if let Some(attachment) = Handle::shed_device(id) {

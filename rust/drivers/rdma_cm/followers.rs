@@ -53,7 +53,8 @@ pub(crate) fn may_be_nonlocal(id: &Id, local: &Address) -> bool {
             .is_some_and(|it| id.handle.net().binds_nonlocal(it))
 }
 
-/// Returns whether a listener that is bound to a device is to outlive it. A program holds its device.
+/// Returns whether a listener that is bound to a device is to outlive it. A program holds its
+/// device.
 pub(crate) fn outlives_its_device(id: &Id) -> bool {
     !id.creator().is_process() && may_be_nonlocal(id, &id.ends().local)
 }

@@ -2,7 +2,8 @@
 
 //! An id: one listener, or one end of a connection.
 //!
-//! This file keeps its parts in step. The calls and the events that move it are in files of their own.
+//! This file keeps its parts in step. The calls and the events that move it are in files of their
+//! own.
 
 use crate::{
     abi::{
@@ -302,7 +303,8 @@ impl Id {
         Ok(())
     }
 
-    /// Cancels the search and the query of an id that is being destroyed, and ends the watch on its peer.
+    /// Cancels the search and the query of an id that is being destroyed, and ends the watch on its
+    /// peer.
     ///
     /// Returns its multicast groups.
     pub(crate) fn stop_asking(&self) -> Option<Arc<Groups>> {

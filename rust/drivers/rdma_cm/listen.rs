@@ -136,7 +136,8 @@ fn follow_devices(id: &Arc<Id>) -> Result {
     let room = IndexReservation::new()?;
     {
         let mut registry = id.manager().registry.lock();
-        // A destruction that begins after this look takes the registry next, and so finds the entry.
+        // A destruction that begins after this look takes the registry next, and so finds the
+        // entry.
         if id.state() == State::Destroying {
             return Err(EINVAL);
         }

@@ -48,8 +48,8 @@ pub(crate) enum Running<'a> {
 }
 
 impl Running<'_> {
-    /// Returns the error for a request that there is no memory for. Only our `ib_cm` tells that from
-    /// a full backlog, once the request has been dropped.
+    /// Returns the error for a request that there is no memory for. Only our `ib_cm` tells that
+    /// from a full backlog, once the request has been dropped.
     ///
     /// Context: any.
     pub(crate) fn out_of_memory(self) -> Error {

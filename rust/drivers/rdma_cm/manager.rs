@@ -49,7 +49,7 @@ use rdma::{
 };
 
 /// How many consumers' handlers may be asleep on one CPU before further events wait.
-const HANDLERS_PER_CPU: u16 = 16;
+const MAX_ASLEEP: u16 = 16;
 
 /// For the entry points that are given no id.
 pub(crate) static MANAGER: Singleton<Manager> =
@@ -96,7 +96,7 @@ impl Manager {
                 neighbours <- Neighbours::new(),
                 openings <- Openings::new(),
                 sa: Lender::default(),
-                events: WorkQueue::per_cpu_for_reclaim(c"rdma_cm", HANDLERS_PER_CPU)?,
+                events: WorkQueue::per_cpu_for_reclaim(c"rdma_cm", MAX_ASLEEP)?,
                 searches: WorkQueue::unbound(c"rdma_cm_addr")?,
                 tending <- new_delayed_work!("rdma_cm::tending"),
                 is_tending: AtomicFlag::new(false),

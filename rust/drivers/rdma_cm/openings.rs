@@ -2,8 +2,9 @@
 
 //! Keeping a connect behind a listen that is under way on this machine. Context: may sleep.
 //!
-//! Programs such as qperf tell their peer the port before they listen on it. On one machine they get
-//! away with that, because the C manager listens under the lock that resolving an address needs.
+//! Programs such as qperf tell their peer the port before they listen on it. On one machine they
+//! get away with that, because the C manager listens under the lock that resolving an address
+//! needs.
 
 use kernel::{
     new_condvar,

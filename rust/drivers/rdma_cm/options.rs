@@ -45,8 +45,8 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    /// Returns the options that the id of a request gets from its listener. `is_classless` means that the
-    /// request is on RoCE, and leaves the traffic class open.
+    /// Returns the options that the id of a request gets from its listener. `is_classless` means
+    /// that the request is on RoCE, and leaves the traffic class open.
     pub(crate) fn for_request(&self, is_classless: bool) -> Self {
         Self {
             tos: self.tos.filter(|_| is_classless),

@@ -10,8 +10,8 @@
 //! A consumer is called under the handler mutexes alone.
 //!
 //! Lockdep cannot see these waits. A lower manager's callback holds its gate while it takes a
-//! handler mutex, so no lower id that can have events is destroyed under one. A loan of a lower id or of
-//! a device is taken after the handler mutex, and returned before the consumer is called.
+//! handler mutex, so no lower id that can have events is destroyed under one. A loan of a lower id
+//! or of a device is taken after the handler mutex, and returned before the consumer is called.
 
 #![deny(unsafe_code)]
 

@@ -61,6 +61,7 @@ pub(crate) fn resolve_route(id: &Arc<Id>, timeout_ms: c_ulong) -> Result {
                 local: &addressing.ends.local,
                 tos: id.options().tos.unwrap_or(0),
             };
+            id.handle.expect_paths()?;
             return ask(id, |sa| {
                 sa.find_path(port, &question, timeout_ms, id.clone())
             });

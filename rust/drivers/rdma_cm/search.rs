@@ -85,7 +85,8 @@ pub(crate) fn start(id: &Arc<Id>, addressing: &Addressing, timeout_ms: c_ulong) 
     started.inspect_err(|&error| failures::note(id, failures::of_resolution(error)))
 }
 
-/// Across an InfiniBand router the core asks a daemon, whose answer to an earlier slice would be lost.
+/// Across an InfiniBand router the core asks a daemon, whose answer to an earlier slice would be
+/// lost.
 #[inline(never)]
 fn first_slice(id: &Id, Addressing { ends, link }: &Addressing, timeout_ms: c_ulong) -> c_ulong {
     let is_routed = |(from, to)| {

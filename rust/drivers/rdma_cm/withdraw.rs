@@ -36,7 +36,8 @@ pub(crate) fn withdraw(id: &Arc<Id>, lower: &Lower<Id>) -> bool {
 
 fn tell_peer(id: &Id, ib: &ib_cm::Id<Id>) {
     let rejected = match ib.state() {
-        // The C manager would go on resending, and hold up the destroy. Its reply is rejected instead.
+        // The C manager would go on resending, and hold up the destroy. Its reply is rejected
+        // instead.
         State::ReqSent | State::MraReqRcvd if !ib_cm::EXTENSIONS.exist() => return,
         // We do not know the peer's id, so it must find its end by our adapter.
         State::ReqSent | State::MraReqRcvd => ib.send_rej(

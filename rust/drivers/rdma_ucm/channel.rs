@@ -2,8 +2,9 @@
 
 //! The ids of one open file, and the order of their events. Context: atomic, unless stated.
 //!
-//! Each id keeps its own events, each under a ticket that is drawn here. The channel has the id under
-//! the ticket of its oldest. So nothing that is done to one id depends on the events of others.
+//! Each id keeps its own events, each under a ticket that is drawn here. The channel has the id
+//! under the ticket of its oldest. So nothing that is done to one id depends on the events of
+//! others.
 
 use crate::{
     context::{Context, BY_NUMBER, BY_TURN},

@@ -136,7 +136,8 @@ impl Context {
         })
     }
 
-    /// Destroys an id of `channel` and its unread requests, and returns how many of its events were read.
+    /// Destroys an id of `channel` and its unread requests, and returns how many of its events were
+    /// read.
     ///
     /// Fails as [`Channel::context`] does, if the id has left meanwhile.
     #[inline(never)]
@@ -262,7 +263,8 @@ impl Context {
         Ok(())
     }
 
-    /// Has the id destroyed, which the removal of its device waits for. The program is not waited for.
+    /// Has the id destroyed, which the removal of its device waits for. The program is not waited
+    /// for.
     pub(crate) fn lose_device(self: &Arc<Self>) {
         self.device_gone.store(true, Relaxed);
         if let Some(queue) = &*CLOSINGS.lock() {

@@ -3,8 +3,8 @@
 //! One id's unread events, and the room for those to come. Context: atomic, unless stated.
 //!
 //! A call that will be answered by an event leaves room for that first. Each kind that comes
-//! unasked has a place, which a repeat shares for as long as it is unread. So an idle or established
-//! id has only those places.
+//! unasked has a place, which a repeat shares for as long as it is unread. So an idle or
+//! established id has only those places.
 
 use crate::context::Context;
 use kernel::{
@@ -197,7 +197,8 @@ impl Mailbox {
         };
         let spare = news.is_answer().then(|| self.take_spare()).flatten();
         let room = spare.or_else(|| {
-            // A peer that rejects after it has answered is heard in any case, but perhaps not its data.
+            // A peer that rejects after it has answered is heard in any case, but perhaps not its
+            // data.
             let is_wanted = place.is_none() || news.detail.is_some();
             is_wanted.then(|| Record::room(Subject::Id, GFP_NOWAIT | __GFP_NOWARN).ok())?
         });

@@ -60,7 +60,7 @@ pub struct RoceRoute {
 impl RoceRoute {
     /// Makes the path, unless the MTU is too small.
     pub fn path(&self, ends: &Ends, link: &Link) -> Option<Path> {
-        // An acknowledgement takes two packet lives. A timeout of zero means none.
+        // An acknowledgment takes two packet lives. A timeout of zero means none.
         let packet_life = self.ack_timeout.and_then(|code| code.checked_sub(1));
         Some(Path {
             kind: link.roce_kind(self.preferred),

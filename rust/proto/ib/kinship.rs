@@ -108,7 +108,8 @@ impl Connection {
         self.alternate_ack_timeout.is_some()
     }
 
-    /// Returns whether it belongs in a roll. While it awaits an APR, its own timer watches the peer.
+    /// Returns whether it belongs in a roll. While it awaits an APR, its own timer watches the
+    /// peer.
     #[inline]
     pub fn is_watched(&self) -> bool {
         self.state == State::Established && !self.awaits_answer()

@@ -123,6 +123,12 @@ impl Connection {
         fits.then_some(()).ok_or(Refusal::WrongState)
     }
 
+    /// Returns whether [`Command::Migrate`](super::Command::Migrate) would be taken.
+    #[inline]
+    pub fn can_migrate(&self) -> bool {
+        self.has_alternate() && self.require_lap_state(|it| !it.is_under_way()).is_ok()
+    }
+
     fn lap_tid(&self) -> Tid {
         Tid(self.own_tid().0 ^ u64::from(self.laps.sent))
     }
@@ -211,8 +217,9 @@ impl Step {
 
     pub(super) fn migrate(&mut self) -> Plan {
         let next = &mut self.next;
-        next.require_lap_state(|state| !state.is_under_way())?;
-        next.ack_timeout = (next.alternate_ack_timeout.take()).ok_or(Refusal::WrongState)?;
+        let timeout = next.alternate_ack_timeout.filter(|_| next.can_migrate());
+        (next.ack_timeout, next.alternate_ack_timeout) =
+            (timeout.ok_or(Refusal::WrongState)?, None);
         (next.lap_state, next.laps.answer) = (LapState::Idle, None);
         Ok(())
     }

@@ -87,7 +87,7 @@ pub struct Path {
 }
 
 impl Path {
-    /// Returns how long a packet and its acknowledgement can be under way.
+    /// Returns how long a packet and its acknowledgment can be under way.
     pub(super) fn round_trip(&self) -> TimeCode {
         self.packet_life.doubled()
     }

@@ -49,7 +49,8 @@ impl Connection {
     }
 }
 
-/// Turns the datagram that was kept for an id which [is replayed](Connection::is_replayed) into that answer.
+/// Turns the datagram that was kept for an id which [is replayed](Connection::is_replayed) into
+/// that answer.
 pub fn make_replay(kept: &mut Mad) {
     let Ok(mut packet) = Packet::parse(kept) else {
         return;

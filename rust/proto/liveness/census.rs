@@ -190,7 +190,8 @@ impl Census {
         self.shortest.is_some() && self.at_shortest == 0
     }
 
-    /// Forgets the shortest time, for a caller that is about to [include](Census::include) each anew.
+    /// Forgets the shortest time, for a caller that is about to [include](Census::include) each
+    /// anew.
     pub fn recount(&mut self) {
         self.shortest = None;
     }

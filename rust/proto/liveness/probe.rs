@@ -3,8 +3,8 @@
 //! Probes and their answers on the wire.
 //!
 //! A probe is a DREQ that names no connection: not by our id, nor by the peer's, nor by the QP. The
-//! specification has it answered by a DREP with the same transaction id. That has a nonce in its high
-//! half, and in its low half the id of the connection that the probe goes with, the *sample*.
+//! specification has it answered by a DREP with the same transaction id. That has a nonce in its
+//! high half, and in its low half the id of the connection that the probe goes with, the *sample*.
 //!
 //! Between our stacks, the private data of both says more:
 //!

@@ -162,7 +162,8 @@ impl Vigil {
         scramble(self.seed) as u32
     }
 
-    /// Returns up to a quarter less than `usual`, or than this share of the limit if that is shorter.
+    /// Returns up to a quarter less than `usual`, or than this share of the limit if that is
+    /// shorter.
     fn jittered(&mut self, usual: Millis, share: u32) -> Millis {
         let most = (self.duty.limit).map_or(usual.0, |it| usual.0.min(it.0 / share));
         Millis(most - self.random() % (most / 4 + 1))
@@ -345,7 +346,8 @@ impl Vigil {
         self.silence = None;
     }
 
-    /// Notes that an adapter other than the peer's lacks a connection, and returns whether to believe it.
+    /// Notes that an adapter other than the peer's lacks a connection, and returns whether to
+    /// believe it.
     ///
     /// It may have the peer's address by mistake, and only for a moment.
     pub fn doubt(&mut self, now: Instant) -> bool {

@@ -2,9 +2,9 @@
 
 //! The commands of the ucm device.
 //!
-//! [`ioctl`] and [`mod@write`] each turn a system call into a [`Call`] and a [`Reply`] that knows where
-//! its outcome goes. The latter restates its commands as ioctl structures, so there is one set of
-//! checks. Nothing that they return needs checking again.
+//! [`ioctl`] and [`mod@write`] each turn a system call into a [`Call`] and a [`Reply`] that knows
+//! where its outcome goes. The latter restates its commands as ioctl structures, so there is one
+//! set of checks. Nothing that they return needs checking again.
 //!
 //! The functions that hold a structure are kept out of line, or their frames would add up.
 //!

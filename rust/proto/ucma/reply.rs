@@ -93,7 +93,8 @@ impl<M: Memory> Write<'_, M> {
         self.send(&id.addresses(&id.native_ends()))
     }
 
-    /// Answers [`Query::Paths`](super::Query::Paths), with records as the subnet administrator has them.
+    /// Answers [`Query::Paths`](super::Query::Paths), with records as the subnet administrator has
+    /// them.
     pub fn send_paths(&self, paths: &[[u8; 64]]) -> Sent {
         let flagged = |&path_rec| PackedPath {
             flags: SOLE_PATH,

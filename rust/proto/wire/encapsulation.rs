@@ -53,7 +53,8 @@ impl Encapsulation {
     }
 }
 
-/// Returns whether a datagram is short, given the length in its completion and, on RoCE, its header.
+/// Returns whether a datagram is short, given the length in its completion and, on RoCE, its
+/// header.
 ///
 /// That length should include the header's room, but qedr, for one, leaves it out. The header tells
 /// which is meant. It is not trusted alone, since some adapters make it up.

@@ -44,16 +44,18 @@ pub trait ConnectionHandler: Sized + Send + 'static {
 pub struct Options {
     /// How many messages can be under way in each direction; 16 by default.
     ///
-    /// A peer that sends more before they are handled has to wait, or on iWARP breaks the connection.
-    /// One that has no more than this many unanswered always has room, and so has each answer.
+    /// A peer that sends more before they are handled has to wait, or on iWARP breaks the
+    /// connection. One that has no more than this many unanswered always has room, and so has each
+    /// answer.
     pub depth: u16,
-    /// The size of the longest message, in bytes; 4,096 by default. A longer one from the peer breaks
-    /// the connection.
+    /// The size of the longest message, in bytes; 4,096 by default. A longer one from the peer
+    /// breaks the connection.
     pub message_size: u32,
     /// The address to connect from. By default the routing table chooses.
     pub source: Option<Address>,
     /// After how many seconds of the peer's silence the connection fails with `ETIMEDOUT`: at most
-    /// 43,200, or zero for never. By default the system's setting holds. The C managers give `EOPNOTSUPP`.
+    /// 43,200, or zero for never. By default the system's setting holds. The C managers give
+    /// `EOPNOTSUPP`.
     pub peer_timeout: Option<u32>,
 }
 
@@ -83,9 +85,9 @@ impl<H: ConnectionHandler> Connection<H> {
         }
     }
 
-    /// Starts to connect to `peer` in `net`, with `data` for its listener. There is room for 56 bytes
-    /// on every transport. For an [`Address::Ib`], start it with two zeros, or the listener may take
-    /// it for an IP header.
+    /// Starts to connect to `peer` in `net`, with `data` for its listener. There is room for 56
+    /// bytes on every transport. For an [`Address::Ib`], start it with two zeros, or the listener
+    /// may take it for an IP header.
     ///
     /// Unless this fails, `handler` gets [`ConnectionEvent::Established`] or
     /// [`ConnectionEvent::Closed`] first.
@@ -119,7 +121,8 @@ impl<H: ConnectionHandler> Connection<H> {
         Ok(this)
     }
 
-    /// Lets the connection go on until it ends, is closed through a [`Link`], or its scope is dropped.
+    /// Lets the connection go on until it ends, is closed through a [`Link`], or its scope is
+    /// dropped.
     ///
     /// Context: any.
     pub fn detach(mut self) {
@@ -164,7 +167,8 @@ impl<H: ConnectionHandler> Link<H> {
         call(&*wire.ok_or(ENOTCONN)?)
     }
 
-    /// Sends a copy of `message`. [`ConnectionEvent::Sent`] follows, unless the connection ends first.
+    /// Sends a copy of `message`. [`ConnectionEvent::Sent`] follows, unless the connection ends
+    /// first.
     ///
     /// It fails with `ENOTCONN` before [`ConnectionEvent::Established`], with `EMSGSIZE`, and with
     /// `EAGAIN` when there is no room. There is room for [`Options::depth`] messages at first, and
@@ -176,8 +180,8 @@ impl<H: ConnectionHandler> Link<H> {
         self.with_wire(|wire| wire.queues().ok_or(ENOTCONN)?.send(message))
     }
 
-    /// Ends an established connection. [`ConnectionEvent::Closed`] follows once the peer has answered.
-    /// Messages that have not had their [`ConnectionEvent::Sent`] may be lost.
+    /// Ends an established connection. [`ConnectionEvent::Closed`] follows once the peer has
+    /// answered. Messages that have not had their [`ConnectionEvent::Sent`] may be lost.
     ///
     /// Context: may sleep.
     pub fn disconnect(&self) -> Result {
@@ -222,7 +226,8 @@ impl<H: ConnectionHandler> Link<H> {
     }
 }
 
-/// What may be done to a connection in hard irq. That includes cloning and dropping this handle.
+/// What may be done to a connection in hard irq. That includes cloning this handle and, except on
+/// `PREEMPT_RT`, dropping it.
 pub struct Notifier<H: ConnectionHandler>(Arc<Endpoint<H>>);
 
 impl<H: ConnectionHandler> Clone for Notifier<H> {
@@ -235,8 +240,8 @@ impl<H: ConnectionHandler> Notifier<H> {
     /// Establishes an accepted connection whose peer has shown that it is ready, by sending.
     ///
     /// After success the handler has had [`ConnectionEvent::Established`] or will, exactly once,
-    /// unless the connection is closed or its device removed first. `EINVAL` means that it has ended,
-    /// or that this is the end that connects and is not established yet.
+    /// unless the connection is closed or its device removed first. `EINVAL` means that it has
+    /// ended, or that this is the end that connects and is not established yet.
     ///
     /// Context: any. Nothing is allocated.
     pub fn establish(&self) -> Result {

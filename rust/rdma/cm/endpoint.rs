@@ -45,6 +45,11 @@ use kernel::{
     error::to_result,
     prelude::*,
     sync::{
+        atomic::{
+            Acquire,
+            AtomicFlag,
+            Release, //
+        },
         Arc,
         SpinLockIrq, //
     },
@@ -87,8 +92,7 @@ pub(super) struct Inner<H> {
     /// What to connect with, and later the peer's reply.
     pub(super) data: PrivateData,
     pub(super) options: Options,
-    /// Whether the handler is ready for messages.
-    pub(super) receiving: bool,
+
     /// Whether the handler has been told that it may send.
     pub(super) established: bool,
     /// Whether the owner has disconnected.
@@ -107,6 +111,9 @@ pub(super) struct Inner<H> {
 pub(super) struct Endpoint<H: ConnectionHandler> {
     pub(super) home: Arc<Home>,
     pub(super) wire: Lender<IdWithQueues<Self>>,
+    /// Whether the handler is ready for messages. On `PREEMPT_RT` an interrupt cannot take the
+    /// lock.
+    pub(super) receiving: AtomicFlag,
     #[pin]
     pub(super) inner: SpinLockIrq<Inner<H>>,
     #[pin]
@@ -126,7 +133,6 @@ impl<H: ConnectionHandler> Endpoint<H> {
             handler: None,
             data: PrivateData::new(&[]),
             options: Options::default(),
-            receiving: false,
             established: false,
             is_leaving: false,
             notes: Notes::default(),
@@ -138,6 +144,7 @@ impl<H: ConnectionHandler> Endpoint<H> {
         let this = pin_init!(Self {
             home: home.clone(),
             wire: Lender::default(),
+            receiving: AtomicFlag::new(false),
             inner <- with_class!(c"cm::endpoint", SpinLockIrq::new(inner)),
             work <- with_class!(c"cm::endpoint_work", Work::new()),
         });
@@ -150,7 +157,7 @@ impl<H: ConnectionHandler> Endpoint<H> {
 
     /// Context: any.
     pub(super) fn notify(&self, event: verbs::EventType) -> Result {
-        if !self.inner.lock().receiving {
+        if !self.receiving.load(Acquire) {
             return Err(EINVAL);
         }
         self.wire.borrow().ok_or(EINVAL)?.notify(event)
@@ -200,7 +207,8 @@ impl<H: ConnectionHandler> Endpoint<H> {
         if notes.established {
             let data = {
                 let mut inner = self.inner.lock();
-                (inner.receiving, inner.established) = (true, true);
+                inner.established = true;
+                self.receiving.store(true, Release);
                 inner.data.clone()
             };
             self.tell(ConnectionEvent::Established(data.bytes()));
@@ -215,7 +223,7 @@ impl<H: ConnectionHandler> Endpoint<H> {
 
     /// Returns whether there may be more.
     fn take_completions(self: &Arc<Self>, wire: &IdWithQueues<Self>) -> bool {
-        let Some(queues) = wire.queues().filter(|_| self.inner.lock().receiving) else {
+        let Some(queues) = wire.queues().filter(|_| self.receiving.load(Acquire)) else {
             return false;
         };
         let take = |completion: Completion<'_>| match completion {

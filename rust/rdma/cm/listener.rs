@@ -79,8 +79,8 @@ pub struct Listener<H: ListenerHandler>(Arc<Post<H>>);
 impl<H: ListenerHandler> Listener<H> {
     /// Listens at `local` in `net`.
     ///
-    /// At most `backlog` requests wait for the handler. Further peers send theirs again, or on iWARP
-    /// are refused.
+    /// At most `backlog` requests wait for the handler. Further peers send theirs again, or on
+    /// iWARP are refused.
     ///
     /// Context: may sleep.
     pub fn new(

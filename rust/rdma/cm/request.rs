@@ -20,7 +20,10 @@ use crate::{
 };
 use kernel::{
     prelude::*,
-    sync::Arc, //
+    sync::{
+        atomic::Release,
+        Arc, //
+    },
 };
 use rdma_proto::cma::Address;
 
@@ -73,9 +76,8 @@ impl<H: ConnectionHandler> Request<H> {
         options
             .peer_timeout
             .map_or(Ok(()), |it| wire.set_peer_timeout(it))?;
-        let mut inner = endpoint.inner.lock();
-        (inner.handler, inner.receiving) = (Some(handler), true);
-        drop(inner);
+        endpoint.inner.lock().handler = Some(handler);
+        endpoint.receiving.store(true, Release);
         // Under the loan, so that the handler of a failed accept is not told of the end.
         let held = wire.create_queues(endpoint.home.owner, options.depth, options.message_size);
         let accepted = held.and_then(|held| held.accept(&conn_param(data)));

@@ -30,8 +30,8 @@ const UNLIMITED: u16 = 0;
 
 /// The home of some listeners and connections, with the work queue that their handlers run in.
 ///
-/// Dropping it closes them all, and waits until their handlers have been dropped. That may sleep, and
-/// would never end if one of those handlers did it.
+/// Dropping it closes them all, and waits until their handlers have been dropped. That may sleep,
+/// and would never end if one of those handlers did it.
 pub struct Scope(pub(super) Arc<Home>);
 
 impl Scope {
@@ -90,7 +90,8 @@ pub(super) struct Home {
 }
 
 impl Home {
-    /// Enters `member`, unless the scope is being dropped. `keep` runs before the scope can close it.
+    /// Enters `member`, unless the scope is being dropped. `keep` runs before the scope can close
+    /// it.
     ///
     /// Context: may sleep.
     pub(super) fn join(&self, member: Arc<dyn Member>, keep: impl FnOnce(Ticket)) -> Result {

@@ -9,10 +9,11 @@ mod port;
 pub use port::Port;
 
 use crate::{
-    bindings,
-    diagnosis::Name,
-    gid,
-    os::net::Net,
+    bindings, gid,
+    os::{
+        name::Name,
+        net::Net, //
+    },
     proto::{
         cma::Depths,
         ib::PathKind,

@@ -12,7 +12,9 @@ use rdma_proto::{
 macro_rules! c_names {
     ($value:expr, $($constant:ident)*) => {
         match $value {
-            $(bindings::$constant => const { after_prefix(kernel::c_str!(stringify!($constant))) },)*
+            $(bindings::$constant => const {
+                after_prefix(kernel::c_str!(stringify!($constant)))
+            },)*
             _ => c"UNKNOWN",
         }
     };

@@ -131,8 +131,8 @@ impl Owner {
 
     /// Starts a row for something of this owner's, unless the opener of `file` may not see it.
     ///
-    /// Users see their own in their namespace, and root everyone's. In the first namespace root also
-    /// sees into the others.
+    /// Users see their own in their namespace, and root everyone's. In the first namespace root
+    /// also sees into the others.
     ///
     /// Context: may sleep.
     pub fn row<'a>(&self, file: &LocalFile, out: &'a SeqFile) -> Option<Row<'a>> {

@@ -75,13 +75,15 @@ impl Hold {
         Some(InHandler(self)).filter(|_| self.is_held())
     }
 
-    /// Ends one consumer's hold, if any is left. After the last, waits for a handler in another task.
+    /// Ends one consumer's hold, if any is left. After the last, waits for a handler in another
+    /// task.
     ///
     /// Context: may sleep.
     ///
     /// # Safety
     ///
-    /// `id` must be the one that [`Hold::take`] was given, and that consumer must have let go of it.
+    /// `id` must be the one that [`Hold::take`] was given, and that consumer must have let go of
+    /// it.
     pub unsafe fn give_up<T>(&self, id: &Arc<T>) {
         let mut count = self.consumers.load(Acquire);
         while count != 0 {
@@ -93,6 +95,8 @@ impl Hold {
             drop(unsafe { Arc::from_raw(Arc::as_ptr(id)) });
             break;
         }
+        // A failed exchange orders nothing.
+        kernel::sync::barrier::smp_mb(Full);
         // The driver has waited for its gate, so this only sleeps if that went wrong.
         while count <= 1 && ![NOBODY, current!().pid()].contains(&self.caller.load(Acquire)) {
             fsleep(wait::POLL);

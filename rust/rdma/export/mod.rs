@@ -19,11 +19,35 @@ pub use hold::{
     InHandler, //
 };
 
+use crate::os::wait;
 use core::{
     ptr,
     slice, //
 };
-use kernel::prelude::*;
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+
+/// Makes a `call` during which the id may be destroyed. An interrupt on `PREEMPT_RT` may free
+/// nothing, so there `wake` has the id's work take over the last reference.
+///
+/// Context: any.
+#[inline]
+pub fn in_any_context<T, R>(
+    mut id: Arc<T>,
+    wake: fn(&Arc<T>),
+    call: impl FnOnce(&Arc<T>) -> R,
+) -> R {
+    let result = call(&id);
+    if !wait::may_take_spinlock() {
+        while let Some(last) = Arc::into_unique_or_drop(id) {
+            id = last.into();
+            wake(&id);
+        }
+    }
+    result
+}
 
 /// Borrows private data. A null pointer stands for none, whatever the length.
 ///

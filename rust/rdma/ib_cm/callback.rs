@@ -128,7 +128,8 @@ impl<H: Handler> NewId<'_, H> {
         to_result(unsafe { bindings::ib_send_cm_sidr_rep(raw, &mut param) })
     }
 
-    /// Leaves a request of either kind without any answer, also one that was adopted and surrendered.
+    /// Leaves a request of either kind without any answer, also one that was adopted and
+    /// surrendered.
     ///
     /// It is counted as a lack of memory if the callback then returns `ENOBUFS`.
     #[doc(alias = "ib_cm_drop_request")]

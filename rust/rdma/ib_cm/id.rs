@@ -90,7 +90,8 @@ impl<H: Handler> Id<H> {
         unsafe { Self::create(Some(handler), device.into(), create) }
     }
 
-    /// Returns a share of the listener that all `H` have on a service; see [`Handler::shared_request`].
+    /// Returns a share of the listener that all `H` have on a service; see
+    /// [`Handler::shared_request`].
     #[doc(alias = "ib_cm_insert_listen")]
     pub fn insert_listen(device: &Device, service_id: ServiceId) -> Result<Self> {
         let (raw, service_id) = (device.as_raw(), service_id.0.to_be());
@@ -160,8 +161,8 @@ impl<H: Handler> Id<H> {
         to_result(unsafe { listen_mask(self.as_raw(), first, mask) })
     }
 
-    /// Lets [`Handler::try_event`] be called, and for a listener [`NewId::may_wait`](super::NewId::may_wait) be
-    /// false. The C manager does neither.
+    /// Lets [`Handler::try_event`] be called, and for a listener
+    /// [`NewId::may_wait`](super::NewId::may_wait) be false. The C manager does neither.
     pub fn set_nowait(&self) {
         const { assert!(H::CAN_TRY) };
         if let Ok(functions) = self.extensions() {

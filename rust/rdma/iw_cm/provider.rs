@@ -87,7 +87,8 @@ impl Provider {
 
     /// Returns whether the device is known to end a request for which the upcall gave an error.
     ///
-    /// irdma and qedr do not look at the result. Taking a request and rejecting it suits any device.
+    /// irdma and qedr do not look at the result. Taking a request and rejecting it suits any
+    /// device.
     ///
     /// Context: any.
     pub fn drops_refused_requests(&self) -> bool {
@@ -114,10 +115,10 @@ impl Provider {
 
     /// Returns `None` while a QP of that number is being destroyed.
     fn try_find_qp(&self, number: u32) -> Option<Result<ProviderQp>> {
+        let pin = PinnedQp::find(self, number);
         // The provider's lookup takes no reference, and not every QP is tracked. So leave as little
         // as can be between the steps.
         let _uninterrupted = local_interrupt_disable();
-        let pin = PinnedQp::find(self, number);
         // SAFETY: The device is registered, so it has its tracker.
         if pin.is_none() && unsafe { bindings::iw_qp_is_going(self.as_raw(), number) } {
             return None;

@@ -80,7 +80,8 @@ impl Route {
             }
             (IpAddr::V6(from), IpAddr::V6(to)) => {
                 let [mut from, to] = [from, to].map(|ip| ip.octets());
-                // SAFETY: The namespace is valid, both addresses have 16 bytes, and the source is writable.
+                // SAFETY: The namespace is valid, both addresses have 16 bytes, and the source is
+                // writable.
                 let raw = unsafe {
                     bindings::route6(
                         net.as_raw(),
@@ -148,7 +149,8 @@ impl Drop for Neighbour {
 
 /// Remembers the next hop of an IPv4 route, and holds nothing.
 ///
-/// Like the route that a socket keeps, it is void once any route or rule of the namespace has changed.
+/// Like the route that a socket keeps, it is void once any route or rule of the namespace has
+/// changed.
 pub struct HopMemo(Atomic<u64>);
 
 impl Default for HopMemo {
@@ -158,7 +160,8 @@ impl Default for HopMemo {
 }
 
 impl HopMemo {
-    /// Returns whether a packet through `device` would go to a known neighbour, as far as this knows.
+    /// Returns whether a packet through `device` would go to a known neighbour, as far as this
+    /// knows.
     ///
     /// Context: any.
     #[inline]
@@ -193,11 +196,11 @@ impl NetDevice {
     ///
     /// A neighbour that is not known is looked for, as it would be for the packet.
     ///
-    /// Context: atomic. The routes cannot be read with interrupts off, so every hop is then
+    /// Context: atomic. The routes cannot be read under an irq-safe lock, so every hop is then
     /// [`Hop::Unresolved`].
     pub fn first_hop(&self, from: IpAddr, to: IpAddr, memo: &HopMemo) -> Hop {
         // SAFETY: There are no requirements.
-        if unsafe { bindings::irqs_disabled() } {
+        if unsafe { bindings::may_hold_irq_safe_lock() } {
             return Hop::Unresolved;
         }
         let route = (self.net_while_up())
@@ -210,8 +213,8 @@ impl NetDevice {
         })
     }
 
-    /// Returns whether a packet through this device would make or renew the entry of `to` in a neighbour
-    /// table that has few to spare. One for a gateway serves many, and so does not count.
+    /// Returns whether a packet through this device would make or renew the entry of `to` in a
+    /// neighbour table that has few to spare. One for a gateway serves many, and so does not count.
     ///
     /// Context: atomic.
     pub fn would_crowd_neighbours(&self, from: IpAddr, to: IpAddr) -> bool {
@@ -266,7 +269,8 @@ impl Net {
         })
     }
 
-    /// Lets `look` see the next hop to `to`, unless that is this host, or is not known without asking.
+    /// Lets `look` see the next hop to `to`, unless that is this host, or is not known without
+    /// asking.
     ///
     /// `from` may be unspecified, and `interface` zero. `look` must not sleep.
     ///

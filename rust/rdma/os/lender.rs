@@ -34,7 +34,8 @@ const LOANS: u32 = CLOSED - 1;
 /// # Invariants
 ///
 /// `value` is initialised while `FULL` is set. It is written only by the task that has set `TAKEN`,
-/// before that sets `FULL`, and moved out only by the one that clears `FULL` while there is no loan.
+/// before that sets `FULL`, and moved out only by the one that clears `FULL` while there is no
+/// loan.
 pub struct Lender<T> {
     books: Atomic<u32>,
     value: UnsafeCell<MaybeUninit<T>>,
@@ -75,7 +76,7 @@ impl<T> Lender<T> {
     /// Wakes those who wait for a loan that has been returned, given the books before that.
     #[inline]
     fn returned(&self, before: u32) {
-        if before & RECALLED != 0 && before & LOANS == 1 {
+        if before & RECALLED != 0 && before & LOANS == 1 && super::wait::may_take_spinlock() {
             // SAFETY: The address only names the wait, and the change before it was fully ordered.
             unsafe { bindings::wake_up_var(self.books.as_ptr().cast()) };
         }

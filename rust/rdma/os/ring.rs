@@ -14,7 +14,8 @@ use core::{
 ///
 /// # Safety
 ///
-/// The word must be valid while the object is owned, and serve nothing else while a [`Ring`] has that.
+/// The word must be valid while the object is owned, and serve nothing else while a [`Ring`] has
+/// that.
 pub unsafe trait Chained {
     /// The object.
     type Raw;

@@ -39,7 +39,8 @@ const NO_TREE: u64 = 0;
 ///
 /// # Invariants
 ///
-/// Unless `tree` is `NO_TREE`, `node` and `key` are initialised and belong to the tree with that tag.
+/// Unless `tree` is `NO_TREE`, `node` and `key` are initialised and belong to the tree with that
+/// tag.
 #[repr(C)]
 pub struct Link<K> {
     node: Opaque<rb_node>,
@@ -66,7 +67,8 @@ impl<K> Default for Link<K> {
     }
 }
 
-/// Has a [`Link`], which `N` tells from any others. [`impl_linked!`](crate::impl_linked) implements it.
+/// Has a [`Link`], which `N` tells from any others. [`impl_linked!`](crate::impl_linked) implements
+/// it.
 ///
 /// # Safety
 ///
@@ -296,7 +298,8 @@ impl<T: Linked<N>, const N: u64> Tree<T, N> {
         let link = Self::link_of(item.into_raw());
         // SAFETY: The exchange has made the link ours.
         unsafe { (*link).key.get().write(MaybeUninit::new(key)) };
-        // SAFETY: The link starts with its node, which the reference keeps in place. The branch is vacant.
+        // SAFETY: The link starts with its node, which the reference keeps in place. The branch is
+        // vacant.
         unsafe { bindings::rb_link_node(link.cast_mut().cast(), parent, branch) };
         // SAFETY: The node has just been linked under this root.
         unsafe { bindings::rb_insert_color(link.cast_mut().cast(), root) };

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A wait that ends at a deadline, but not at a signal.
+//! What the kernel crate lacks for waiting.
 
 use kernel::{
     sync::{
@@ -22,6 +22,15 @@ use kernel::{
 
 /// How often to look at something that cannot wake us.
 pub const POLL: Delta = Delta::from_millis(5);
+
+/// Returns false in what is truly atomic context on `PREEMPT_RT`, where a spinlock sleeps.
+///
+/// Context: any.
+#[inline]
+pub fn may_take_spinlock() -> bool {
+    // SAFETY: There are no requirements.
+    !cfg!(CONFIG_PREEMPT_RT) || unsafe { crate::bindings::preemptible() }
+}
 
 /// Waits on `changed` while `pending` holds, but no longer than `limit`.
 ///

@@ -44,8 +44,8 @@ pub trait Handler: Sized + Send + Sync + 'static {
     fn event(self: &Arc<Self>, running: &Running<'_>, event: &Event<'_>);
 
     /// Takes a request for a listener. Unless `new` is adopted, the request is turned away: with
-    /// `ENOMEM` so that the peer sends it again. For an id of a process, our manager takes that for a
-    /// full backlog, and `ENOBUFS` likewise for a lack of memory.
+    /// `ENOMEM` so that the peer sends it again. For an id of a process, our manager takes that for
+    /// a full backlog, and `ENOBUFS` likewise for a lack of memory.
     fn request(self: &Arc<Self>, _new: &NewId<'_>, _request: &ConnParam<'_>) -> Result {
         Err(EINVAL)
     }
@@ -79,7 +79,8 @@ impl NewId<'_> {
     pub fn adopt<H: Handler>(&self, handler: Arc<H>) -> Result<Id<H>> {
         let handler_function: bindings::rdma_cm_event_handler = Some(callback::<H>);
         let redirect = |raw: *mut rdma_cm_id, context| {
-            // SAFETY: The id is live, the fields are the consumer's, and no other callback can run now.
+            // SAFETY: The id is live, the fields are the consumer's, and no other callback can run
+            // now.
             unsafe { ((*raw).context, (*raw).event_handler) = (context, handler_function) }
         };
         // SAFETY: That gives the id the context, and the callback for `H`.

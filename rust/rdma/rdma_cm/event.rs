@@ -82,7 +82,8 @@ pub struct Event<'a> {
     pub kind: EventType,
     /// Zero, a negative errno, or the peer's positive reason.
     pub status: c_int,
-    /// What the peer has said. On an id for datagrams, that is the private data, the QP and its key.
+    /// What the peer has said. On an id for datagrams, that is the private data, the QP and its
+    /// key.
     pub param: ConnParam<'a>,
     /// On an id for datagrams, where to send them. Otherwise zeros.
     pub destination: shared::AhAttr,
@@ -109,7 +110,8 @@ macro_rules! kinds {
                 }
             }
 
-            /// Describes an event. Log scrapers match the text, so it is ABI, down to the stray space.
+            /// Describes an event. Log scrapers match the text, so it is ABI, down to the stray
+            /// space.
             #[doc(alias = "rdma_event_msg")]
             pub fn text(raw: bindings::rdma_cm_event_type) -> &'static CStr {
                 match raw {

@@ -110,7 +110,8 @@ impl<H: Handler> Id<H> {
     ) -> Result {
         self.port()?;
         let cookie = ptr::without_provenance_mut(cookie);
-        // SAFETY: The id is live and has a port, the address is whole, and the cookie is not followed.
+        // SAFETY: The id is live and has a port, the address is whole, and the cookie is not
+        // followed.
         to_result(unsafe {
             bindings::rdma_join_multicast(self.as_raw(), group.as_raw(), join_state, cookie)
         })

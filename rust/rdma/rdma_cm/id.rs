@@ -227,7 +227,8 @@ impl<H: Handler> HandlerLock<'_, H> {
     /// Accepts the peer's reply, on an id that has no QP of the manager's.
     pub fn confirm(&self) -> Result {
         let (id, mut ece) = (self.0.connected()?, Default::default());
-        // SAFETY: The id is live, the mutex is held by the invariant, and the parameters may be null.
+        // SAFETY: The id is live, the mutex is held by the invariant, and the parameters may be
+        // null.
         to_result(unsafe { bindings::rdma_accept_ece(id, ptr::null_mut(), &mut ece) })
     }
 }

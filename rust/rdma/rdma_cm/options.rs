@@ -21,7 +21,8 @@ use kernel::{
 /// Context: may sleep.
 impl<H: Handler> Id<H> {
     fn extensions(&self) -> Result<&Functions> {
-        // SAFETY: The module that has made this id links against `rdma_cm`, which keeps that loaded.
+        // SAFETY: The module that has made this id links against `rdma_cm`, which keeps that
+        // loaded.
         unsafe { EXTENSIONS.get() }
     }
 
@@ -65,7 +66,8 @@ impl<H: Handler> Id<H> {
         to_result(unsafe { set_cm_timeout(self.as_raw(), response_timeout, retries) })
     }
 
-    /// Chooses for how many seconds the peer of an established connection may be silent. Zero means for ever.
+    /// Chooses for how many seconds the peer of an established connection may be silent. Zero means
+    /// for ever.
     pub fn set_peer_timeout(&self, seconds: u32) -> Result {
         let set_peer_timeout = self.extensions()?.set_peer_timeout;
         // SAFETY: The id is live.

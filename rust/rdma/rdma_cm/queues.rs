@@ -91,7 +91,8 @@ impl<H: Handler + Observer> IdWithQueues<H> {
             Ok(unsafe { (*raw).qp })
         };
         let observer = self.id.handler().ok_or(EINVAL)?.clone();
-        // SAFETY: The mutex ensures that they are stored below, so `drop` will destroy the QP first.
+        // SAFETY: The mutex ensures that they are stored below, so `drop` will destroy the QP
+        // first.
         let queues = unsafe { Queues::new(device, owner, (depth, size), observer, create_qp) }?;
         self.queues.populate(queues);
         // SAFETY: They are new.

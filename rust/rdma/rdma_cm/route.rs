@@ -85,7 +85,8 @@ impl<H: Handler> Id<H> {
                 &raw const (*addr).dev_addr,
             )
         };
-        // SAFETY: The storage is initialised, aligned and large enough, and any bytes are an address.
+        // SAFETY: The storage is initialised, aligned and large enough, and any bytes are an
+        // address.
         let [local, remote] = ends.map(|it| Address::decode(&unsafe { once::read(it.cast()) }));
         // SAFETY: It is initialised, and has pointers, which align it. None of them is followed.
         let link = addr::link_from_raw(&unsafe { once::read(link) });
@@ -113,7 +114,8 @@ impl<H: Handler> Id<H> {
             count.clamp(0, 2) as usize
         };
         (0..count).map(move |index| {
-            // SAFETY: No query is under way, so that many records are filled. They last while the id is borrowed.
+            // SAFETY: No query is under way, so that many records are filled. They last while the
+            // id is borrowed.
             unsafe { once::read(first.wrapping_add(index).cast::<PathRec>()) }
         })
     }

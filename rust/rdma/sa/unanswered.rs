@@ -4,8 +4,8 @@
 //!
 //! The RDMA core frees a query after answering it. Cancelling one then can hit another that has got
 //! its number and its address, and cancelling it meanwhile is a use after free. So a cancel holds a
-//! lock that the answer has to pass. The core also answers twice if a cancel comes between the reply
-//! and the completion of the send, and only the first answer gets past here.
+//! lock that the answer has to pass. The core also answers twice if a cancel comes between the
+//! reply and the completion of the send, and only the first answer gets past here.
 
 use crate::{
     bindings,

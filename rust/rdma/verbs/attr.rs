@@ -115,7 +115,7 @@ macro_rules! attributes {
             }
 
             $(
-                #[doc = concat!("Returns `", stringify!($field), "`, if it is among the attributes.")]
+                #[doc = concat!("Returns `", stringify!($field), "`, if it has been set.")]
                 pub fn $field(&self) -> Option<$ty> {
                     self.has(bindings::$bit).then_some(self.raw.$field)
                 }
@@ -225,7 +225,8 @@ impl QpAttr {
         }
     }
 
-    /// Adds the way to the peer, with this flow label. On InfiniBand, `dlid` replaces the LID that it leads to.
+    /// Adds the way to the peer, with this flow label. On InfiniBand, `dlid` replaces the LID that
+    /// it leads to.
     pub fn set_av(&mut self, to: &AhAttr, dlid: Option<u16>, flow_label: u32) {
         let av = &mut self.raw.ah_attr;
         *av = to.to_raw();
@@ -236,7 +237,8 @@ impl QpAttr {
         self.mask |= bindings::IB_QP_AV;
     }
 
-    /// Changes the traffic class and the service level of the way to the peer, if that is among them.
+    /// Changes the traffic class and the service level of the way to the peer, if that is among
+    /// them.
     pub fn amend_class(&mut self, traffic_class: u8, sl: u8) {
         if self.has(bindings::IB_QP_AV) {
             (self.raw.ah_attr.grh.traffic_class, self.raw.ah_attr.sl) = (traffic_class, sl);

@@ -2,7 +2,7 @@
 
 //! Which messages may be sent, and when each is posted.
 //!
-//! A peer's next message can overtake its acknowledgement of our last, so the QP may be full when
+//! A peer's next message can overtake its acknowledgment of our last, so the QP may be full when
 //! an answer is due. The answer then waits here. The peer has not seen those that wait, so one that
 //! keeps at most `depth` messages unanswered never makes more than `depth` of them wait.
 

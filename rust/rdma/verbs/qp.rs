@@ -283,7 +283,7 @@ impl Drop for OwnedQp {
     }
 }
 
-/// Somebody else's QP, whose destruction waits until this is dropped. Context: any.
+/// Somebody else's QP, whose destruction waits until this is dropped. Context: atomic.
 ///
 /// # Invariants
 ///
@@ -296,7 +296,8 @@ pub struct PinnedQp<'a> {
 impl<'a> PinnedQp<'a> {
     /// Finds a QP by its number.
     ///
-    /// The core leaves a QP out if it has no memory for it, or the number's last user is still going.
+    /// The core leaves a QP out if it has no memory for it, or the number's last user is still
+    /// going.
     pub fn find(device: &'a Device, number: u32) -> Option<Self> {
         // SAFETY: The device is registered, so it has its tracker.
         let entry = unsafe {
@@ -322,7 +323,8 @@ impl Deref for PinnedQp<'_> {
     fn deref(&self) -> &Qp {
         // SAFETY: An entry of this kind is within a QP.
         let raw = unsafe { container_of!(self.entry, ib_qp, res) };
-        // SAFETY: Its destruction waits for the reference of the invariant, and the device is borrowed.
+        // SAFETY: Its destruction waits for the reference of the invariant, and the device is
+        // borrowed.
         unsafe { Qp::from_raw(raw) }
     }
 }

@@ -79,8 +79,8 @@ impl<T: Observer> Queues<T> {
     ///
     /// # Safety
     ///
-    /// `create_qp` must return a new QP made of its arguments. The caller must destroy that after the
-    /// last call of a method, and before it drops the result.
+    /// `create_qp` must return a new QP made of its arguments. The caller must destroy that after
+    /// the last call of a method, and before it drops the result.
     pub(crate) unsafe fn new(
         device: &Device,
         owner: &'static CStr,

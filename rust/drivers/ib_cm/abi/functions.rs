@@ -29,6 +29,7 @@ use rdma::{
     cm_id::Offered,
     device::Device,
     export::{
+        in_any_context,
         Mut,
         Out, //
     },
@@ -104,7 +105,7 @@ unsafe fn destroy(id: &Arc<Id>) {
 
 rdma::c_functions! {
     /// Context: may sleep.
-    unsafe fn ib_create_cm_id(
+    unsafe fn "rust_" ib_create_cm_id(
         device: &Device,
         handler: bindings::ib_cm_handler,
         context: *mut c_void,
@@ -129,7 +130,7 @@ rdma::c_functions! {
     }
 
     /// Context: may sleep.
-    unsafe fn ib_cm_insert_listen(
+    unsafe fn "rust_" ib_cm_insert_listen(
         device: &Device,
         handler: bindings::ib_cm_handler,
         service_id: ServiceId,
@@ -174,7 +175,7 @@ rdma::c_functions! {
     }
 
     /// Context: may sleep.
-    unsafe fn ib_cm_set_listing(id: Arc<Id>, listing: bindings::ib_cm_listing) -> Result {
+    unsafe fn "rust_" ib_cm_set_listing(id: Arc<Id>, listing: bindings::ib_cm_listing) -> Result {
         id.set_listing(match listing {
             bindings::IB_CM_LIST_AS_MODULE => Listing::AsModule,
             bindings::IB_CM_LIST_AS_PROCESS => Listing::as_caller()?,
@@ -224,7 +225,7 @@ rdma::c_functions! {
     }
 
     /// Context: atomic.
-    unsafe fn ib_send_cm_rej(
+    unsafe fn "rust_" ib_send_cm_rej(
         id: Arc<Id>,
         reason: bindings::ib_cm_rej_reason,
         info[info_len]: Mut<'_>,
@@ -257,7 +258,7 @@ rdma::c_functions! {
     }
 
     /// Context: atomic.
-    unsafe fn ib_send_cm_apr(
+    unsafe fn "rust_" ib_send_cm_apr(
         id: Arc<Id>,
         status: bindings::ib_cm_apr_status,
         info[info_len]: Mut<'_>,
@@ -271,12 +272,12 @@ rdma::c_functions! {
     }
 
     /// Context: any. Nothing is allocated.
-    unsafe fn ib_cm_notify(id: Arc<Id>, event: bindings::ib_event_type) -> Result {
-        match event {
+    unsafe fn "rust_" ib_cm_notify(id: Arc<Id>, event: bindings::ib_event_type) -> Result {
+        in_any_context(id, Id::wake, |id| match event {
             bindings::IB_EVENT_COMM_EST => id.establish(),
             bindings::IB_EVENT_PATH_MIG => id.migrate(),
             _ => Err(EINVAL),
-        }
+        })
     }
 
     /// Context: any.
@@ -288,7 +289,9 @@ rdma::c_functions! {
         // SAFETY: The consumer has set the state.
         let state = unsafe { QpState::wanted_by(attr) };
         let chosen = &mut QpAttr::to(state);
-        let lender = id.qp_attr(state, chosen).inspect_err(|_| trace::no_qp_attrs(&id.handle, state))?;
+        let lender = id
+            .qp_attr(state, chosen)
+            .inspect_err(|_| trace::no_qp_attrs(&id.handle, state))?;
         let lent = lender.as_ref().and_then(|route| route.to.source());
         // SAFETY: The attributes are the consumer's, who lends them for the call.
         mask.write(unsafe { chosen.write_to(attr, lent) });

@@ -48,15 +48,16 @@ use rdma::{
 ///
 /// # Invariants
 ///
-/// The structure is initialised. While `hold` counts a consumer, its handler is null or may be called.
+/// The structure is initialised. While `hold` counts a consumer, its handler is null or may be
+/// called.
 pub(crate) struct Handle {
     raw: Opaque<ib_cm_id>,
     pub(super) hold: Hold,
     /// Whether the consumer allows calls that must not wait, and whether the latest call is one.
     pub(super) nowait: AtomicFlag,
     pub(super) is_nowait_call: AtomicFlag,
-    /// Of a listener, its pending requests. Of any other id, the datagrams that await an answer and have
-    /// yet to leave. It is here to fill the padding.
+    /// Of a listener, its pending requests. Of any other id, the datagrams that await an answer and
+    /// have yet to leave. It is here to fill the padding.
     pub(crate) under_way: Atomic<u32>,
 }
 
@@ -65,7 +66,8 @@ unsafe impl Send for Handle {}
 // SAFETY: The fields of the C structure are only loaded and stored whole.
 unsafe impl Sync for Handle {}
 
-// SAFETY: The offset is that of the structure. C gets its address only along with a consumer's hold.
+// SAFETY: The offset is that of the structure. C gets its address only along with a consumer's
+// hold.
 unsafe impl Exported for Id {
     type Raw = ib_cm_id;
     const OFFSET: usize = offset_of!(Id, handle.raw);

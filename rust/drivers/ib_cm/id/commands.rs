@@ -19,6 +19,7 @@ use kernel::{
 };
 use rdma::{
     gid::GidEntry,
+    os::wait,
     path::PathRec,
     proto::ib::{
         Adapter,
@@ -88,6 +89,9 @@ impl Id {
     ///
     /// Context: any. Nothing is allocated.
     pub(crate) fn establish(self: &Arc<Self>) -> Result {
+        if !wait::may_take_spinlock() {
+            return self.owe_establishment();
+        }
         if self.inner.lock().device_gone {
             return Err(ENODEV);
         }

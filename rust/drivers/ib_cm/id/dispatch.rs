@@ -48,6 +48,7 @@ impl WorkItem<DISPATCH> for Id {
     /// Delivers one event, so that a busy id takes turns with the others.
     fn run(id: Arc<Self>) {
         let mut inner = id.inner.lock();
+        id.catch_up(&mut inner);
         // The state is not looked at again: what was committed is reported.
         if let Some(event) = inner.machine.mailbox.enter_with_event(this_task()) {
             let verdict = match event {
@@ -150,7 +151,8 @@ impl Id {
         self.leave_handler(verdict);
     }
 
-    /// Announces a request in the caller's task, if this listener's consumer allows that and can take it.
+    /// Announces a request in the caller's task, if this listener's consumer allows that and can
+    /// take it.
     pub(crate) fn announce_at_once(self: &Arc<Self>, request: &mut Request<'_>) -> bool {
         if !self.handle.is_nowait() {
             return false;
@@ -178,7 +180,8 @@ impl Id {
         self.announce(&mut request, listing, Manner::MayWait);
     }
 
-    /// Hands the id of a new request over to this listener's consumer. Returns false if that has put it off.
+    /// Hands the id of a new request over to this listener's consumer. Returns false if that has
+    /// put it off.
     #[inline(always)]
     fn announce(&self, request: &mut Request<'_>, listing: Listing, manner: Manner) -> bool {
         let id = request.id;

@@ -28,6 +28,7 @@ use kernel::{
 };
 use rdma::{
     mad::RecvMad,
+    os::wait,
     path::PathRec,
     proto::{
         ib::{
@@ -94,11 +95,21 @@ impl Id {
     ///
     /// Context: any. Nothing is allocated.
     pub(crate) fn migrate(self: &Arc<Self>) -> Result {
+        if !wait::may_take_spinlock() {
+            return self.owe_migration();
+        }
         let mut inner = self.inner.lock();
+        self.catch_up(&mut inner);
+        let result = self.migrate_locked(&mut inner);
+        self.catch_up(&mut inner);
+        result
+    }
+
+    pub(super) fn migrate_locked(self: &Arc<Self>, inner: &mut Inner) -> Result {
         if core::mem::take(&mut inner.migrated_unasked) {
             return Ok(());
         }
-        self.switch_paths(&mut inner)
+        self.switch_paths(inner)
     }
 
     #[inline(never)]
@@ -133,6 +144,7 @@ impl Id {
         let came_by = |route: &Way| Arc::ptr_eq(route.port(), port) && same_lid(route);
         let source = Source::of(port.hardware(), mad);
         let mut inner = self.inner.lock();
+        self.catch_up(&mut inner);
         let mut step = Step::staying(inner.machine.connection());
         let planned =
             (inner.machine).plan_into(&mut step, &Input::Received(packet), self.manager.now());
@@ -144,8 +156,12 @@ impl Id {
                 source.is_none_or(|it| route::lead_to(routes, &it))
                     && routes.are_left_by(&step, came_by)
             });
-        if moved && self.switch_paths(&mut inner).is_ok() {
-            inner.migrated_unasked = true;
+        if moved {
+            // First, so that at no moment does the latch refuse the consumer's report.
+            let before = core::mem::replace(&mut inner.migrated_unasked, true);
+            if self.switch_paths(&mut inner).is_err() {
+                inner.migrated_unasked = before;
+            }
         }
     }
 

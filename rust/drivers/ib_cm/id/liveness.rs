@@ -85,7 +85,8 @@ impl Id {
             .cloned()
     }
 
-    /// Ends the connection if its peer has been silent for its time. Its roll is being counted anew.
+    /// Ends the connection if its peer has been silent for its time. Its roll is being counted
+    /// anew.
     ///
     /// Context: may sleep.
     pub(crate) fn end_if_outlasted(self: &Arc<Self>) {
@@ -108,7 +109,8 @@ impl Id {
         }
     }
 
-    /// Ends the connection with the id `peer`, which the adapter `guid` at the end of `asked` lacks.
+    /// Ends the connection with the id `peer`, which the adapter `guid` at the end of `asked`
+    /// lacks.
     ///
     /// Context: may sleep.
     pub(crate) fn end_as_forgotten(self: &Arc<Self>, peer: CommId, guid: Guid, asked: &Route) {

@@ -5,7 +5,7 @@
 //! Its memory is an [`Arc`] whose drop never sleeps. Its entry in the tables goes once it is
 //! destroyed and done with the wire. Only the files of this folder see its fields, and each uses
 //! none but those above it: `settle`, `send`, `step`, `listen`, `address`, `destroy`, and then
-//! the rest.
+//! the rest. But `latch` has a hook in each place that changes the machine.
 
 mod address;
 mod commands;
@@ -14,6 +14,7 @@ mod dispatch;
 mod failures;
 mod farewell;
 mod lap;
+mod latch;
 mod listen;
 mod listing;
 mod liveness;
@@ -152,6 +153,7 @@ pub(crate) struct Id {
     manager: Arc<Manager>,
     claimant: Arc<Claimant>,
     agenda: Link<u64>,
+    latch: latch::Latch,
     #[pin]
     inner: SpinLockIrq<Inner>,
     #[pin]
@@ -176,7 +178,9 @@ impl Id {
             .find_port(|port| port.hardware().device().key() == device.key())
             .is_none()
         {
-            id.inner.lock().device_gone = true;
+            let mut inner = id.inner.lock();
+            inner.device_gone = true;
+            id.latch.show(&inner, 0);
         }
         Ok(id)
     }
@@ -260,6 +264,7 @@ impl Id {
             manager: manager.clone(),
             claimant,
             agenda: Link::default(),
+            latch: latch::Latch::new(),
             inner <- new_spinlock_irq!(inner, "ib_cm::id"),
             dispatch <- new_work!("ib_cm::dispatch"),
         });

@@ -34,12 +34,19 @@ use rdma::{
 };
 
 impl Id {
-    /// Adds to a move to `state` what the QP needs for it. Returns the route whose GID entry may be lent.
+    /// Adds to a move to `state` what the QP needs for it. Returns the route whose GID entry may be
+    /// lent.
     ///
-    /// On RoCE an index alone could come to name another address, so the entry is lent where only the
-    /// consumer's own calls can drop the route: not a migration, nor the removal of another device.
-    pub(crate) fn qp_attr(&self, state: QpState, attr: &mut QpAttr) -> Result<Option<Arc<Route>>> {
-        let inner = self.inner.lock();
+    /// On RoCE an index alone could come to name another address, so the entry is lent where only
+    /// the consumer's own calls can drop the route: not a migration, nor the removal of another
+    /// device.
+    pub(crate) fn qp_attr(
+        self: &Arc<Self>,
+        state: QpState,
+        attr: &mut QpAttr,
+    ) -> Result<Option<Arc<Route>>> {
+        let mut inner = self.inner.lock();
+        self.catch_up(&mut inner);
         let connection = inner.machine.connection();
         let routes = inner.routes.as_ref().ok_or(EINVAL)?;
         let chosen = match state {

@@ -47,7 +47,8 @@ impl Inner {
         route.filter(|_| self.machine.connection().has_alternate())
     }
 
-    /// Returns whether its local address has been removed. One that has an alternate path stays put.
+    /// Returns whether its local address has been removed. One that has an alternate path stays
+    /// put.
     pub(super) fn is_adrift(&self) -> bool {
         self.route().is_some_and(|it| it.to.is_source_removed())
             && !self.machine.connection().has_alternate()
@@ -108,7 +109,8 @@ impl Id {
         }
     }
 
-    /// Gives up its timer and its places in the window and the roll. That must come before its route changes.
+    /// Gives up its timer and its places in the window and the roll. That must come before its
+    /// route changes.
     pub(super) fn leave_peer(self: &Arc<Self>, inner: &mut Inner) {
         let (place, armed) = (inner.place.take(), inner.armed.take());
         let is_there = place.is_some() || armed.is_some() || inner.enrolled.is_some();
@@ -133,7 +135,8 @@ impl Id {
         self.settle_at(inner, self.manager.now(), None);
     }
 
-    /// As [`Id::settle`]. If given, `heir` gets the id that has this one's slot now, and must ring it.
+    /// As [`Id::settle`]. If given, `heir` gets the id that has this one's slot now, and must ring
+    /// it.
     #[inline(always)]
     pub(super) fn settle_at(
         self: &Arc<Self>,
@@ -180,6 +183,7 @@ impl Id {
                 false => self.settle_waits(inner, now, heir),
             }
         }
+        self.latch.show(inner, 0);
         self.settle_events(inner);
         if destroyed {
             self.settle_destroyed(inner, now);
@@ -209,7 +213,8 @@ impl Id {
         if let Some(routes) = &inner.routes {
             let mut peer = routes.primary.peer().lock();
             self.leave_roll(inner, &mut peer);
-            // It cannot wait for both, and an id that is destroyed while in the queue has a deadline.
+            // It cannot wait for both, and an id that is destroyed while in the queue has a
+            // deadline.
             let queued = || {
                 inner
                     .place

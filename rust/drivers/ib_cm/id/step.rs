@@ -137,8 +137,8 @@ impl InputContext<'_> {
 impl Id {
     /// Feeds one input to the machine.
     ///
-    /// Context: atomic; any, for an input that sends nothing. Of those, only an answer or the end of
-    /// a request allocates, for the port's history, and it does without if that fails.
+    /// Context: atomic; any, for an input that sends nothing. Of those, only an answer or the end
+    /// of a request allocates, for the port's history, and it does without if that fails.
     #[inline(always)]
     pub(crate) fn feed(
         self: &Arc<Self>,
@@ -147,7 +147,11 @@ impl Id {
     ) -> Result<(), Failure> {
         let mut provisions = None;
         loop {
-            let result = self.step(&mut self.inner.lock(), input, context, &mut provisions);
+            let mut inner = self.inner.lock();
+            self.catch_up(&mut inner);
+            let result = self.step(&mut inner, input, context, &mut provisions);
+            self.catch_up(&mut inner);
+            drop(inner);
             match (&result, &mut provisions) {
                 (Err(Failure::WouldWait), Some(wanted)) if context.patience != Patience::None => {
                     wanted.fetch(context.patience == Patience::Sleeps)
@@ -186,11 +190,12 @@ impl Id {
     /// Context: any.
     #[inline(never)]
     pub(super) fn foresee<T>(
-        &self,
+        self: &Arc<Self>,
         input: &Input<'_>,
         look: impl FnOnce(&Inner, &Step) -> T,
     ) -> Result<T, Refusal> {
-        let inner = self.inner.lock();
+        let mut inner = self.inner.lock();
+        self.catch_up(&mut inner);
         let mut step = Step::staying(inner.machine.connection());
         inner
             .machine
@@ -201,7 +206,7 @@ impl Id {
     /// Returns whether `packet` would move the id, if it came from the peer.
     ///
     /// Context: any.
-    pub(crate) fn would_take(&self, packet: &Packet) -> bool {
+    pub(crate) fn would_take(self: &Arc<Self>, packet: &Packet) -> bool {
         let moves =
             |inner: &Inner, step: &Step| step.next().state() != inner.machine.connection().state();
         self.foresee(&Input::Received(packet), moves) == Ok(true)
@@ -210,7 +215,7 @@ impl Id {
     /// Writes the answer that the sender of a repeated message has missed, and counts it.
     ///
     /// Context: any.
-    pub(crate) fn echo(&self, packet: &Packet, mad: &mut Mad) -> Option<()> {
+    pub(crate) fn echo(self: &Arc<Self>, packet: &Packet, mad: &mut Mad) -> Option<()> {
         let input = Input::Received(packet);
         let write = |inner: &Inner, step: &Step| {
             step.outgoing().filter(|it| it.purpose == Purpose::Echo)?;
@@ -228,6 +233,16 @@ impl Id {
     /// Context: as for [`Id::feed`].
     pub(crate) fn command(self: &Arc<Self>, command: Command<'_>) -> Result {
         Ok(self.feed(&Input::Command(command), &mut InputContext::default())?)
+    }
+
+    /// Makes the step of [`Command::Establish`], which has no effect that could fail.
+    #[inline(never)]
+    pub(super) fn establish_locked(self: &Arc<Self>, inner: &mut Inner) -> Result<(), Refusal> {
+        let (input, now) = (&Input::Command(Command::Establish), self.manager.now());
+        let step = &mut Step::staying(inner.machine.connection());
+        inner.machine.plan_into(step, input, now)?;
+        self.commit(inner, step, input, &mut InputContext::default(), now);
+        Ok(())
     }
 
     /// Plans a step, does its one fallible effect, a claim or a send, and commits it.
@@ -252,11 +267,18 @@ impl Id {
             self.manager.now(),
             &mut Step::staying(inner.machine.connection()),
         );
-        if let Err(refusal) = inner.machine.plan_into(step, input, now) {
-            if refusal == Refusal::WrongState {
-                trace::out_of_turn(&self.handle, input);
+        loop {
+            if let Err(refusal) = inner.machine.plan_into(step, input, now) {
+                if refusal == Refusal::WrongState {
+                    trace::out_of_turn(&self.handle, input);
+                }
+                return Err(Failure::Refused(refusal));
             }
-            return Err(Failure::Refused(refusal));
+            if self.latch.foretell(inner, step.next()) {
+                break;
+            }
+            self.catch_up(inner);
+            *step = Step::staying(inner.machine.connection());
         }
         let mut result = step.refusal().map(Failure::Refused).map_or(Ok(()), Err);
         if step

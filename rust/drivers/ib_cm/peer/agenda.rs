@@ -124,8 +124,8 @@ impl Locked<'_> {
         agenda.window.enter(errand, || id.clone())
     }
 
-    /// Gives `place` up. Whoever has its slot now is left in `heir`, for the caller to ring, if that
-    /// is given and vacant. Otherwise the work rings it.
+    /// Gives `place` up. Whoever has its slot now is left in `heir`, for the caller to ring, if
+    /// that is given and vacant. Otherwise the work rings it.
     pub(crate) fn leave_window(&mut self, place: Place, heir: Option<&mut Option<Arc<Id>>>) {
         match (self.books.agenda.window.leave(place), heir) {
             (Some(next), Some(heir @ None)) => *heir = Some(next),

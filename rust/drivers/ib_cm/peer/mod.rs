@@ -234,7 +234,8 @@ impl Peer {
             && books.outboxes.are_idle()
             && !core::mem::replace(&mut books.closed, true)
         {
-            // Its last user may have armed it just as this run began, and its port would not find it.
+            // Its last user may have armed it just as this run began, and its port would not find
+            // it.
             workqueue::disarm(self);
             peers.all.remove(&self.address);
         }

@@ -168,7 +168,8 @@ impl Locked<'_> {
         Ok(())
     }
 
-    /// Returns the route of the datagram whose turn it is, if one can go or is to be looked at by `now`.
+    /// Returns the route of the datagram whose turn it is, if one can go or is to be looked at by
+    /// `now`.
     fn next_in_line(&mut self, now: Instant) -> Option<Arc<Route>> {
         let may_post = self.may_post();
         let Outboxes {
@@ -224,8 +225,8 @@ impl Locked<'_> {
 
 /// Context: may sleep.
 impl Peer {
-    /// Posts or drops as many of the waiting datagrams as can be. Those that wait for their neighbour
-    /// are looked at only if their time has come by `now`.
+    /// Posts or drops as many of the waiting datagrams as can be. Those that wait for their
+    /// neighbour are looked at only if their time has come by `now`.
     pub(super) fn empty_outboxes(self: &Arc<Self>, now: Instant) {
         // The lock is taken anew for each, since it keeps interrupts off.
         let next = || self.lock().next_in_line(now);

@@ -93,7 +93,8 @@ pub(crate) struct Inquiries {
 }
 
 impl InquiryReservation {
-    /// Has the connection of `id` ended, by `message` if there is one, should its peer prove to be gone.
+    /// Has the connection of `id` ended, by `message` if there is one, should its peer prove to be
+    /// gone.
     ///
     /// Context: may sleep.
     pub(crate) fn inquire(self, id: &Arc<Id>, message: Option<RecvMad>) -> Option<()> {
@@ -136,7 +137,8 @@ impl Case {
 }
 
 impl Port {
-    /// Ends the inquiry into `id` if `drep`, which comes from its peer's address, answers the probe.
+    /// Ends the inquiry into `id` if `drep`, which comes from its peer's address, answers the
+    /// probe.
     ///
     /// Context: may sleep.
     pub(crate) fn take_probe_answer(id: &Id, drep: &Drep) -> bool {

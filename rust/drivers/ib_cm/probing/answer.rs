@@ -36,7 +36,8 @@ fn read<'a>(packet: &Packet, mad: &'a RecvMad) -> Option<Probe<'a>> {
     Probe::read(packet, mad.bytes()).filter(|_| parameters::probe_peers() != 0)
 }
 
-/// Answers along the route of the connection that the probe goes with, so that nobody is looked for.
+/// Answers along the route of the connection that the probe goes with, so that nobody is looked
+/// for.
 #[inline(never)]
 pub(super) fn answer_at_once(port: &Port, packet: &Packet, mad: &RecvMad) -> Option<()> {
     let (probe, source) = (read(packet, mad)?, Source::new(port.hardware(), mad));

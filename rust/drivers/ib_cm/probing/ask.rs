@@ -112,7 +112,8 @@ impl Watch<'_> {
         Some(())
     }
 
-    /// Fails if the probe has not gone, for a reason that says nothing of the peer or the way there.
+    /// Fails if the probe has not gone, for a reason that says nothing of the peer or the way
+    /// there.
     #[inline(never)]
     fn probe(&self, order: &Order, now: Instant) -> Result {
         let mad = &mut [0; MAD_SIZE];
@@ -190,7 +191,8 @@ impl Watch<'_> {
     }
 }
 
-/// Every other probe takes an alternate path, if there is one. The QPs may have migrated unreported.
+/// Every other probe takes an alternate path, if there is one. The QPs may have migrated
+/// unreported.
 fn detours(order: &Order) -> bool {
     order.attempt & 1 != 0
 }

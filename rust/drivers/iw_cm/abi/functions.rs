@@ -40,7 +40,7 @@ pub(crate) fn offer_extensions() -> Offered<Functions> {
 
 rdma::c_functions! {
     /// Context: may sleep.
-    unsafe fn iw_create_cm_id(
+    unsafe fn "rust_" iw_create_cm_id(
         device: &Device,
         handler: bindings::iw_cm_handler,
         context: *mut c_void,

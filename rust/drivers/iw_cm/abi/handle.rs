@@ -54,8 +54,8 @@ pub(super) enum Role {
 ///
 /// # Invariants
 ///
-/// The structure is initialised, and its provider's data suits `role`. C learns of it only by way of
-/// the `Arc<Id>` around it.
+/// The structure is initialised, and its provider's data suits `role`. C learns of it only by way
+/// of the `Arc<Id>` around it.
 #[pin_data]
 pub(crate) struct Handle {
     #[pin]
@@ -70,8 +70,8 @@ unsafe impl Send for Handle {}
 // SAFETY: The fields of the C structure are only loaded and stored whole.
 unsafe impl Sync for Handle {}
 
-// SAFETY: The offset is that of the structure. C gets its address only along with a count, which the
-// consumer's hold, a provider's reference or the call to that provider has.
+// SAFETY: The offset is that of the structure. C gets its address only along with a count, which
+// the consumer's hold, a provider's reference or the call to that provider has.
 unsafe impl Exported for Id {
     type Raw = iw_cm_id;
     const OFFSET: usize = offset_of!(Id, handle.raw);
@@ -193,7 +193,8 @@ unsafe extern "C" fn add_ref(id: *mut iw_cm_id) {
 /// Only for a provider to call, once for each [`add_ref`].
 unsafe extern "C" fn rem_ref(id: *mut iw_cm_id) {
     let id = id.wrapping_byte_sub(Id::OFFSET).cast::<Id>();
-    // The last reference lets unloading go on before the drop is over. Its grace period covers that.
+    // The last reference lets unloading go on before the drop is over. Its grace period covers
+    // that.
     let _text = kernel::sync::rcu::read_lock();
     // SAFETY: This takes back the reference that `add_ref` gave away.
     drop(unsafe { Arc::from_raw(id) });

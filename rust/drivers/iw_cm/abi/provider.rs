@@ -2,8 +2,8 @@
 
 //! Handing an id to the operations of its device.
 //!
-//! A provider trusts its caller to keep to an order: a request, for one, must be answered only once.
-//! A call that does not suit the id's [`Role`] therefore fails before it gets there.
+//! A provider trusts its caller to keep to an order: a request, for one, must be answered only
+//! once. A call that does not suit the id's [`Role`] therefore fails before it gets there.
 
 use super::handle::Role;
 use crate::{
@@ -73,7 +73,8 @@ impl Handle {
 
     /// Context: may sleep.
     pub(crate) fn listen(id: &Arc<Id>, provider: &Provider, backlog: i32) -> Result {
-        // SAFETY: The id is valid and has the right role, and `provider` keeps its device registered.
+        // SAFETY: The id is valid and has the right role, and `provider` keeps its device
+        // registered.
         let listen = |raw| unsafe { bindings::iw_create_listen(raw, backlog) };
         Self::call(
             id,

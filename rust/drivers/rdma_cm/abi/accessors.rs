@@ -69,7 +69,10 @@ rdma::c_functions! {
     }
 
     /// Context: may sleep.
-    unsafe fn rdma_set_qp_init_time(id: Arc<Id>, time: bindings::rdma_qp_init_time) -> Result {
+    unsafe fn "rust_" rdma_set_qp_init_time(
+        id: Arc<Id>,
+        time: bindings::rdma_qp_init_time,
+    ) -> Result {
         let time = match time {
             bindings::RDMA_QP_INIT_ON_CREATE => InitTime::OnCreate,
             bindings::RDMA_QP_INIT_ON_CONNECT => InitTime::OnConnect,
@@ -78,7 +81,11 @@ rdma::c_functions! {
         qp_attr::set_init_time(&id, time)
     }
 
-    unsafe fn rdma_get_read_depths(id: Arc<Id>, issued: Out<'_, u8>, served: Out<'_, u8>) -> Result {
+    unsafe fn rdma_get_read_depths(
+        id: Arc<Id>,
+        issued: Out<'_, u8>,
+        served: Out<'_, u8>,
+    ) -> Result {
         let depths = id.read_depths()?;
         issued.write(depths.initiator);
         served.write(depths.responder);
@@ -103,7 +110,7 @@ rdma::c_functions! {
         }
     }
 
-    unsafe fn rdma_event_msg(event: bindings::rdma_cm_event_type) -> &'static CStr {
+    unsafe fn "rust_" rdma_event_msg(event: bindings::rdma_cm_event_type) -> &'static CStr {
         EventType::text(event)
     }
 

@@ -145,7 +145,8 @@ impl HandlerLock<'_> {
         self.call(id, event)
     }
 
-    /// Calls the handler of `id`, if this locks it and it has a consumer. Anything but zero means that it has let go.
+    /// Calls the handler of `id`, if this locks it and it has a consumer. Anything but zero means
+    /// that it has let go.
     pub(crate) fn call(&self, id: &Arc<Id>, event: &Event<'_>) -> c_int {
         let handle = self.0;
         let may_call = handle.hold.is_held() && ptr::eq(handle, &id.handle);

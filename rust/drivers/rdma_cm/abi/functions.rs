@@ -46,6 +46,7 @@ use rdma::{
     cm_id::Offered,
     diagnosis::Creator,
     export::{
+        in_any_context,
         Const,
         FromC,
         IntoC,
@@ -140,7 +141,7 @@ impl FromC for GroupName {
 
 rdma::c_functions! {
     /// Context: may sleep.
-    unsafe fn __rdma_create_kernel_id(
+    unsafe fn "rust_" __rdma_create_kernel_id(
         net: &Net,
         handler: rdma_cm_event_handler,
         context: *mut c_void,
@@ -152,7 +153,7 @@ rdma::c_functions! {
     }
 
     /// Context: may sleep.
-    unsafe fn rdma_create_user_id(
+    unsafe fn "rust_" rdma_create_user_id(
         handler: rdma_cm_event_handler,
         context: *mut c_void,
         space: bindings::rdma_ucm_port_space,
@@ -213,7 +214,10 @@ rdma::c_functions! {
     }
 
     /// Context: may sleep.
-    unsafe fn rdma_resolve_ib_service(id: Arc<Id>, service: &bindings::rdma_ucm_ib_service) -> Result {
+    unsafe fn rdma_resolve_ib_service(
+        id: Arc<Id>,
+        service: &bindings::rdma_ucm_ib_service,
+    ) -> Result {
         let mut name = [0; 64];
         let given = service.service_name.iter().take(name.len() - 1).take_while(|&&c| c != 0);
         name.iter_mut().zip(given).for_each(|(to, from)| *to = *from);
@@ -324,13 +328,13 @@ let chosen = chosen.as_ref().map_err(|it| *it)?;
     }
 
     /// Context: any. Nothing is allocated.
-    unsafe fn rdma_notify(id: Arc<Id>, event: bindings::ib_event_type) -> Result {
-        id.notify(EventType(event))
+    unsafe fn "rust_" rdma_notify(id: Arc<Id>, event: bindings::ib_event_type) -> Result {
+        in_any_context(id, Id::wake, |id| id.notify(EventType(event)))
     }
 
     /// Context: any. Nothing is allocated.
     unsafe fn rdma_establish(id: Arc<Id>) -> Result {
-        id.notify(EventType::COMM_EST)
+        in_any_context(id, Id::wake, |id| id.notify(EventType::COMM_EST))
     }
 
     /// Context: may sleep.

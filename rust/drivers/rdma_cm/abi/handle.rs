@@ -77,11 +77,12 @@ pub(crate) struct IdParams {
 /// # Invariants
 ///
 /// - The structure is initialised, and so is the mutex in its [`nook`].
-/// - `hold` counts the consumer, whose handler may be called for as long as it does. It changes only
-///   under the handler mutex, and is given up only under the QP mutex as well.
-/// - While there is a consumer, the QP is null, or valid, or one that the slot has seen and can look up.
-/// - Its namespace is `net`. Its paths and services are null or point into itself or `route`, and its
-///   device and source address are null or held by `attachment`.
+/// - `hold` counts the consumer, whose handler may be called for as long as it does. It changes
+///   only under the handler mutex, and is given up only under the QP mutex as well.
+/// - While there is a consumer, the QP is null, or valid, or one that the slot has seen and can
+///   look up.
+/// - Its namespace is `net`. Its paths and services are null or point into itself or `route`, and
+///   its device and source address are null or held by `attachment`.
 /// - Its tracking entry is used only under the QP mutex, and is in the state that the slot says.
 #[pin_data(PinnedDrop)]
 pub(crate) struct Handle {
@@ -114,8 +115,8 @@ unsafe impl Send for Handle {}
 // SAFETY: Once the C structure is shared, its fields are only loaded and stored whole.
 unsafe impl Sync for Handle {}
 
-// SAFETY: The offset is that of the structure. C gets its address only along with a count, which the
-// consumer's hold or the tracking entry has.
+// SAFETY: The offset is that of the structure. C gets its address only along with a count, which
+// the consumer's hold or the tracking entry has.
 unsafe impl Exported for Id {
     type Raw = rdma_cm_id;
     const OFFSET: usize = offset_of!(Id, handle.raw) + offset_of!(rdma_id_private, id);

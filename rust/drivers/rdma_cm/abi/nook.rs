@@ -2,8 +2,8 @@
 
 //! Room within `struct rdma_id_private`.
 //!
-//! `ib_core` and the tracepoints read only a few of its fields. The others are the C manager's own, so
-//! ours keeps its own things there. That lets an id fit a slab object of 1 KiB.
+//! `ib_core` and the tracepoints read only a few of its fields. The others are the C manager's own,
+//! so ours keeps its own things there. That lets an id fit a slab object of 1 KiB.
 
 use super::{
     slot::Slot,

@@ -4,6 +4,6 @@
 #include "../../../helpers/parameter.h"
 
 RANGED_PARAMETER(rdma_cm, response_timeout, 20, 0, 31,
-		 "The wait for each answer on InfiniBand and RoCE: 4.096 us times two to this power");
+		 "The wait for each answer on InfiniBand and RoCE: 4.096 us * 2^response_timeout");
 RANGED_PARAMETER(rdma_cm, max_retries, 15, 0, 15,
 		 "How many more such waits a silent peer gets");

@@ -91,6 +91,20 @@ impl Handle {
         num_service_recs: c_uint = id.route.num_service_recs;
     }
 
+    /// Gives the structure's pointer a blank path, ahead of one that comes in another task.
+    ///
+    /// The C `rdma_ucm` loads the count and then the pointer, with no barrier between them.
+    ///
+    /// Context: may sleep. The calls that lead here exclude each other, and [`Handle::set_paths`].
+    pub(crate) fn expect_paths(&self) -> Result {
+        if self.path_rec().load(Relaxed).is_null() {
+            let room = self.room_for_path();
+            let blank = room.map_or_else(|| self.rest.route.extras().map(|it| it.record(0)), Ok)?;
+            self.path_rec().store(blank, Release);
+        }
+        Ok(())
+    }
+
     /// Stores the first paths that the id gets. The calls that lead here exclude each other.
     ///
     /// Context: may sleep.
@@ -128,7 +142,8 @@ impl Handle {
 
     /// `record` is one of the structure's pointers.
     fn read_path(&self, record: *mut sa_path_rec) -> Option<PathRec> {
-        // SAFETY: By the handle's invariant it points to a record that lasts, and that was written first.
+        // SAFETY: By the handle's invariant it points to a record that lasts, and that was written
+        // first.
         (!record.is_null()).then(|| unsafe { once::read(record.cast()) })
     }
 
@@ -139,12 +154,16 @@ impl Handle {
             self.path_rec().load(Acquire),
         );
         for record in (0..count.clamp(0, 2)).map(|it| first.wrapping_offset(it as isize)) {
-            // SAFETY: The pointer is stored before the count, and leads to that many records, which last.
+            // SAFETY: The pointer is stored before the count, and leads to that many records, which
+            // last.
             unsafe { (&raw mut (*record).mtu).write_volatile(mtu) };
         }
     }
 
     pub(crate) fn primary_path(&self) -> Option<PathRec> {
+        if self.num_pri_alt_paths().load(Acquire) == 0 {
+            return None;
+        }
         self.read_path(self.path_rec().load(Acquire))
     }
 
@@ -204,7 +223,7 @@ impl Handle {
         }
         let kept = extras.services.as_ref().ok_or(EINVAL)?;
         self.service_recs()
-            .store(kept.as_ptr().cast_mut().cast(), Relaxed);
+            .store(kept.as_ptr().cast_mut().cast(), Release);
         self.num_service_recs().store(kept.len() as c_uint, Release);
         Ok(())
     }

@@ -2,10 +2,10 @@
 
 //! The QP in `id->qp`: making it, destroying it, and finding out whether it is still there.
 //!
-//! Consumers free it with `ib_destroy_qp` and leave the pointer. So the pointer is never followed: the
-//! QP is looked up by its number in the core's resource tracking, whose reference holds off the
-//! destruction. That reference is kept only across verbs calls, never across a consumer's handler or
-//! a wait for a lower manager.
+//! Consumers free it with `ib_destroy_qp` and leave the pointer. So the pointer is never followed:
+//! the QP is looked up by its number in the core's resource tracking, whose reference holds off the
+//! destruction. That reference is kept only across verbs calls, never across a consumer's handler
+//! or a wait for a lower manager.
 //!
 //! Context: may sleep.
 
@@ -105,7 +105,8 @@ struct Sighting {
     address: usize,
     number: u32,
     device: ARef<Device>,
-    /// The core leaves a QP out if it has no memory for it, or the number's last user is still going.
+    /// The core leaves a QP out if it has no memory for it, or the number's last user is still
+    /// going.
     tracked: bool,
     /// Otherwise the consumer has put it in.
     made_here: bool,
@@ -197,7 +198,8 @@ impl QpLock<'_> {
         }
         let (pointer, maker) = (pointer?, self.maker());
         // SAFETY: This is called only for a QP that has not been seen or is not tracked. By the
-        // handle's invariant that is valid while the mutex is held, and its device waits for the id.
+        // handle's invariant that is valid while the mutex is held, and its device waits for the
+        // id.
         let trusted = || unsafe { Qp::from_raw(pointer) };
         let Slot { seen, progress, .. } = &mut *self.slot;
         let seen = seen.get_or_insert_with(|| Sighting::new(trusted(), false));

@@ -134,10 +134,12 @@ impl Handle {
 
     /// Shows the device of `id`, if it has one, and lists the id, unless that has been done.
     ///
-    /// For a process, neither is undone before the id's destruction: the C `rdma_ucm` finds that there is
-    /// a device, and loads the pointer again, without the lock that it makes its calls under.
+    /// For a process, neither is undone before the id's destruction: the C `rdma_ucm` finds that
+    /// there is a device, and loads the pointer again, without the lock that it makes its calls
+    /// under.
     ///
-    /// With `only`, it does nothing and returns false unless the id is on that device and not leaving it.
+    /// With `only`, it does nothing and returns false unless the id is on that device and not
+    /// leaving it.
     pub(crate) fn list(id: &Arc<Id>, only: Option<DeviceKey>) -> bool {
         let handle = &id.handle;
         if only.is_none() && !handle.device().load(Acquire).is_null() {

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 
+include rust/scripts/versions.conf
+
 KDIR ?=
 T ?=
 DESTDIR ?=
 
-.PHONY: modules install uninstall deb doc rust-project.json demo check test test-package soak bench format clean help
+.PHONY: modules install uninstall deb deb-auto patches doc rust-project.json demo check test test-package soak bench format clean help
 
 ifeq ($(KDIR),)
 modules:
@@ -22,7 +24,7 @@ install: $(if $(KDIR),modules)
 install uninstall:
 	@rust/scripts/package/install --$@ '$(KDIR)' .build/kdir '$(DESTDIR)'
 
-deb doc:
+deb deb-auto patches doc:
 	@rust/scripts/build --$@
 
 rust-project.json: $(if $(KDIR),modules)
@@ -55,10 +57,12 @@ clean:
 	rm -rf .build rust-project.json
 
 help:
-	@echo "make              build the modules for Debian's Linux 7.3, in .build/release"
+	@echo "make              build the modules for Debian's Linux $(SERIES), in .build/release"
 	@echo 'make KDIR=DIR     build them for the kernel built in DIR, in .build/kdir'
 	@echo 'make install      install them; needs KDIR, and takes DESTDIR. So does make uninstall'
-	@echo "make deb          build a package for Debian's Linux 7.3, in .build"
+	@echo "make deb          build a package for Debian's Linux $(SERIES), in .build"
+	@echo 'make deb-auto     build a package that builds the modules whenever a kernel is installed'
+	@echo "make patches      write this tree as a series for the kernel's own, in .build/patches"
 	@echo 'make doc          build the manual and the rustdoc, in .build/doc'
 	@echo 'make demo         run iSER, a lost RTU, a path failover and a restart, under QEMU'
 	@echo 'make check        run the linters and the host tests, with no guest'
@@ -74,3 +78,5 @@ help:
 	@echo 'make format       format the Rust and Python sources'
 	@echo 'make rust-project.json  describe the crates to rust-analyzer; takes KDIR'
 	@echo 'make clean        remove .build; the cache of roots and kernels stays'
+	@echo 'ARCH=arm64        builds, packages and tests for that machine, under emulation if need be'
+	@echo "KERNEL=NAME       takes another of Debian's kernels: rt, $(SERIES).8, $(SERIES).8+deb13-rt-amd64"

@@ -3,7 +3,9 @@
 #
 # For scripts on the host to source.
 
+. "${BASH_SOURCE[0]%/*}/versions.conf"
 . "${BASH_SOURCE[0]%/*}/cache.sh"
+. "${BASH_SOURCE[0]%/*}/machine.sh"
 . "${BASH_SOURCE[0]%/*}/root.sh"
 . "${BASH_SOURCE[0]%/*}/kernel.sh"
 . "${BASH_SOURCE[0]%/*}/modules.sh"

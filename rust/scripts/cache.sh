@@ -75,7 +75,7 @@ sandbox() {
 sandbox_online() {
 	local options=(--share-net) name file
 
-	for name in http_proxy https_proxy no_proxy PIP_INDEX_URL; do
+	for name in http_proxy https_proxy no_proxy PIP_INDEX_URL KERNEL_MIRROR; do
 		[ -z "${!name:-}" ] || options+=(--setenv "$name" "${!name}")
 	done
 	for file in /etc/resolv.conf /etc/hosts /etc/ssl/certs/ca-certificates.crt; do

@@ -23,7 +23,7 @@ def ours(build: Path, cfg: list[str]) -> list[Crate]:
         "rust/rdma/lib.rs": ("rdma", ["rdma_bindings", "rdma_proto"]),
         "selftests/modules/hca/soft_hca.rs": ("soft_hca", []),
     }
-    users = [it / f"{it.name}.rs" for it in TOP.glob("rust/drivers/*")]
+    users = [it / f"{it.name}.rs" for it in TOP.glob("rust/drivers/*/")]
     users += [*TOP.glob("samples/*.rs"), TOP / "selftests/modules/ulp/ulp_probe.rs"]
     roots |= {str(it): (it.stem, ["rdma"]) for it in sorted(users)}
     environment = {

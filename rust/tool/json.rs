@@ -2,11 +2,13 @@
 
 //! The output for programs.
 
-use crate::listing::{
-    Row,
-    Stack,
-    Table,
-    Value, //
+use crate::{
+    listing::{
+        Row,
+        Table,
+        Value, //
+    },
+    stack::Stack,
 };
 use std::io::{
     self,
@@ -14,10 +16,14 @@ use std::io::{
 };
 
 pub(crate) fn write(out: &mut impl Write, stack: &Stack, tables: &[Table]) -> io::Result<()> {
+    let unbuilt: Vec<_> = stack.unbuilt.iter().map(object).collect();
     let stack = stack
-        .0
+        .modules
         .map(|(module, kind)| format!("\"{module}\": \"{kind}\""));
     write!(out, "{{\"stack\": {{{}}}", stack.join(", "))?;
+    if !unbuilt.is_empty() {
+        write!(out, ",\n \"unbuilt\": [{}]", unbuilt.join(", "))?;
+    }
     for (section, rows) in tables {
         write!(out, ",\n \"{}\": [", section.name())?;
         for (index, row) in rows.iter().enumerate() {

@@ -8,8 +8,7 @@ use std::{
     io::{
         self,
         ErrorKind, //
-    },
-    path::Path, //
+    }, //
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -44,31 +43,13 @@ impl Section {
     }
 }
 
-/// Each module that has a C twin, and whether it is `rust`, `c` or `not loaded`.
-pub(crate) struct Stack(pub(crate) [(&'static str, &'static str); 4]);
-
-impl Stack {
-    pub(crate) fn loaded() -> Self {
-        let has = |path: &str, module| Path::new(path).join(module).exists();
-        Self(["ib_cm", "iw_cm", "rdma_cm", "rdma_ucm"].map(|module| {
-            if has("/sys/module/rust_rdma/holders", module) {
-                (module, "rust")
-            } else if has("/sys/module", module) {
-                (module, "c")
-            } else {
-                (module, "not loaded")
-            }
-        }))
-    }
-}
-
 pub(crate) enum Value<'a> {
     Number(&'a str),
     /// Printable ASCII.
     Text(&'a str),
 }
 
-pub(crate) struct Row(String);
+pub(crate) struct Row(pub(crate) String);
 
 impl Row {
     pub(crate) fn fields(&self) -> impl Iterator<Item = (&str, Value<'_>)> {

@@ -6,12 +6,11 @@
 
 mod json;
 mod listing;
+mod stack;
 mod text;
 
-use listing::{
-    Section,
-    Stack, //
-};
+use listing::Section;
+use stack::Stack;
 use std::{
     env,
     io::{
@@ -54,7 +53,7 @@ fn main() -> ExitCode {
 }
 
 fn show(as_json: bool, sections: &[Section]) -> io::Result<()> {
-    let (stack, tables) = (Stack::loaded(), listing::read(sections)?);
+    let (stack, tables) = (Stack::find(), listing::read(sections)?);
     let mut out = BufWriter::new(io::stdout().lock());
     if as_json {
         json::write(&mut out, &stack, &tables)?;

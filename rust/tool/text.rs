@@ -2,11 +2,13 @@
 
 //! The output for people.
 
-use crate::listing::{
-    Row,
-    Section,
-    Stack,
-    Table, //
+use crate::{
+    listing::{
+        Row,
+        Section,
+        Table, //
+    },
+    stack::Stack,
 };
 use std::io::{
     self,
@@ -91,9 +93,14 @@ fn age(millis: u64) -> String {
 }
 
 pub(crate) fn write(out: &mut impl Write, stack: &Stack, tables: &[Table]) -> io::Result<()> {
-    let managers = stack.0.map(|(module, kind)| format!("{module} {kind}"));
+    let managers = stack
+        .modules
+        .map(|(module, kind)| format!("{module} {kind}"));
     writeln!(out, "stack: {}", managers.join(", "))?;
-    if stack.0.iter().any(|&(_, kind)| kind == "c") {
+    for reason in stack.unbuilt.iter().filter_map(|it| it.get("reason")) {
+        writeln!(out, "{reason}")?;
+    }
+    if stack.modules.iter().any(|&(_, kind)| kind == "c") {
         writeln!(
             out,
             "The C modules show nothing here; try 'rdma resource show cm_id'."

@@ -8,9 +8,9 @@ from contextlib import nullcontext
 
 from lib import network
 from lib.network import B
-from lib.system import TWINS, loaded_managers, sh, stock
+from lib.system import PROGRAMS, TWINS, loaded_managers, sh, stock
 
-PROGRAM = "/src/.build/programs/lifetime"
+PROGRAM = f"{PROGRAMS}/lifetime"
 RUNS = 5
 # Longer than the time-wait of either stack. The guest's clock leaps over it.
 SETTLE_SECONDS = 20

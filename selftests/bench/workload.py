@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from typing import Self
 
 from lib.network import Host
-from lib.system import running
+from lib.system import PROGRAMS, running
 
-PROGRAM = "/src/.build/programs/workload"
+PROGRAM = f"{PROGRAMS}/workload"
 
 
 def record(figure: str, stack: str, value: float) -> None:

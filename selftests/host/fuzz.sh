@@ -12,7 +12,7 @@ FUZZ=rust/proto/fuzz
 # The corpus of each target's last run stays here, and any input that failed.
 OUT=.build/fuzz
 RUNS=50000
-TRIPLE=x86_64-unknown-linux-gnu
+PLATFORM=${CPU_NAME[$HOST]}-unknown-linux-gnu
 # What cargo-fuzz passes, but for the tracing of comparisons: addresses would make runs differ.
 COVERAGE='-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=3'
 COVERAGE+=' -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table'
@@ -32,7 +32,7 @@ soak() {
 }
 
 sample() {
-	with_crates --setenv SEEDS "$2" --setenv RUSTFLAGS "$COVERAGE" cargo run --locked --release --target "$TRIPLE" \
+	with_crates --setenv SEEDS "$2" --setenv RUSTFLAGS "$COVERAGE" cargo run --locked --release --target "$PLATFORM" \
 		--manifest-path "$FUZZ/Cargo.toml" --target-dir "$OUT/sample" --bin "$1" -- "$2" "${@:4}" \
 		-seed=1 -reload=0 -runs="$RUNS"
 }

@@ -6,14 +6,14 @@
 # shellcheck source=selftests/lib/ktap.sh
 . "$(dirname "$0")/../lib/ktap.sh"
 
-TARGET=.build/model
+BUILDS=.build/model
 DIAGRAMS=(connection sidr lap iwarp rdma_cm)
 
 # build CORE PROGRAM [CARGO_OPTION...]: builds the model of the core in the directory CORE.
 build() {
 	sandbox --setenv CARGO_HOME "/cache/$CRATES" cargo build --quiet --release --offline --locked \
-		--manifest-path "$1/model/Cargo.toml" --target-dir "$TARGET" "${@:3}"
-	cp "$TARGET/release/model" "$SCRATCH/$2"
+		--manifest-path "$1/model/Cargo.toml" --target-dir "$BUILDS" "${@:3}"
+	cp "$BUILDS/release/model" "$SCRATCH/$2"
 }
 
 draw() {
@@ -56,7 +56,7 @@ test_diagrams() {
 
 # All faults go into one copy, since compiling takes longer than finding them.
 test_build_with_faults() {
-	local copy=$TARGET/faulty
+	local copy=$BUILDS/faulty
 
 	rm -rf "$copy"
 	mkdir -p "$copy"

@@ -6,6 +6,9 @@
 # shellcheck source=rust/scripts/all.sh
 . "${BASH_SOURCE[0]%/*}/../../rust/scripts/all.sh"
 
+# Where the guests' programs are built.
+PROGRAMS=.build/programs${CROSS:+-$TARGET}
+
 # Sets KSELFTEST to the kernel's helpers for selftests. Sandboxes and guests have them in .build.
 need_kselftest() {
 	local helpers=source/tools/testing/selftests/kselftest
@@ -18,19 +21,23 @@ need_kselftest() {
 	ln -sfn "/cache/$LINUX/$helpers" "$PROJECT/.build/kselftest"
 }
 
-# compile SOURCE [OPTION...]: makes a program for the guests in .build/programs, from SOURCE.c.
+# compile SOURCE [OPTION...]: makes a program for the guests in PROGRAMS, from SOURCE.c.
 # The caller is at the top of the checkout.
 compile() {
-	local program=.build/programs/${1##*/}
+	local program=$PROGRAMS/${1##*/} compiler=(cc)
 
 	[ "$program" -nt "$1.c" ] && [ -z "$(find include/uapi "${1%/*}" -name '*.h' -newer "$program")" ] && return
-	mkdir -p .build/programs
+	mkdir -p "$PROGRAMS"
+	[ -z "$CROSS" ] || compiler=("${CROSS}gcc" "--sysroot=/cache/$GUEST/fs")
+	[[ ${2:-} != --target=* ]] || compiler=(clang)
 	# Another suite may be running it.
-	sandbox cc -O1 -Wall -Wextra -Werror -Iinclude/uapi -o "$program.$$" "$1.c" "${@:2}"
+	sandbox "${compiler[@]}" -O1 -Wall -Wextra -Werror -Iinclude/uapi -o "$program.$$" "$1.c" "${@:2}"
 	mv "$program.$$" "$program"
 }
 
 # For Caller32 of caller.py.
 compile_relay32() {
-	compile selftests/lib/relay32 -m32 -nostdlib -static -fno-pie -I/usr/include/x86_64-linux-gnu
+	local -A targets=([amd64]=i386-linux-gnu [arm64]=armv7a-linux-gnueabi)
+
+	compile selftests/lib/relay32 "--target=${targets[$TARGET]}" -fuse-ld=lld -nostdlib -static -fno-pie
 }

@@ -8,8 +8,9 @@ import os
 import struct
 import subprocess
 
-PROGRAMS = "/src/.build/programs"
-PAGE = 4096
+from .system import PROGRAMS
+
+PAGE = mmap.PAGESIZE
 SLOT = 2 * PAGE
 ARENA = 128 * SLOT
 # No process has memory here.
@@ -22,8 +23,6 @@ libc.mmap.restype = ctypes.c_ulong
 
 class Caller:
     """Its arena is mapped twice, writable and read-only, and is followed by a page that faults."""
-
-    numbers = {"write": 1, "open": 2, "close": 3, "poll": 7, "ioctl": 16}
 
     def __init__(self) -> None:
         self.file = os.memfd_create("arena")
@@ -39,12 +38,12 @@ class Caller:
         )
         return writable, read_only
 
-    def _enter(self, number: int, *arguments: int) -> int:
-        result = int(libc.syscall(*map(ctypes.c_long, (number, *arguments))))
+    def _enter(self, name: str, *arguments: int) -> int:
+        result = int(getattr(libc, name)(*map(ctypes.c_long, arguments)))
         return -ctypes.get_errno() if result < 0 else result
 
     def call(self, name: str, first: int, second: int = 0, third: int = 0) -> int:
-        result = self._enter(self.numbers[name], first, second, third)
+        result = self._enter(name, first, second, third)
         if result < 0:
             raise OSError(-result, os.strerror(-result))
         return result
@@ -65,19 +64,20 @@ class Caller:
 class Caller32(Caller):
     """Makes each call in relay32.c. Only one thread may use it."""
 
-    numbers = {"write": 4, "open": 5, "close": 6, "poll": 168, "ioctl": 54}
+    # They are the same on i386 and arm.
+    numbers = {"write": 4, "open": 5, "close": 6, "poll": 168, "ioctl": 54, "mmap2": 192}
 
     def _map(self) -> tuple[int, int]:
         pipe = subprocess.PIPE
         self.relay = subprocess.Popen([f"{PROGRAMS}/relay32"], stdin=pipe, stdout=pipe, pass_fds=[self.file])
-        mmap2, shared_and_fixed = 192, mmap.MAP_SHARED | 0x10
+        shared_and_fixed = mmap.MAP_SHARED | 0x10
         writable, read_only = (
-            self._enter(mmap2, address, ARENA + PAGE, protection, shared_and_fixed, self.file)
+            self._enter("mmap2", address, ARENA + PAGE, protection, shared_and_fixed, self.file)
             for address, protection in ((0x2000_0000, mmap.PROT_READ | mmap.PROT_WRITE), (0x3000_0000, mmap.PROT_READ))
         )
         return writable, read_only
 
-    def _enter(self, number: int, *arguments: int) -> int:
+    def _enter(self, name: str, *arguments: int) -> int:
         assert self.relay.stdin and self.relay.stdout
-        os.write(self.relay.stdin.fileno(), struct.pack("6I", *(number, *arguments, 0, 0)[:6]))
+        os.write(self.relay.stdin.fileno(), struct.pack("6I", *(self.numbers[name], *arguments, 0, 0)[:6]))
         return int(struct.unpack("i", os.read(self.relay.stdout.fileno(), 4))[0])

@@ -14,6 +14,8 @@ from pathlib import Path
 PATIENCE = 60.0
 # Set by "make soak", for the long counts.
 SOAK = os.environ.get("SOAK") == "1"
+# Where the guest finds the programs that were compiled for it.
+PROGRAMS = os.environ.get("PROGRAMS", "")
 NETLINK_RDMA = 20
 # The modules that exist in C too. Users first, which is the order of unloading.
 TWINS = ("rdma_ucm", "rdma_cm", "iw_cm", "ib_cm")

@@ -16,11 +16,11 @@ from lib.kernel_log import KernelLog
 from lib.ktap import equal
 from lib.network import A, B, W
 from lib.rdma import RdmaProbe, address
-from lib.system import leaks, sh, stock, wait_until
+from lib.system import PROGRAMS, leaks, sh, stock, wait_until
 
 Scene = IntEnum("Scene", "CONVERSE REJECT DROP_REQUEST DROP_IN_HANDLER STAY MIGRATE INTERRUPT NOBODY DAWDLE", start=0)
 BUILD = Path(sh("command -v rdma-cm").strip()).parents[2]
-SAMPLES = Samples(f"{BUILD}/samples", "/src/.build/programs/echo_peer")
+SAMPLES = Samples(f"{BUILD}/samples", f"{PROGRAMS}/echo_peer")
 CONSUMER_DEFINED, INVALID_SERVICE_ID = 28, 8
 RC_ACKNOWLEDGE = 0x11
 # That of the samples.
@@ -184,7 +184,7 @@ def test_echo_server_at_its_depth():
             SAMPLES.peer_pings(client, server, 200, depth=DEPTH)
 
 
-def test_messages_overtake_acknowledgements():
+def test_messages_overtake_acknowledgments():
     """The server's first echoes stay under way, though the client has them and sends more."""
     rule = f"udp dport 4791 @th,64,8 {RC_ACKNOWLEDGE} numgen inc mod 1000000 < {DEPTH} counter drop"
     sh(f"nft 'table inet acks {{ chain in {{ type filter hook input priority 0; {rule}; }}; }}'")

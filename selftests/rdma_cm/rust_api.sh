@@ -9,4 +9,4 @@ set -e
 need_root
 compile samples/echo_peer -lrdmacm -libverbs
 [ -n "${SOAK:-}$*" ] || export VM_APPEND=kmemleak=off
-selftests/vm/run --kernel debug -- env -C /src/selftests "SOAK=${SOAK:-}" python3 -m rdma_cm.rust_api "$@"
+selftests/vm/run --kernel "${PAIR_KERNEL:-debug}" -- env -C /src/selftests "SOAK=${SOAK:-}" python3 -m rdma_cm.rust_api "$@"

@@ -68,7 +68,9 @@ def test_mckey():
 
 def test_rstream():
     options = "-C 10 -S 4096 -I 2 -T v"
-    assert re.search(r"^custom +4k +10 +2 ", serve_and_call(f"rstream {options}", f"rstream {options} -s {B.ip}"), re.M)
+    with network.behind_rxe() as meekly:
+        output = serve_and_call(f"{meekly} rstream {options}", f"{meekly} rstream {options} -s {B.ip}")
+    assert re.search(r"^custom +4k +10 +2 ", output, re.M)
 
 
 def test_rdma_client_and_server():

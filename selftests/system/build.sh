@@ -18,8 +18,8 @@ test_exports_are_the_stock_ones() {
 	local module name
 
 	for module in ib_cm:16 iw_cm:9 rdma_cm:36; do
-		exported .build/release/Module.symvers "${module%:*}" >"$SCRATCH/ours"
-		exported "$CACHE/$KERNEL/build/Module.symvers" "${module%:*}" >"$SCRATCH/stock"
+		exported ".build/release$VARIANT/Module.symvers" "${module%:*}" >"$SCRATCH/ours"
+		exported "$CACHE/$KERNEL_DIR/build/Module.symvers" "${module%:*}" >"$SCRATCH/stock"
 		[ "$(wc -l <"$SCRATCH/stock")" = "${module#*:}" ]
 		grep -v '_GPL$' "$SCRATCH/ours" | diff "$SCRATCH/stock" -
 		awk '/_GPL$/ { print $1 }' "$SCRATCH/ours" | while read -r name; do
@@ -40,11 +40,11 @@ test_large_frames() {
 }
 
 test_kdir() {
-	expect 0 '^Built:.*ib_cm.ko' sandbox make "-j$(nproc)" "KDIR=/cache/$KERNEL/build"
+	expect 0 '^Built:.*ib_cm.ko' sandbox make "-j$(nproc)" "KDIR=/cache/$KERNEL_DIR/build"
 }
 
 test_install_and_uninstall() {
-	local root=$SCRATCH/root make=(sandbox make "KDIR=/cache/$KERNEL/build" "DESTDIR=/src/$SCRATCH/root")
+	local root=$SCRATCH/root make=(sandbox make "KDIR=/cache/$KERNEL_DIR/build" "DESTDIR=/src/$SCRATCH/root")
 
 	expect 2 'KDIR must name a built kernel' make install
 	"${make[@]}" install
@@ -79,7 +79,7 @@ test_kdir_says_what_it_lacks() {
 }
 
 test_help() {
-	for target in install deb doc demo check test rust-project.json test-package soak format clean; do
+	for target in install deb deb-auto patches doc demo check test rust-project.json test-package soak format clean; do
 		expect 0 "^make $target " make help
 	done
 	expect 2 "no suite 'nonsense'" make test T=nonsense

@@ -9,7 +9,7 @@ set -e
 
 need_root
 compile selftests/bench/workload -O2 -lrdmacm
-kernel=debug
+kernel=${PAIR_KERNEL:-debug}
 [ -z "${SOAK:-}" ] || kernel=release
 VM_APPEND=kmemleak=off selftests/vm/run --kernel "$kernel" -- \
 	env -C /src/selftests "SOAK=${SOAK:-}" python3 -m system.diagnosis "$@"

@@ -9,7 +9,8 @@
 GUEST_MODULES='rdma_rxe rdma_ucm ib_isert ib_iser sd_mod veth iw_cxgb4'
 
 fetch_headers() {
-	sandbox_online env -C "/cache/$1" "/src/$SCRIPTS/fetch-headers" "$RELEASE" "$(linux_version)"
+	sandbox_online env -C "/cache/$1" "/src/$SCRIPTS/fetch-packages" \
+		{"linux-headers-${RELEASE%%-*}-common","linux-kbuild-${RELEASE%%-*}"}"=$(linux_version)"
 }
 
 # with_dependencies MODULE...: prints their files, relative to the kernel's tree.
@@ -30,7 +31,7 @@ make_kernel_package() {
 
 	rm -rf "$tree"
 	mkdir -p "$tree/DEBIAN" "$tree/usr/lib/modules/$release"
-	printf '%s\n' "Package: linux-modules-$release" "Version: $(linux_version)" 'Architecture: amd64' \
+	printf '%s\n' "Package: linux-modules-$release" "Version: $(linux_version)" "Architecture: $TARGET" \
 		'Maintainer: test' 'Description: test' >"$tree/DEBIAN/control"
 	with_dependencies "${@:3}" | sort -u | env -C "$STOCK" xargs cp --parents -t "$PWD/$tree/usr/lib/modules/$release"
 	touch "$tree/usr/lib/modules/$release"/modules.{order,builtin,builtin.modinfo}
@@ -95,7 +96,7 @@ test_their_states_load_in_a_guest() {
 need_kernel release
 RELEASE=$(<"$CACHE/$LINUX/release")
 STOCK=$CACHE/$LINUX/debian/usr/lib/modules/$RELEASE
-HEADERS=headers-$({ linux_version && cat "$SCRIPTS/fetch-headers"; } | digest)
+HEADERS=headers-$({ linux_version && cat "$SCRIPTS/fetch-packages"; } | digest)
 cached "$HEADERS" "the rest of Debian's header packages" fetch_headers
 UPGRADES=$SCRATCH/upgrades
 mkdir "$SCRATCH/share" "$UPGRADES"

@@ -52,6 +52,10 @@ test_bad_options() {
 	expect 125 'not a directory' run --share /nonexistent -- true
 	expect 125 'number of seconds' run --timeout soon -- true
 	expect 125 'needs a value' run --cm
+	ARCH=mips expect 125 'ARCH is x86_64 or arm64' run -- true
+	KERNEL=fastest expect 125 'no kernel of Debian' run -- true
+	KERNEL=6.12 expect 125 "for Linux $SERIES only" run -- true
+	ARCH=amd64 KERNEL=rt-arm64 expect 125 'is not for ARCH=amd64' run -- true
 }
 
 need_kernel release

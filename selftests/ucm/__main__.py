@@ -7,11 +7,11 @@ from errno import EPERM
 from functools import cache, partial
 
 from lib import ktap, network
-from lib.caller import PROGRAMS, Caller, Caller32
+from lib.caller import Caller, Caller32
 from lib.ktap import equal
 from lib.network import A, B
 from lib.peer import Peer
-from lib.system import finish, leaks, loaded_cm, running, sh, wait_until
+from lib.system import PROGRAMS, finish, leaks, loaded_cm, running, sh, wait_until
 from lib.ucm import Ioctl, Write, errno_of
 from lib.ucm_scenes import SPARE, in_child
 

@@ -3,10 +3,9 @@
 
 from functools import cache
 
-from lib.caller import PROGRAMS
 from lib.ktap import equal, includes
 from lib.network import A, B
-from lib.system import sh
+from lib.system import PROGRAMS, sh
 from lib.ucm import Event
 from lib.ucm_abi import unpack
 from lib.ucm_scenes import A_TO_B, SERVICE, SIDR_REQ, connected, req_sent

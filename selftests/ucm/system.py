@@ -11,14 +11,14 @@ from contextlib import ExitStack
 from errno import EAGAIN, EBUSY, EHOSTUNREACH, EINTR, EINVAL, EMFILE, ENODEV, ENOMEM, ENOSPC, EOPNOTSUPP, EPERM
 from pathlib import Path
 
-from lib.caller import PROGRAMS, libc
+from lib.caller import libc
 from lib.cgroup import Cgroup
 from lib.ktap import equal, includes
 from lib.network import A, B, Host
 from lib.peer import Peer
 from lib.probe import Probe
 from lib.sleepers import asleep_in
-from lib.system import loaded_cm, sh, wait_until
+from lib.system import PROGRAMS, loaded_cm, sh, wait_until
 from lib.ucm import CLASS, COMMANDS, Event, Ioctl, Write, errno_of, node, path
 from lib.ucm_scenes import (
     REQ,

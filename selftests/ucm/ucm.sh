@@ -13,5 +13,5 @@ compile selftests/ucm/programs/fill
 compile selftests/ucm/programs/fuzz -pthread
 compile selftests/ucm/programs/rdmacm_path -lrdmacm -libverbs
 compile_relay32
-selftests/vm/run --kernel "${UCM_KERNEL:-debug}" --timeout 3000 -- \
+selftests/vm/run --kernel "${UCM_KERNEL:-${PAIR_KERNEL:-debug}}" --timeout 3000 -- \
 	env -C /src/selftests "SOAK=${SOAK:-}" "SEED=${SEED:-1}" python3 -m ucm "$@"

@@ -6,16 +6,17 @@
 . "$(dirname "$0")/../lib/ktap.sh"
 
 check() {
-	sandbox "$@" -fsyntax-only -Wall -Wextra -Werror -Iinclude/uapi -idirafter /usr/include/x86_64-linux-gnu
+	sandbox "$@" -fsyntax-only -Wall -Wextra -Werror -Iinclude/uapi -idirafter "/usr/include/${CPU_NAME[$HOST]}-linux-gnu"
 }
 
 test_every_size_offset_and_number() {
 	sandbox env -C selftests python3 -m lib.ucm_abi >"$SCRATCH/facts"
-	for bits in -m64 -m32; do
-		check gcc "$bits" -std=gnu23 -xc "$SCRATCH/facts"
-		check g++ "$bits" -std=c++11 -xc++ "$SCRATCH/facts"
+	check gcc -std=gnu23 -xc "$SCRATCH/facts"
+	for target in {x86_64,i386,aarch64}-linux-gnu arm-linux-gnueabi; do
+		check clang "--target=$target" -std=gnu23 -xc "$SCRATCH/facts"
+		check clang++ "--target=$target" -std=c++11 -xc++ "$SCRATCH/facts"
 	done
-	echo "# $(grep -c static_assert "$SCRATCH/facts") facts hold in C and C++, with 32 and 64 bits"
+	echo "# $(grep -c static_assert "$SCRATCH/facts") facts hold in C and C++, on x86 and arm with 32 and 64 bits"
 }
 
 test_nothing_is_left_unpinned() {

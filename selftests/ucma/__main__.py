@@ -5,11 +5,10 @@ import os
 from errno import EBADF, EMFILE, ENOBUFS, ENOMEM, ENXIO, errorcode
 
 from lib import ktap, network, ucma
-from lib.caller import PROGRAMS
 from lib.kernel_log import KernelLog
 from lib.ktap import equal
 from lib.network import A, W
-from lib.system import SOAK, TWINS, leaks, sh
+from lib.system import PROGRAMS, SOAK, TWINS, leaks, sh
 from lib.ucm_scenes import SPARE
 
 from . import charging, events, options, waiting

@@ -8,13 +8,12 @@ from errno import ENOMEM
 from pathlib import Path
 
 from lib import mpa, ucma
-from lib.caller import PROGRAMS
 from lib.cgroup import Cgroup
 from lib.ktap import equal
 from lib.network import A, W
 from lib.peer import Peer
 from lib.rdma import PORT, RdmaProbe, address
-from lib.system import PATIENCE, SOAK, sh, wait_until
+from lib.system import PATIENCE, PROGRAMS, SOAK, sh, wait_until
 
 from .scenes import request
 
@@ -116,7 +115,7 @@ def test_limit_leaves_a_request_to_be_resent():
 
 def fill_with_cache(group):
     """Leaves it at its limit, with pages that can be reclaimed."""
-    files = "/usr/lib/x86_64-linux-gnu/libclang-cpp.so*"
+    files = "/usr/lib/*/libwireshark.so.*.*"
     sh(f"echo 1 >/proc/sys/vm/drop_caches; echo 0 >{group.path}/cgroup.procs; exec head -qc 6M {files} >/dev/null")
     assert (cached := group.read("memory.stat")["file"]) >= 4 << 20, cached
     group.limit(group.usage())

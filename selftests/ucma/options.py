@@ -5,13 +5,12 @@ import subprocess
 from errno import EINVAL, ENOSYS, EOPNOTSUPP
 
 from lib import tool, ucma
-from lib.caller import PROGRAMS
 from lib.hca import A1, A2, B1, B2, Switch
 from lib.ktap import equal, includes
 from lib.network import A, B
 from lib.peer import Peer
 from lib.rdma import PORT, PS_TCP, QpState
-from lib.system import PATIENCE, parameters, stock
+from lib.system import PATIENCE, PROGRAMS, parameters, stock
 from lib.ucma import ALT_PATH, CM_TIMEOUT, option
 
 from .scenes import accepted

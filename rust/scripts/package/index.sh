@@ -39,8 +39,11 @@ withdraw() {
 
 # An initramfs has all that it needs, so an old one loads until the new one replaces it.
 refresh_initramfs() {
-	if has_kernel "$1" && [ -e "/boot/initrd.img-$1" ] && command -v update-initramfs >/dev/null; then
+	has_kernel "$1" && [ -e "/boot/initrd.img-$1" ] || return 0
+	if command -v update-initramfs >/dev/null; then
 		update-initramfs -u -k "$1"
+	elif command -v dracut >/dev/null; then
+		dracut --quiet --force "/boot/initrd.img-$1" "$1"
 	fi
 }
 

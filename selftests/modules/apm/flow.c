@@ -7,6 +7,9 @@
 #define PATIENCE	(60 * HZ)
 
 /* The C ib_cm takes a lock that is not irq-safe under the one that ib_cm_notify() takes. */
+/* On PREEMPT_RT the adapter's timer runs in a thread, as the handlers of real ones do. */
+#define in_adapter_irq() (IS_ENABLED(CONFIG_PREEMPT_RT) ? in_serving_softirq() : in_hardirq())
+
 static bool defer_notify;
 module_param(defer_notify, bool, 0644);
 MODULE_PARM_DESC(defer_notify, "Pass a QP's events on from a work item, not from hard irq");
@@ -70,7 +73,7 @@ static void completed(struct ib_cq *cq, void *context)
 	struct ib_wc wc;
 
 	guard(spinlock_irqsave)(&flow->lock);
-	flow->calls_outside_hardirq += !in_hardirq();
+	flow->calls_outside_hardirq += !in_adapter_irq();
 	ib_req_notify_cq(cq, IB_CQ_NEXT_COMP);
 	while (ib_poll_cq(cq, 1, &wc) > 0) {
 		if (wc.status || flow->status) {
@@ -108,7 +111,7 @@ static void qp_event(struct ib_event *event, void *context)
 	struct flow *flow = context;
 
 	scoped_guard(spinlock_irqsave, &flow->lock)
-		flow->calls_outside_hardirq += !in_hardirq();
+		flow->calls_outside_hardirq += !in_adapter_irq();
 	flow->event = event->event;
 	if (defer_notify)
 		WARN_ON(!schedule_work(&flow->work));

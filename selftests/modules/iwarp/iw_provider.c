@@ -78,8 +78,9 @@ struct interrupt {
 static enum hrtimer_restart fire(struct hrtimer *timer)
 {
 	struct interrupt *irq = container_of(timer, struct interrupt, timer);
+	bool is_hard = irq->command->option == HARDIRQ && !IS_ENABLED(CONFIG_PREEMPT_RT);
 
-	WARN_ON(irq->command->option == HARDIRQ ? !in_hardirq() : !in_serving_softirq());
+	WARN_ON(is_hard ? !in_hardirq() : !in_serving_softirq());
 	irq->result = use_endpoint(irq->command);
 	complete(&irq->done);
 	return HRTIMER_NORESTART;

@@ -85,6 +85,10 @@ struct probe_irq {
 	struct completion done;
 };
 
+/* PREEMPT_RT runs a timer in a thread unless it is marked. Elsewhere the mark upsets lockdep. */
+#define PROBE_TIMER_MODE \
+	(IS_ENABLED(CONFIG_PREEMPT_RT) ? HRTIMER_MODE_REL_PINNED_HARD : HRTIMER_MODE_REL_PINNED)
+
 void probe_irq_start(struct probe_irq *irq, int cpu);
 void probe_irq_wait(struct probe_irq *irq);
 u64 probe_next_delay(u64 delay_ns, bool irq_won);

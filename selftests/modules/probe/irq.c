@@ -18,14 +18,14 @@ static void start_here(void *arg)
 {
 	struct probe_irq *irq = arg;
 
-	hrtimer_start(&irq->timer, irq->delay_ns, HRTIMER_MODE_REL_PINNED);
+	hrtimer_start(&irq->timer, irq->delay_ns, PROBE_TIMER_MODE);
 }
 
 /* @irq must be on the stack. */
 void probe_irq_start(struct probe_irq *irq, int cpu)
 {
 	init_completion(&irq->done);
-	hrtimer_setup_on_stack(&irq->timer, fire, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED);
+	hrtimer_setup_on_stack(&irq->timer, fire, CLOCK_MONOTONIC, PROBE_TIMER_MODE);
 	WARN_ON(smp_call_function_single(cpu, start_here, irq, true));
 }
 

@@ -135,7 +135,7 @@ def test_rdma_cm_handlers():
         listener = probe.listen(B, place := address(B.ip, new_port()))
         active = doomed(probe.routed(place).with_qp(), event := RdmaEvent.CONNECT_ERROR)
         passive = active.connect(listener)
-        active.call("disconnect")
+        active.call("free_qp")
         passive.accept()
         check(active, event)
 

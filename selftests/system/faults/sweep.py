@@ -18,7 +18,7 @@ BRISK, BRISK_SECONDS = 17, 8
 STRIDE = 1 if SOAK else 5
 # Each is told by a function on the stack. Rust's names are mangled.
 CONTEXTS = {
-    "call": r"do_syscall_64",
+    "call": r"do_syscall_64|invoke_syscall",
     "timer": r"5ib_cm4peer.*4Peer.*WorkItem",
     "receive": r"ib_mad_recv_done|5ib_cm4port7backlog",
     "event": r"process_(one|scheduled)_work",

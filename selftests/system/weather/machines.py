@@ -26,9 +26,9 @@ from pathlib import Path
 from lib import mad
 from lib.network import Host, gid
 from lib.peer import HEADERS, PORT, Message
-from lib.system import NETLINK_RDMA, PATIENCE, sh, wait_until
+from lib.system import NETLINK_RDMA, PATIENCE, PROGRAMS, sh, wait_until
 
-ACTOR = "/src/.build/programs/actor"
+ACTOR = f"{PROGRAMS}/actor"
 NAMESPACES = {"client": "client", "server": "server", "bystander": None}
 # The seconds between two changes of a neighbour; see nudge().
 NUDGE = 0.25

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The stock iSER, NVMe-oF and NFS servers and clients."""
+"""The stock iSER, NVMe-oF, SRP and NFS servers and clients."""
 
 import errno
 import mmap
@@ -16,6 +16,7 @@ from .system import running, sh, wait_until
 IQN = "iqn.2003-01.org.linux-iscsi.guest:disk"
 NQN = "nqn.2014-08.org.nvmexpress:guest-disk"
 NVME_PORT = 4420
+SRP_PORT = 5555
 
 
 class LoginError(Exception):
@@ -140,6 +141,36 @@ def nvme_disk(host: Host = A) -> Iterator[str]:
     with nvme_target(host.ip), nvme_session(host.ip) as disk:
         yield disk
     assert not glob("/sys/class/nvme/*")
+
+
+@contextmanager
+def srp_disk(host: Host = A) -> Iterator[str]:
+    """Yields the disk of a target on this host."""
+    store, srpt = "/sys/kernel/config/target/core/rd_mcp_1/disk", "/sys/kernel/config/target/srpt"
+    guid = Path(f"/sys/class/infiniband/{host.device}/node_guid").read_text().strip().replace(":", "")
+    # Only a target that is named by its port's GUID knows initiators by their IP address.
+    target = f"{srpt}/{(host.sysfs / 'gids/0').read_text().strip().split(':', 4)[4]}"
+    sh(f"""modprobe -a ib_srpt ib_srp sd_mod
+        mkdir -p {store} {target}/tpgt_1
+        printf rd_pages=4096 >{store}/control
+        echo 1 >{store}/enable
+        echo {SRP_PORT} >{srpt}/discovery_auth/rdma_cm_port
+        cd {target}/tpgt_1
+        mkdir -p lun/lun_0 acls/{host.ip}/lun_0
+        ln -s {store} lun/lun_0/disk
+        ln -s $PWD/lun/lun_0 acls/{host.ip}/lun_0/disk
+        echo 1 >enable""")
+    request = f"id_ext={guid},ioc_guid={guid},dest={host.ip}:{SRP_PORT},ch_count=1"
+    _log_in(f"echo {request} >/sys/class/infiniband_srp/srp-{host.device}-1/add_target")
+    disks = wait_until(lambda: glob("/sys/class/srp_host/*/device/target*/*/block/*"), "the disk")
+    yield _device_file(os.path.basename(disks[0]))
+    sh("for port in /sys/class/srp_remote_ports/*; do echo 1 >$port/delete; done")
+    wait_until(lambda: not glob("/sys/class/srp_host/*"), "the logout")
+    sh(f"""cd {target}/tpgt_1
+        echo 0 >enable
+        rm acls/{host.ip}/lun_0/disk lun/lun_0/disk
+        rmdir acls/{host.ip}/lun_0 acls/{host.ip} lun/lun_0 {target}/tpgt_1 {target} {store}
+        echo 0 >{srpt}/discovery_auth/rdma_cm_port""")
 
 
 @contextmanager

@@ -42,6 +42,7 @@ pub(crate) struct Completion {
 pub(crate) struct Cq {
     pub(crate) handle: CqHandle,
     entries: KVec<Completion>,
+    size: usize,
     armed: bool,
     pub(crate) interrupt_due: bool,
 }
@@ -51,14 +52,16 @@ impl Cq {
     pub(crate) fn new(handle: CqHandle, size: usize) -> Result<Self> {
         Ok(Self {
             handle,
-            entries: KVec::with_capacity(size, GFP_KERNEL)?,
+            // IPoIB asks for far more than it uses.
+            entries: KVec::with_capacity(size.min(2048), GFP_KERNEL)?,
+            size,
             armed: false,
             interrupt_due: false,
         })
     }
 
     pub(crate) fn push(&mut self, completion: Completion) {
-        if self.entries.push_within_capacity(completion).is_err() {
+        if self.entries.len() == self.size || self.entries.push(completion, GFP_ATOMIC).is_err() {
             pr_err!("a completion queue has overrun\n");
         }
         self.interrupt_due |= core::mem::take(&mut self.armed);

@@ -11,6 +11,10 @@ use crate::{
         Completion,
         Cq, //
     },
+    groups::{
+        Groups,
+        MLIDS, //
+    },
     packet::{
         Packet,
         Transport,
@@ -50,6 +54,7 @@ pub(crate) struct Links {
     pulled: [[bool; PORTS as usize]; DEVICES as usize],
     in_flight: KVec<Packet>,
     cqs: KVec<Cq>,
+    pub(crate) groups: Groups,
     pub(crate) tap: Tap,
 }
 
@@ -60,11 +65,14 @@ impl Links {
 
     pub(crate) fn set_cable(&mut self, port: Port, plugged: bool) {
         self.pulled[usize::from(port.device)][usize::from(port.number - 1)] = !plugged;
+        if !plugged {
+            self.groups.expel(port);
+        }
     }
 
     fn can_carry(&self, packet: &Packet) -> bool {
         let reachable = |lid| lid == SM_LID || Port::with_lid(lid).is_some_and(|it| self.is_up(it));
-        reachable(packet.slid) && reachable(packet.dlid)
+        reachable(packet.slid) && (reachable(packet.dlid) || MLIDS.contains(&packet.dlid))
     }
 
     pub(crate) fn transmit(&mut self, packet: Packet) {
@@ -125,6 +133,7 @@ impl Fabric {
                 pulled: [[false; PORTS as usize]; DEVICES as usize],
                 in_flight: KVec::new(),
                 cqs: KVec::new(),
+                groups: Groups::new(),
                 tap: Tap::new(),
             },
         }
@@ -180,10 +189,11 @@ impl Fabric {
 
     fn deliver(&mut self, packet: &Packet) {
         let links = &mut self.links;
+        if MLIDS.contains(&packet.dlid) {
+            return (self.qps.iter_mut()).for_each(|qp| qp.receive_multicast(packet, links));
+        }
         let Some(port) = Port::with_lid(packet.dlid) else {
-            let answer = packet
-                .mad()
-                .and_then(|mad| sa::answer(mad, |it| links.is_up(it)));
+            let answer = packet.mad().and_then(|mad| sa::answer(mad, links));
             if let Some(Ok(reply)) = answer.map(|mad| Packet::from_mad(SM_LID, packet.slid, &mad)) {
                 links.transmit(reply);
             }

@@ -5,6 +5,8 @@
 use kernel::prelude::*;
 
 pub(crate) const MTU: usize = 2048;
+/// The longest on a connected QP.
+pub(crate) const MAX_MESSAGE: usize = 1 << 16;
 pub(crate) const MAD_SIZE: usize = 256;
 pub(crate) const GRH_SIZE: usize = 40;
 pub(crate) const GSI_QPN: u32 = 1;

@@ -15,7 +15,10 @@ use crate::{
     },
     fabric::Links,
     rc::Connection,
-    topology::Port,
+    topology::{
+        Gid,
+        Port, //
+    },
     ud::Destination, //
 };
 use kernel::prelude::*;
@@ -126,6 +129,8 @@ pub(crate) struct Qp {
     pub(crate) sends: KVec<SendRequest>,
     pub(crate) receives: KVec<ReceiveRequest>,
     pub(crate) events: KVec<Event>,
+    /// The multicast groups that it is attached to.
+    pub(crate) groups: KVec<Gid>,
 }
 
 impl Qp {
@@ -138,6 +143,7 @@ impl Qp {
             sends: KVec::with_capacity(shape.send_depth, GFP_KERNEL)?,
             receives: KVec::with_capacity(shape.receive_depth, GFP_KERNEL)?,
             events: KVec::new(),
+            groups: KVec::new(),
             shape,
         })
     }

@@ -2,7 +2,7 @@
 
 //! The reliable connected transport, with automatic path migration.
 //!
-//! A QP has one packet outstanding at a time. An acknowledgement can be lost like any other packet,
+//! A QP has one packet outstanding at a time. An acknowledgment can be lost like any other packet,
 //! so after a migration the responder may see a message twice and has to deliver it once.
 
 use crate::{

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The subnet administrator, as far as connecting needs one.
+//! The subnet administrator, as far as connecting and IPoIB need one.
 
 use crate::{
+    fabric::Links,
     packet::{
         attribute,
         Mad, //
@@ -12,38 +13,44 @@ use crate::{
 
 const CLASS: u8 = 0x03;
 const GET: u8 = 0x01;
+const SET: u8 = 0x02;
+const DELETE: u8 = 0x15;
 const RESPONSE: u8 = 0x80;
 
 const CLASS_PORT_INFO: u16 = 0x01;
 const PATH_RECORD: u16 = 0x35;
+const MEMBER_RECORD: u16 = 0x38;
 
+const INVALID: u16 = 0x0200;
 const UNSUPPORTED: u16 = 0x000c;
 const NO_RECORDS: u16 = 0x0300;
 
 const RECORD_OFFSET: usize = 56;
 const REVERSIBLE: u8 = 0x80;
-const EXACTLY: u8 = 2 << 6;
-const MTU_2048: u8 = 4;
-const RATE_10_GBPS: u8 = 3;
+pub(crate) const EXACTLY: u8 = 2 << 6;
+pub(crate) const MTU_2048: u8 = 4;
+pub(crate) const RATE_10_GBPS: u8 = 3;
 /// About 4 ms, which is two ticks.
-const PACKET_LIFETIME: u8 = 10;
+pub(crate) const PACKET_LIFETIME: u8 = 10;
 
-/// Returns the response to a query. `is_up` tells whether a port's cable is plugged in.
-pub(crate) fn answer(query: &Mad, is_up: impl Fn(Port) -> bool) -> Option<Mad> {
+/// Returns the response to a query.
+pub(crate) fn answer(query: &Mad, links: &mut Links) -> Option<Mad> {
     let (class, method) = (query[1], query[3]);
     if class != CLASS || method & RESPONSE != 0 {
         return None;
     }
+    let components = u64::from_be_bytes(*query[..RECORD_OFFSET].last_chunk()?);
     let mut response = *query;
-    let status = match (method, attribute(query)) {
-        (GET, CLASS_PORT_INFO) => 0,
-        (GET, PATH_RECORD) => {
-            complete_path(&mut response[RECORD_OFFSET..], is_up).map_or(NO_RECORDS, |()| 0)
-        }
-        _ => UNSUPPORTED,
+    let record = &mut response[RECORD_OFFSET..];
+    let outcome = match (method, attribute(query)) {
+        (GET, CLASS_PORT_INFO) => Ok(()),
+        (GET, PATH_RECORD) => complete_path(record, |it| links.is_up(it)).ok_or(NO_RECORDS),
+        (SET, MEMBER_RECORD) => links.groups.join(record, components).ok_or(INVALID),
+        (DELETE, MEMBER_RECORD) => links.groups.leave(record).ok_or(INVALID),
+        _ => Err(UNSUPPORTED),
     };
-    response[3] = GET | RESPONSE;
-    response[4..6].copy_from_slice(&status.to_be_bytes());
+    response[3] = RESPONSE | if method == DELETE { DELETE } else { GET };
+    response[4..6].copy_from_slice(&outcome.err().unwrap_or(0).to_be_bytes());
     Some(response)
 }
 

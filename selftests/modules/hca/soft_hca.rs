@@ -12,6 +12,7 @@ mod abi;
 mod control;
 mod cq;
 mod fabric;
+mod groups;
 mod handles;
 mod packet;
 mod qp;
@@ -46,6 +47,7 @@ module! {
 struct SoftHca {
     _mads: Pin<KBox<File<control::Mads>>>,
     _handles: Pin<KBox<File<handles::Census>>>,
+    _groups: Pin<KBox<File<groups::Listing>>>,
     _control: Pin<KBox<File<control::Control>>>,
     _interrupt: abi::Interrupt,
 }
@@ -61,6 +63,7 @@ impl kernel::Module for SoftHca {
                 GFP_KERNEL,
             )?,
             _handles: KBox::pin_init(dir.read_only_file(c"handles", handles::Census), GFP_KERNEL)?,
+            _groups: KBox::pin_init(dir.read_only_file(c"groups", groups::Listing), GFP_KERNEL)?,
             _control: KBox::pin_init(dir.write_only_file(c"control", control), GFP_KERNEL)?,
             _interrupt: interrupt,
         })

@@ -58,6 +58,10 @@ impl Port {
         Self::all().find(|port| port.gid() == gid)
     }
 
+    pub(crate) fn index(self) -> usize {
+        usize::from(self.device * PORTS + self.number - 1)
+    }
+
     pub(crate) fn lid(self) -> u16 {
         u16::from(((self.device + 1) << 4) | self.number)
     }

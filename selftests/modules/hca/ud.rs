@@ -17,7 +17,8 @@ use crate::{
     },
     qp::{
         Kind,
-        Qp, //
+        Qp,
+        State, //
     },
     topology::{
         carrier_of,
@@ -25,6 +26,7 @@ use crate::{
         Gid, //
     },
 };
+use kernel::prelude::*;
 
 /// A work request that has this bit in its Q_Key uses that of its QP.
 const CONTROLLED_QKEY: u32 = 1 << 31;
@@ -85,6 +87,30 @@ impl Qp {
             }),
             payload: request.buffer.read().ok()?,
         })
+    }
+
+    /// Takes a copy if it is attached to the packet's group, as the sender may be too.
+    pub(crate) fn receive_multicast(&mut self, packet: &Packet, links: &mut Links) {
+        let Transport::Datagram(header @ Datagram { grh: Some(grh), .. }) = packet.transport else {
+            return;
+        };
+        if matches!(self.attributes.state, State::Rtr | State::Rts)
+            && self.groups.iter().any(|it| *it == grh[24..])
+            && links.groups.reach(packet.dlid, self.attributes.path.port)
+        {
+            self.receive_datagram(packet, header, links);
+        }
+    }
+
+    pub(crate) fn set_attached(&mut self, mgid: Gid, attached: bool) -> Result {
+        let others = self.groups.iter().filter(|it| **it != mgid).count();
+        match (attached, others == self.groups.len()) {
+            (true, true) => self.groups.push(mgid, GFP_ATOMIC)?,
+            (true, false) => (),
+            (false, true) => return Err(EINVAL),
+            (false, false) => self.groups.retain(|it| *it != mgid),
+        }
+        Ok(())
     }
 
     pub(crate) fn receive_datagram(

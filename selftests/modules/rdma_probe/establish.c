@@ -95,7 +95,7 @@ static void pester_here(void *arg)
 {
 	struct pest *pest = arg;
 
-	hrtimer_start(&pest->timer, 0, HRTIMER_MODE_REL_PINNED);
+	hrtimer_start(&pest->timer, 0, PROBE_TIMER_MODE);
 }
 
 static int pester(struct call *call)
@@ -106,7 +106,7 @@ static int pester(struct call *call)
 		return -ENOPKG;
 	pest = kzalloc_obj(*pest, GFP_KERNEL | __GFP_NOFAIL);
 	pest->cm = call->cm;
-	hrtimer_setup(&pest->timer, pester_once, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED);
+	hrtimer_setup(&pest->timer, pester_once, CLOCK_MONOTONIC, PROBE_TIMER_MODE);
 	call->end->pest = pest;
 	return smp_call_function_single(ARG("cpu", 1), pester_here, pest, true);
 }

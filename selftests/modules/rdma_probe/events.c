@@ -76,6 +76,11 @@ int handle_event(struct rdma_cm_id *cm, struct rdma_cm_event *event)
 		mutex_lock(&configuration);
 		mutex_unlock(&configuration);
 	}
+	if (cm->qp_type == IB_QPT_UD &&
+	    bit & (BIT(RDMA_CM_EVENT_ESTABLISHED) | BIT(RDMA_CM_EVENT_MULTICAST_JOIN))) {
+		end->destination = event->param.ud;
+		end->destination.ah_attr.grh.sgid_attr = NULL;
+	}
 	if (end->behaviour.flush_on & bit)
 		flush_workqueue(plain_queue);
 	seq_buf_printf(&line, " id=%u", end->index);

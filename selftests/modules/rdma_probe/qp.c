@@ -19,6 +19,7 @@ struct slot {
 	struct queue_pair *owner;
 	struct ib_sge sge;
 	struct ib_rdma_wr wr;
+	struct ib_ah *ah;
 	u8 *bytes;
 };
 
@@ -98,10 +99,13 @@ void qp_free(struct endpoint *end, struct rdma_cm_id *cm)
 		ib_destroy_qp(pair->qp);
 	if (!IS_ERR_OR_NULL(pair->cq))
 		ib_free_cq(pair->cq);
+	for (unsigned int i = 0; i < pair->slots_used; i++) {
+		if (!IS_ERR_OR_NULL(pair->slots[i].ah))
+			rdma_destroy_ah(pair->slots[i].ah, RDMA_DESTROY_AH_SLEEPABLE);
+		kfree(pair->slots[i].bytes);
+	}
 	if (!IS_ERR(pair->pd))
 		ib_dealloc_pd(pair->pd);
-	for (unsigned int i = 0; i < pair->slots_used; i++)
-		kfree(pair->slots[i].bytes);
 	kfree(pair);
 	end->qp = NULL;
 }
@@ -223,11 +227,12 @@ static int transitions(struct call *call)
 static void completed(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct slot *slot = container_of(wc->wr_cqe, struct slot, cqe);
+	bool has_header = wc->qp->qp_type == IB_QPT_UD && wc->opcode == IB_WC_RECV;
 	DECLARE_SEQ_BUF(line, 192);
 
 	seq_buf_printf(&line, "completion id=%u status=%d crc=%u", slot->owner->index, wc->status,
 		       crc32_le(0, slot->bytes, SLOT_SIZE));
-	probe_put_hex(&line, "data", slot->bytes, SHOWN_BYTES);
+	probe_put_hex(&line, "data", slot->bytes + has_header * sizeof(struct ib_grh), SHOWN_BYTES);
 	probe_emit(&channel, &line);
 }
 
@@ -259,6 +264,25 @@ static int post_recv(struct call *call)
 	return ib_post_recv(call->end->qp->qp, &wr, NULL);
 }
 
+static int post_datagram(struct endpoint *end, struct slot *slot)
+{
+	struct ib_ud_wr wr = { .wr = slot->wr.wr, .remote_qpn = end->destination.qp_num,
+			       .remote_qkey = end->destination.qkey };
+
+	slot->ah = rdma_create_ah(end->qp->pd, &end->destination.ah_attr, RDMA_CREATE_AH_SLEEPABLE);
+	wr.ah = slot->ah;
+	return PTR_ERR_OR_ZERO(wr.ah) ?: ib_post_send(end->qp->qp, &wr.wr, NULL);
+}
+
+/* With "off=1", undoes it. */
+static int attach_to_group(struct call *call)
+{
+	struct rdma_ah_attr *group = &call->end->destination.ah_attr;
+
+	return (ARG("off", 0) ? ib_detach_mcast : ib_attach_mcast)(call->end->qp->qp, &group->grh.dgid,
+								   rdma_ah_get_dlid(group));
+}
+
 static int post_send(struct call *call)
 {
 	struct slot *slot = next_slot(call->end->qp);
@@ -267,6 +291,8 @@ static int post_send(struct call *call)
 		return -ENOSPC;
 	slot->sge.length = probe_copy(call->args, "data", slot->bytes, SHOWN_BYTES);
 	slot->wr.wr.opcode = IB_WR_SEND;
+	if (call->end->qp->qp->qp_type == IB_QPT_UD)
+		return post_datagram(call->end, slot);
 	return ib_post_send(call->end->qp->qp, &slot->wr.wr, NULL);
 }
 
@@ -312,6 +338,7 @@ const struct command qp_commands[] = {
 	{ "transitions", transitions, NEEDS_QP },
 	{ "post_recv", post_recv, NEEDS_QP },
 	{ "post_send", post_send, NEEDS_QP },
+	{ "attach_to_group", attach_to_group, NEEDS_QP },
 	{ "expose", expose, NEEDS_QP },
 	{ "post_reads", post_reads, NEEDS_QP },
 	{}

@@ -29,6 +29,8 @@ struct endpoint {
 	struct behaviour behaviour;
 	struct queue_pair *qp;
 	struct pest *pest;
+	/* Where its datagrams go: the group that it has joined last, or the service. */
+	struct rdma_ud_param destination;
 };
 
 struct call {

@@ -12,8 +12,6 @@ INIT, RTR, RTS = QpState.INIT, QpState.RTR, QpState.RTS
 NO_DEPTHS = dict(initiator_depth=0, responder_resources=0)
 UNFINISHED = r"every_state.*\('(requested|accepted)', 'active'"
 ADDRESSING = "device port_num src dst src_dev_addr broadcast source dev_type bound_dev_if read_sgid read_dgid"
-PATH = """sgid dgid slid dlid service flow_label pkey selectors rec_type hop_limit traffic_class reversible sl mtu rate
-    packet_life_time"""
 
 
 def anything(_):
@@ -49,7 +47,6 @@ ALLOWANCES = [
     Allowance("rdma-late-device", "wildcard_cannot_listen", "bind on id 2", dict(ret=0), dict(ret=-ENODEV)),
     Allowance("rdma-failovers", "faster than the handler", "ADDR_CHANGE .*", None, {}),
     Allowance("rdma-dev-addr", "querying", "show .*", dict(hoplimit=0, dst_dev_addr=blank), dict(dst_dev_addr=blank)),
-    Allowance("rdma-dev-addr", "infiniband_(resolving|paths)", "show .*", {}, dict.fromkeys(PATH.split(), blank)),
     Allowance("rdma-packet-life", "ACK timeout, 33", "show .*", dict(packet_life_time=31), dict(packet_life_time=32)),
 ]
 EXCUSES = [
@@ -62,5 +59,5 @@ EXCUSES = [
         rdma_read_gids rdma_iw_cm_id""",
     ),
     Excuse(SUCCESS, "only InfiniBand has a subnet administrator", "rdma_resolve_ib_service", "rxe siw"),
-    Excuse(SUCCESS, "iWARP has no multicast, and soft_hca no broadcast group", "rdma_join_multicast", "siw hca"),
+    Excuse(SUCCESS, "iWARP has no multicast, and InfiniBand's is in ipoib_parity", "rdma_join_multicast", "siw hca"),
 ]

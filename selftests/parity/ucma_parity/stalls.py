@@ -15,7 +15,8 @@ from lib.caller import PAGE, libc
 from lib.ktap import equal
 from lib.system import PATIENCE
 
-USERFAULTFD, API, REGISTER, VERSION, MISSING = 323, 0xC018AA3F, 0xC020AA00, 0xAA, 1
+USERFAULTFD = {"x86_64": 323, "aarch64": 282}[os.uname().machine]
+API, REGISTER, VERSION, MISSING = 0xC018AA3F, 0xC020AA00, 0xAA, 1
 
 
 def stalled_reader():

@@ -22,3 +22,9 @@
 use kernel::ffi;
 
 include!(env!("HCA_BINDINGS"));
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ib_cq_notify_flags(pub u32);
+
+pub const IB_CQ_REPORT_MISSED_EVENTS: u32 = 1 << 2;

@@ -3,11 +3,11 @@
 //! The memory of a work request. With no DMA device, its addresses are kernel pointers.
 
 use super::bindings::ib_sge;
-use crate::packet::MTU;
 use core::slice;
 use kernel::prelude::*;
 
-pub(super) const MAX_SGE: usize = 2;
+/// IPoIB's connected mode receives into 16 pages.
+pub(super) const MAX_SGE: usize = 16;
 
 /// # Invariants
 ///
@@ -34,12 +34,8 @@ impl Buffer {
         used.map(|sge| (sge.addr as *mut u8, sge.length as usize))
     }
 
-    fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.segments().map(|(_, len)| len).sum()
-    }
-
-    pub(super) fn fits_in_a_packet(&self) -> bool {
-        self.len() <= MTU
     }
 
     pub(crate) fn read(&self) -> Result<KVec<u8>> {

@@ -11,7 +11,8 @@ use super::{
         retire,
         Object, //
     },
-    with_fabric, //
+    with_fabric,
+    MAX_COMPLETIONS, //
 };
 use crate::cq::{
     Completion,
@@ -76,7 +77,8 @@ pub(super) unsafe extern "C" fn create(
     _: *mut uverbs_attr_bundle,
 ) -> c_int {
     // SAFETY: The core lends the attributes for the call.
-    let new = depth(unsafe { (*attr).cqe }).and_then(|size| Cq::new(CqHandle(cq), size));
+    let wanted = unsafe { (*attr).cqe };
+    let new = depth(wanted, MAX_COMPLETIONS).and_then(|size| Cq::new(CqHandle(cq), size));
     let object = Object::Cq(CqHandle(cq));
     errno(new.and_then(|new| admit(object, |fabric| fabric.links.add_cq(new))))
 }
@@ -107,5 +109,5 @@ pub(super) unsafe extern "C" fn poll(cq: *mut ib_cq, room: c_int, wcs: *mut ib_w
 
 pub(super) extern "C" fn arm(cq: *mut ib_cq, flags: ib_cq_notify_flags) -> c_int {
     let missed = with_fabric(|fabric| fabric.links.cq(CqHandle(cq)).is_some_and(Cq::arm));
-    (missed && flags & IB_CQ_REPORT_MISSED_EVENTS != 0).into()
+    (missed && flags.0 & IB_CQ_REPORT_MISSED_EVENTS != 0).into()
 }

@@ -10,12 +10,13 @@ use super::{
     post,
     qp,
     with_fabric,
+    MAX_COMPLETIONS,
     MAX_DEPTH, //
 };
 use crate::{
     packet::{
         MAD_SIZE,
-        MTU, //
+        MAX_MESSAGE, //
     },
     topology::{
         is_omni_path,
@@ -120,6 +121,8 @@ fn operations(module: &'static ThisModule) -> ib_device_ops {
         modify_qp: Some(qp::modify),
         query_qp: Some(qp::query),
         destroy_qp: Some(qp::destroy),
+        attach_mcast: Some(qp::set_attached::<true>),
+        detach_mcast: Some(qp::set_attached::<false>),
         create_ah: Some(post::create_ah),
         query_ah: Some(post::query_ah),
         destroy_ah: Some(post::destroy_ah),
@@ -179,7 +182,7 @@ unsafe extern "C" fn query_device(
             max_pd: 1 << 16,
             max_ah: 1 << 16,
             max_qp_wr: MAX_DEPTH.into(),
-            max_cqe: MAX_DEPTH.into(),
+            max_cqe: MAX_COMPLETIONS.into(),
             max_send_sge: MAX_SGE as u32,
             max_recv_sge: MAX_SGE as u32,
             max_pkeys: PKEYS as u16,
@@ -213,7 +216,7 @@ unsafe extern "C" fn query_port(
             pkey_tbl_len: PKEYS as u16,
             max_mtu: IB_MTU_2048,
             active_mtu: IB_MTU_2048,
-            max_msg_sz: MTU as u32,
+            max_msg_sz: MAX_MESSAGE as u32,
             active_width: IB_WIDTH_4X as u8,
             active_speed: IB_SPEED_SDR as u16,
             ..ib_port_attr::default()

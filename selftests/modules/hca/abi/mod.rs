@@ -21,11 +21,12 @@ pub(crate) use qp::QpHandle;
 
 use kernel::prelude::*;
 
-/// The most entries in a work queue or a completion queue.
+/// The most entries in a work queue, and in a completion queue.
 const MAX_DEPTH: u16 = 2048;
+const MAX_COMPLETIONS: u16 = u16::MAX;
 
-fn depth(wanted: u32) -> Result<usize> {
-    let allowed = u16::try_from(wanted).ok().filter(|it| *it <= MAX_DEPTH);
+fn depth(wanted: u32, most: u16) -> Result<usize> {
+    let allowed = u16::try_from(wanted).ok().filter(|it| *it <= most);
     allowed.map(usize::from).ok_or(EINVAL)
 }
 

@@ -11,6 +11,10 @@ use super::{
 };
 use crate::{
     handles,
+    packet::{
+        MAX_MESSAGE,
+        MTU, //
+    },
     qp::{
         Kind,
         Qp,
@@ -89,7 +93,12 @@ unsafe fn queue_send(qp: &mut Qp, raw: *const ib_send_wr) -> Result<*const ib_se
     let wr = unsafe { &*raw };
     // SAFETY: The memory is the adapter's until the request is retired, which drops the buffer.
     let buffer = unsafe { Buffer::new(wr.sg_list, wr.num_sge) }?;
-    if wr.opcode != IB_WR_SEND || !buffer.fits_in_a_packet() {
+    let most = if qp.shape.kind == Kind::Rc {
+        MAX_MESSAGE
+    } else {
+        MTU
+    };
+    if wr.opcode != IB_WR_SEND || buffer.len() > most {
         return Err(EINVAL);
     }
     qp.post_send(SendRequest {

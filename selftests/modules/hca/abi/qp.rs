@@ -14,7 +14,8 @@ use super::{
         Object, //
     },
     with_fabric,
-    CqHandle, //
+    CqHandle,
+    MAX_DEPTH, //
 };
 use crate::{
     qp::{
@@ -162,8 +163,8 @@ pub(super) unsafe extern "C" fn create(
             kind: from_c(&KINDS, attr.qp_type)?,
             send_cq: CqHandle(attr.send_cq),
             receive_cq: CqHandle(attr.recv_cq),
-            send_depth: depth(attr.cap.max_send_wr)?,
-            receive_depth: depth(attr.cap.max_recv_wr)?,
+            send_depth: depth(attr.cap.max_send_wr, MAX_DEPTH)?,
+            receive_depth: depth(attr.cap.max_recv_wr, MAX_DEPTH)?,
             signal_all: attr.sq_sig_type == IB_SIGNAL_ALL_WR,
         };
         // SAFETY: A QP's device is valid. Only QP1 has a port before INIT.
@@ -237,6 +238,23 @@ pub(super) unsafe extern "C" fn query(
         unsafe { attr.write(report) };
         Ok(0)
     })
+}
+
+/// Attaches the QP to a multicast group, or detaches it.
+///
+/// # Safety
+///
+/// `mgid` is valid.
+pub(super) unsafe extern "C" fn set_attached<const ATTACHED: bool>(
+    qp: *mut ib_qp,
+    mgid: *mut ib_gid,
+    _: u16,
+) -> c_int {
+    // SAFETY: The core lends the GID for the call, and every member of the union is plain integers.
+    let mgid = unsafe { (*mgid).raw };
+    errno(with_fabric(|fabric| {
+        fabric.qp(QpHandle(qp))?.0.set_attached(mgid, ATTACHED)
+    }))
 }
 
 pub(super) extern "C" fn destroy(qp: *mut ib_qp, _: *mut ib_udata) -> c_int {

@@ -46,7 +46,7 @@ $(obj)/rustdoc-rdma: $(src)/rust/rdma/lib.rs $(obj)/rustdoc-rdma_proto FORCE
 # inflates frames, and so does Clippy, which optimises less.
 
 inflated := $(CONFIG_KASAN)$(CONFIG_KCSAN)$(CONFIG_KMSAN)$(CONFIG_KCOV)$(CONFIG_GCOV_PROFILE_ALL)
-inflated += $(CONFIG_RUST_DEBUG_ASSERTIONS)$(KBUILD_CLIPPY)
+inflated += $(CONFIG_LOCKDEP)$(CONFIG_RUST_DEBUG_ASSERTIONS)$(KBUILD_CLIPPY)
 frames := $(addsuffix .frames,rust_rdma $(drivers) $(if $(RDMA_CM_SELFTESTS),samples))
 large_frames = $(OBJDUMP) -dC --no-show-raw-insn $(1) | awk -v limit=1024 -f $(src)/rust/scripts/frames.awk
 

@@ -122,8 +122,7 @@ impl Groups {
         let port = Port::with_gid(&record[PORT_GID])?;
         let group = self.0.iter_mut().find(|it| it.mgid == record[MGID])?;
         group.members[port.index()] &= !record[JOIN_STATE];
-        self.0
-            .retain(|it| it.members.iter().any(|states| *states != 0));
+        self.end_empty();
         Some(())
     }
 
@@ -132,6 +131,10 @@ impl Groups {
         self.0
             .iter_mut()
             .for_each(|it| it.members[port.index()] = 0);
+        self.end_empty();
+    }
+
+    fn end_empty(&mut self) {
         self.0
             .retain(|it| it.members.iter().any(|states| *states != 0));
     }

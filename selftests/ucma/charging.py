@@ -139,24 +139,24 @@ def test_limit_that_a_page_cache_has_reached():
         takes_requests_with_a_full_cache(A, lambda: request(peer))
 
 
+def call_on_iwarp(sockets):
+    """The request must follow at once: siw hangs up on a caller that is silent for five seconds."""
+    sockets.enter_context(socket.create_connection((W.ip, PORT))).sendall(mpa.request(b""))
+
+
 def test_limit_that_a_page_cache_has_reached_on_iwarp():
     with ExitStack() as sockets:
-
-        def send():
-            sockets.enter_context(socket.create_connection((W.ip, PORT))).sendall(mpa.request(b""))
-
-        takes_requests_with_a_full_cache(W, send)
+        takes_requests_with_a_full_cache(W, lambda: call_on_iwarp(sockets))
 
 
 def test_burst_on_iwarp_at_that_limit():
     """There a request that is turned away does not come again."""
     with listening_in(group := Cgroup(), W) as listener, ExitStack() as sockets:
-        callers = [sockets.enter_context(socket.create_connection((W.ip, PORT))) for _ in range(400)]
         fill_with_cache(group)
         before = group.read("memory.stat")["slab"]
-        for caller in callers:
-            caller.sendall(mpa.request(b""))
-        for _ in callers:
+        for _ in range(400):
+            call_on_iwarp(sockets)
+        for _ in range(400):
             listener.file.next_request()
         assert group.read("memory.stat")["slab"] > before + OVERDRAFT
 

@@ -24,6 +24,8 @@ from .sweep import BRISK, persistent, sweep
 
 # Two resends and the end come within a fifth of a second.
 HASTY = dict(timeout=13, retries=2)
+# A resend allocates only by chance, unless its flow label is not that of the connection which opened the route.
+OPENING, LABELLED = dict(hop_limit=2), dict(hop_limit=2, flow_label=7)
 
 
 def test_ib_cm_connection():
@@ -65,7 +67,10 @@ def test_ib_cm_timers():
     def story(fault):
         with persistent(IbProbe(A1)) as probe, UcmFile(B1) as peer, UcmFile(A1) as asker:
             listener = peer.listen()
-            ends = {kind: Exchange(probe, listener, "req <rep rtu", timeout=BRISK).active for kind in ("dreq", "lap")}
+            ends = {
+                kind: Exchange(probe, listener, "req <rep rtu", timeout=BRISK, **way).active
+                for kind, way in (("dreq", OPENING), ("lap", LABELLED))
+            }
             probe.place = B1
             ends["rep"] = Exchange(asker, probe.listen(), "req", timeout=BRISK).passive
             probe.place = A1
@@ -78,11 +83,13 @@ def test_ib_cm_timers():
 
     def requests(fault):
         with persistent(UcmFile(A1)) as file, Switch() as switch:
+            switch.drop("req", 1 + 3)
+            switch.drop("sidr_req", 3)
+            file.create().send("req", **OPENING)
             ends = {kind: file.create() for kind in ("req", "sidr_req")}
             with fault.armed():
                 for kind, end in ends.items():
-                    switch.drop(kind, 3)
-                    end.send(kind, **HASTY)
+                    end.send(kind, **HASTY, **LABELLED)
                 for kind, end in ends.items():
                     end.expect(Event[f"{kind.upper()}_ERROR"])
 

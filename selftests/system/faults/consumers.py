@@ -76,8 +76,8 @@ class IbProbe(apm.Probe, Consumer):
     def create(self):
         return End(self, self.call("create_ib", dev=self.place.device)["id"])
 
-    def terms(self, kind, service=0, timeout=LONG, retries=15):
-        primary, alternate = ib_paths(self.place, timeout)
+    def terms(self, kind, service=0, timeout=LONG, retries=15, **way):
+        primary, alternate = ib_paths(self.place, timeout, **way)
         return {
             "req": dict(service=service, path=primary, alternate=alternate, cm_timeout=timeout, cm_retries=retries),
             "lap": dict(alternate=alternate),
@@ -113,13 +113,13 @@ class UcmFile(Consumer):
         self.events[self.listener if event["type"] in (Event.REQ, Event.SIDR_REQ) else event["id"]].append(event)
         return True
 
-    def terms(self, kind, service=0, timeout=LONG, retries=15):
+    def terms(self, kind, service=0, timeout=LONG, retries=15, **way):
         if kind not in ("req", "sidr_req", "lap"):
             return {"rep": dict(qpn=next(numbers)), "mra": dict(service_timeout=timeout)}.get(kind, {})
         if self.place in IB_PEERS:
-            primary, alternate = ib_paths(self.place, timeout)
+            primary, alternate = ib_paths(self.place, timeout, **way)
         else:
-            primary, alternate = ucm.path(self.place.ip, ROCE_PEERS[self.place].ip, packet_life_time=LONG), None
+            primary, alternate = ucm.path(self.place.ip, ROCE_PEERS[self.place].ip, packet_life_time=LONG, **way), None
         request = dict(service_id=service, max_cm_retries=retries)
         timing = dict(remote_cm_response_timeout=timeout, local_cm_response_timeout=timeout)
         paths = dict(primary_path=primary) | (dict(alternate_path=alternate) if alternate else {})
@@ -137,9 +137,9 @@ def milliseconds(timeout):
     return 4096 * 2**timeout // 10**6
 
 
-def ib_paths(port, timeout):
+def ib_paths(port, timeout, **way):
     life = dict(packet_life_time=LONG) if timeout == LONG else {}
-    return hca.path(port, IB_PEERS[port], **life), hca.path(port.sibling, IB_PEERS[port].sibling, **life)
+    return hca.path(port, IB_PEERS[port], **life, **way), hca.path(port.sibling, IB_PEERS[port].sibling, **life)
 
 
 class Exchange:

@@ -11,27 +11,34 @@ def deaf_client(seconds: int) -> Scene:
     """A server exits after its client has stopped answering ARP. What waits for ARP can stall rxe's QP1."""
     script = (("reach", "established"), ("strike", "client", "no_arp"), ("strike", "server", "killed"))
     script += (("wait", seconds), ("clear",), ("clear",))
-    return Scene("deaf_client", script, ids=300, most_resends={"dreq": 600})
+    return Scene("deaf_client", script, ids=300, most_resends={"dreq": 600}, seconds=seconds)
 
 
 def stopped_server(seconds: int) -> Scene:
     """Requests beyond the backlog get no MRA, so they must wait at the client."""
     script = (("strike", "server", "stopped"), ("connect",), ("wait", seconds), ("clear",), ("await_connects",))
     script += (("carry_on",), ("settle",))
-    return Scene("stopped_server", script, ids=400, backlog=128, unharmed=ENDS, most_resends={"req": 1600})
+    demands = dict(unharmed=ENDS, most_resends={"req": 1600}, seconds=seconds)
+    return Scene("stopped_server", script, ids=400, backlog=128, **demands)
+
+
+def busy_for(ids: int, milliseconds: int) -> float:
+    """Under emulation an id also takes about 10 ms of work."""
+    return ids * (milliseconds + 10) / 1000
 
 
 def slow_server(ids: int, milliseconds: int, most_resends: int) -> Scene:
     script = (("strike", "server", "slow", milliseconds), ("connect",), ("await_connects",), ("clear",))
     script += (("carry_on",), ("settle",))
-    return Scene("slow_server", script, ids=ids, backlog=128, unharmed=ENDS, most_resends={"req": most_resends})
+    demands = dict(unharmed=ENDS, most_resends={"req": most_resends}, seconds=busy_for(ids, milliseconds))
+    return Scene("slow_server", script, ids=ids, backlog=128, **demands)
 
 
 def mass_exit(ids: int, qps: bool, milliseconds: int) -> Scene:
     """A busy server hears of each connection's end, and about once."""
     script = (("reach", "established"), ("strike", "server", "slow", milliseconds), ("strike", "client", "killed"))
     script += (("settle", 30),)
-    demands = dict(unharmed=("server",), most_resends={"dreq": ids // 4})
+    demands = dict(unharmed=("server",), most_resends={"dreq": ids // 4}, seconds=busy_for(ids, milliseconds))
     return Scene("mass_exit", script, ids=ids, qps=qps, alone=ids > 1000, **demands)
 
 

@@ -43,9 +43,11 @@ def broken_demands(scene: Scene, ours: Outcome) -> Iterator[str]:
             yield f"not every id of the {end} ends well"
     if ours.spans and min(ours.spans) >= STOCK_LIFETIME:
         yield "the guest is too slow: no second connection came while the first one's handle was kept"
-    for kind, most in scene.most_resends.items():
+    for kind, usual in scene.most_resends.items():
+        # Timers go on in a guest that is slow.
+        most = round(usual * max(1, ours.seconds / scene.seconds))
         if (resent := sum(ours.resends[end][kind] for end in ENDS if end != scene.c_end)) > most:
-            yield f"{resent} resends of {kind.upper()}, where {most} are allowed"
+            yield f"{resent} resends of {kind.upper()}, where {most} are allowed in {ours.seconds:.0f} s"
 
 
 def c_end_dies_by_chance(scene: Scene, ours: Outcome, c: Outcome) -> bool:

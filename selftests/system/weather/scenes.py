@@ -34,8 +34,9 @@ class Scene:
     watched: bool = True
     # What ours must do, whatever C does: the ends at which every id ends well, ...
     unharmed: tuple[str, ...] = ()
-    # ... and the most that it may resend of a kind of message.
+    # ... and the most that it may resend of a kind of message, in so many seconds from the first blow.
     most_resends: Mapping[str, int] = field(default_factory=dict)
+    seconds: float = 1
 
     @property
     def blows(self) -> set[tuple[object, object]]:

@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
@@ -67,6 +67,8 @@ class Outcome:
     resends: dict[str, Tally] = field(default_factory=dict)
     # The seconds that each pair of connections took, with the change between them.
     spans: list[float] = field(default_factory=list)
+    # From the first blow to the end of the script.
+    seconds: float = 0
 
 
 class End:
@@ -129,11 +131,14 @@ class Stage:
             with stagehands.setdefault(self.makers["bystander"], threading.Lock()):
                 self._trace("set up")
                 self._build(props)
+            struck = None
             for step, *arguments in self.scene.script:
                 self._trace(step, *arguments)
+                struck = struck or (time.monotonic() if step == "strike" else None)
                 getattr(self, step)(*arguments)
             self._trace("take stock")
-            return self._take_stock()
+            seconds = time.monotonic() - struck if struck else 0
+            return replace(self._take_stock(), seconds=seconds)
 
     def _trace(self, *words: object) -> None:
         if TRACE:

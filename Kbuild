@@ -3,16 +3,12 @@
 # The build outside the kernel's tree. The files that it includes serve within the tree too.
 
 crates := rust/
-include $(addprefix $(src)/rust/,rules.mk bindings/rules.mk rdma/rules.mk drivers/rules.mk)
+include $(addprefix $(src)/rust/,rules.mk bindings/rules.mk rdma/rules.mk rdma/diagnosis/rules.mk drivers/rules.mk)
 
 obj-m := rust_rdma.o $(addsuffix .o,$(drivers))
 obj-$(RDMA_CM_SELFTESTS) += samples/ $(patsubst $(src)/%Kbuild,%,$(wildcard $(src)/selftests/modules/*/Kbuild))
 
 subdir-ccflags-y := -I$(src)/include
-
-hostprogs-always-y := rust/tool/rdma-cm
-rust/tool/rdma-cm-rust := y
-HOSTRUSTFLAGS_rust/tool/rdma-cm := -Cstrip=symbols $(RDMA_CM_TOOL_FLAGS)
 
 # Rust has no stable ABI. With this in each symbol's name, a module loads only on the library that it
 # was built against.

@@ -17,6 +17,7 @@ modules:
 	@mkdir -p .build/kdir
 	+$(MAKE) -C '$(KDIR)' M='$(CURDIR)' MO='$(CURDIR)/.build/kdir' \
 		$(shell grep -qs ^CONFIG_CC_IS_CLANG=y '$(KDIR)/.config' && echo LLVM=$(or $(LLVM),1)) modules
+	@$(if $(filter no,$(TOOL)),,rust/scripts/build-tool .build/kdir)
 	@echo 'Built:' .build/kdir/*.ko
 endif
 
@@ -58,7 +59,7 @@ clean:
 
 help:
 	@echo "make              build the modules for Debian's Linux $(SERIES), in .build/release"
-	@echo 'make KDIR=DIR     build them for the kernel built in DIR, in .build/kdir'
+	@echo 'make KDIR=DIR     build them for the kernel built in DIR, in .build/kdir. TOOL=no leaves out the tool'
 	@echo 'make install      install them; needs KDIR, and takes DESTDIR. So does make uninstall'
 	@echo "make deb          build a package for Debian's Linux $(SERIES), in .build"
 	@echo 'make deb-auto     build a package that builds the modules whenever a kernel is installed'

@@ -21,6 +21,7 @@
 #include "core_priv.h"
 
 #include "constants.h"
+#include "../helpers/diag_gen.h"
 #include "../helpers/helpers.c"
 #include "../drivers/ib_cm/abi/trace.c"
 #include "../drivers/rdma_cm/abi/trace.c"

@@ -6,7 +6,7 @@
 #include <net/neighbour.h>
 #include <net/route.h>
 
-/* Both lookups fill in a source that is zero, and give NULL if there is no route. */
+/* Both lookups fill in a source that is zero, and give an error if there is no route. */
 
 struct dst_entry *rust_rdma_helper_route4(struct net *net, int oif, u8 protocol, __be32 *from,
 					  __be32 to)
@@ -17,7 +17,7 @@ struct dst_entry *rust_rdma_helper_route4(struct net *net, int oif, u8 protocol,
 	struct rtable *route = ip_route_output_key(net, &flow);
 
 	*from = flow.saddr;
-	return IS_ERR(route) ? NULL : &route->dst;
+	return IS_ERR(route) ? ERR_CAST(route) : &route->dst;
 }
 
 struct dst_entry *rust_rdma_helper_route6(struct net *net, int oif, u8 protocol, u8 *from,
@@ -31,9 +31,9 @@ struct dst_entry *rust_rdma_helper_route6(struct net *net, int oif, u8 protocol,
 	memcpy(&flow.daddr, to, sizeof(flow.daddr));
 	dst = ip6_dst_lookup_flow(net, NULL, &flow, NULL);
 	memcpy(from, &flow.saddr, sizeof(flow.saddr));
-	return IS_ERR(dst) ? NULL : dst;
+	return dst;
 #else
-	return NULL;
+	return ERR_PTR(-EAFNOSUPPORT);
 #endif
 }
 
@@ -172,4 +172,9 @@ void rust_rdma_helper_neigh_release(struct neighbour *neigh)
 bool rust_rdma_helper_may_hold_irq_safe_lock(void)
 {
 	return irqs_disabled() || (IS_ENABLED(CONFIG_PREEMPT_RT) && rcu_preempt_depth());
+}
+
+bool rust_rdma_helper_neigh_is_unanswered(const struct neighbour *neigh)
+{
+	return READ_ONCE(neigh->nud_state) & (NUD_INCOMPLETE | NUD_FAILED);
 }

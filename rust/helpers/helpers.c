@@ -6,6 +6,7 @@
 
 #include "cdev.c"
 #include "dst.c"
+#include "genetlink.c"
 #include "ib_addr.c"
 #include "ib_cm.c"
 #include "ib_mad.c"
@@ -15,7 +16,6 @@
 #include "memcg.c"
 #include "net.c"
 #include "netlink.c"
-#include "proc.c"
 #include "rdma_cm.c"
 #include "sysctl.c"
 #include "sysfs.c"

@@ -92,3 +92,12 @@ u8 rust_rdma_helper_rdma_ah_get_path_bits(const struct rdma_ah_attr *attr)
 {
 	return rdma_ah_get_path_bits(attr);
 }
+
+bool rust_rdma_helper_netdev_carries_rdma(struct net_device *dev)
+{
+	struct ib_device *device = ib_device_get_by_netdev(dev, RDMA_DRIVER_UNKNOWN);
+
+	if (device)
+		ib_device_put(device);
+	return device || dev->type == ARPHRD_INFINIBAND;
+}

@@ -47,6 +47,28 @@ u64 rust_rdma_helper_net_cookie(const struct net *net)
 	return net->net_cookie;
 }
 
+struct net *rust_rdma_helper_get_net_by_cookie(u64 cookie)
+{
+	struct net *net;
+
+	guard(rcu)();
+	for_each_net_rcu(net)
+		if (net->net_cookie == cookie)
+			return maybe_get_net(net);
+	return NULL;
+}
+
+/* Takes a reference to the first device whose index is not below the given one. */
+struct net_device *rust_rdma_helper_dev_get_from_index(struct net *net, unsigned long index)
+{
+	struct net_device *dev;
+
+	guard(rcu)();
+	dev = xa_find(&net->dev_by_index, &index, ULONG_MAX, XA_PRESENT);
+	dev_hold(dev);
+	return dev;
+}
+
 void rust_rdma_helper_inet_get_local_port_range(const struct net *net, int *low, int *high)
 {
 	inet_get_local_port_range(net, low, high);
@@ -103,6 +125,27 @@ unsigned int rust_rdma_helper_netdev_mtu(const struct net_device *dev)
 bool rust_rdma_helper_netdev_is_up(const struct net_device *dev)
 {
 	return READ_ONCE(dev->flags) & IFF_UP;
+}
+
+bool rust_rdma_helper_netif_carrier_ok(const struct net_device *dev)
+{
+	return netif_carrier_ok(dev);
+}
+
+/* Whether it has an address in whose subnet the given one is, which may be zero for any. */
+bool rust_rdma_helper_netdev_has_ipv4_subnet(const struct net_device *dev, __be32 addr)
+{
+	const struct in_ifaddr *own;
+	struct in_device *in_dev;
+
+	guard(rcu)();
+	in_dev = __in_dev_get_rcu(dev);
+	if (!in_dev)
+		return false;
+	in_dev_for_each_ifa_rcu(own, in_dev)
+		if (!addr || inet_ifa_match(addr, own))
+			return true;
+	return false;
 }
 
 bool rust_rdma_helper_netdev_is_ether(const struct net_device *dev)

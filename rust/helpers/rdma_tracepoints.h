@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The tracepoints that the C modules lack; see Documentation/troubleshooting.rst. */
+/* The tracepoints that the C modules lack; see Documentation/tool.rst. */
 #undef TRACE_SYSTEM
 #define TRACE_SYSTEM rust_rdma
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
+#include <linux/cred.h>
 #include <linux/pid_namespace.h>
 #include <linux/rcupdate.h>
 #include <linux/sched.h>
@@ -12,6 +13,11 @@ void rust_rdma_helper_current_process_name(char *name, size_t size)
 bool rust_rdma_helper_current_is_in_init_pid_ns(void)
 {
 	return task_is_in_init_pid_ns(current);
+}
+
+bool rust_rdma_helper_current_is_in_init_user_ns(void)
+{
+	return current_user_ns() == &init_user_ns;
 }
 
 void rust_rdma_helper_describe_code(char *text, size_t size, const void *code)

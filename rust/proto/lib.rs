@@ -16,6 +16,7 @@ pub mod ib;
 pub mod iw;
 pub mod liveness;
 pub mod pacing;
+pub mod report;
 pub mod time;
 pub mod uapi;
 pub mod ucm;

@@ -210,9 +210,13 @@ impl GidRef {
     ///
     /// Context: any.
     pub fn first(port: &Port) -> Result<Self> {
+        Self::at(port, 0)
+    }
+
+    pub(crate) fn at(port: &Port, index: c_int) -> Result<Self> {
         // SAFETY: The port is valid.
         let entry =
-            unsafe { bindings::rdma_get_gid_attr(port.device().as_raw(), port.number(), 0) };
+            unsafe { bindings::rdma_get_gid_attr(port.device().as_raw(), port.number(), index) };
         // INVARIANT: A lookup that succeeds takes a reference.
         Ok(Self {
             entry: from_err_ptr(entry.cast_mut())?,

@@ -63,7 +63,7 @@ module! {
 struct Library {
     #[pin]
     client: client::Registration,
-    files: diagnosis::Files,
+    diagnosis: diagnosis::Diagnosis,
     reclaim: os::memcg::Background,
 }
 
@@ -71,7 +71,7 @@ impl kernel::InPlaceModule for Library {
     fn init(_module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
             reclaim: os::memcg::Background::new()?,
-            files: diagnosis::Files::new()?,
+            diagnosis: diagnosis::Diagnosis::new()?,
             client <- client::Registration::new::<management::Management>(),
         })
     }

@@ -1,14 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Reading what the modules show. `rust/rdma/diagnosis/row.rs` has the format.
+//! The sections, which are printed as they come from the kernel.
 
+use crate::{
+    filter::Filter,
+    json,
+    netlink::{
+        Attrs,
+        Kernel, //
+    },
+    row::Row,
+    stack::Stack,
+    text, //
+};
+use anyhow::Result;
+use rdma_proto::report::Command;
 use std::{
     cmp::Reverse,
-    fs,
-    io::{
-        self,
-        ErrorKind, //
-    }, //
+    io::Write,
+    iter, //
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -20,7 +30,7 @@ pub(crate) enum Section {
 }
 
 impl Section {
-    pub(crate) const ALL: [Self; 4] = [
+    const ALL: [Self; 4] = [
         Self::Listeners,
         Self::Connections,
         Self::Peers,
@@ -37,80 +47,46 @@ impl Section {
     }
 
     pub(crate) fn named(start: &str) -> Option<Self> {
-        Self::ALL
-            .into_iter()
-            .find(|it| !start.is_empty() && it.name().starts_with(start))
+        let start = start.to_lowercase();
+        (Self::ALL.into_iter()).find(|it| !start.is_empty() && it.name().starts_with(&start))
     }
 }
 
-pub(crate) enum Value<'a> {
-    Number(&'a str),
-    /// Printable ASCII.
-    Text(&'a str),
-}
+pub(crate) type Rows<'a> = Box<dyn Iterator<Item = Result<Row>> + 'a>;
 
-pub(crate) struct Row(pub(crate) String);
+/// Where the rows come from. The C modules have none.
+pub(crate) struct Source(Option<Kernel>, Attrs);
 
-impl Row {
-    pub(crate) fn fields(&self) -> impl Iterator<Item = (&str, Value<'_>)> {
-        let pairs = self.0.split('\t').filter_map(|field| field.split_once('='));
-        pairs.map(|(key, value)| {
-            match value.strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
-                Some(text) => (key, Value::Text(text)),
-                None => (key, Value::Number(value)),
-            }
-        })
-    }
-
-    pub(crate) fn get(&self, wanted: &str) -> Option<&str> {
-        let (_, Value::Number(value) | Value::Text(value)) =
-            self.fields().find(|(key, _)| *key == wanted)?;
-        Some(value)
-    }
-
-    pub(crate) fn age_ms(&self) -> u64 {
-        self.get("age_ms")
-            .and_then(|it| it.parse().ok())
-            .unwrap_or(0)
-    }
-}
-
-pub(crate) type Table = (Section, Vec<Row>);
-
-/// Reads a file, and puts `prefix` before each row. A module that is not ours has none.
-fn rows(file: &str, prefix: &str) -> io::Result<Vec<Row>> {
-    let path = format!("/proc/driver/rdma_cm/{file}");
-    match fs::read_to_string(&path) {
-        Ok(text) => Ok(text
-            .lines()
-            .map(|line| Row(format!("{prefix}{line}")))
-            .collect()),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        Err(error) => Err(io::Error::new(error.kind(), format!("{path}: {error}"))),
-    }
-}
-
-pub(crate) fn read(sections: &[Section]) -> io::Result<Vec<Table>> {
-    let mut ids = Vec::new();
-    if sections.contains(&Section::Listeners) || sections.contains(&Section::Connections) {
-        ids = rows("ids", "layer=\"rdma_cm\"\t")?;
-        ids.extend(rows("ib_ids", "layer=\"ib_cm\"\t")?);
-    }
-    let (mut listeners, mut connections): (Vec<_>, Vec<_>) = ids
-        .into_iter()
-        .partition(|row| row.get("state") == Some("LISTEN"));
-    let table = |&section: &Section| {
-        let rows = match section {
-            Section::Listeners => listeners.split_off(0),
-            Section::Connections => connections.split_off(0),
-            Section::Peers => rows("ib_peers", "")?,
+impl Source {
+    pub(crate) fn rows(&mut self, section: Section) -> Result<Rows<'_>> {
+        let Self(Some(kernel), filter) = self else {
+            return Ok(Box::new(iter::empty()));
+        };
+        let command = match section {
+            Section::Listeners => Command::ListenerGet,
+            Section::Connections => Command::ConnectionGet,
+            Section::Peers => Command::PeerGet,
             Section::Failures => {
-                let mut failures = rows("failures", "")?;
-                failures.sort_by_key(|row| Reverse(row.age_ms()));
-                failures
+                // The kernel bounds their number.
+                let mut rows: Vec<_> = kernel
+                    .dump(Command::FailureGet, filter)?
+                    .collect::<Result<_>>()?;
+                rows.sort_by_key(|row| Reverse(row.number("age_ms")));
+                return Ok(Box::new(rows.into_iter().map(Ok)));
             }
         };
-        Ok((section, rows))
-    };
-    sections.iter().map(table).collect()
+        Ok(Box::new(kernel.dump(command, filter)?))
+    }
+}
+
+pub(crate) fn run(out: &mut impl Write, as_json: bool, filter: Filter) -> Result<()> {
+    let sections = Some(filter.sections())
+        .filter(|it| !it.is_empty())
+        .unwrap_or(Section::ALL.into());
+    let attrs = filter.attrs();
+    let (stack, source) = (Stack::find(), Source(Kernel::open()?, attrs));
+    match as_json {
+        true => json::write_listing(out, &stack, &sections, source),
+        false => text::write_listing(out, &stack, &sections, source),
+    }
 }

@@ -1,18 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Shows RDMA connections, listeners and peers, and why the latest connections failed.
+//! Shows, watches, checks and ends RDMA connections, and says why the latest have failed.
 
 #![forbid(unsafe_code)]
 
+mod check;
+mod cli;
+mod filter;
 mod json;
+mod kill;
 mod listing;
+mod netlink;
+mod place;
+mod row;
 mod stack;
+mod stats;
 mod text;
+mod watch;
 
-use listing::Section;
-use stack::Stack;
+use anyhow::Result;
+use clap::{
+    CommandFactory,
+    Parser, //
+};
+use cli::{
+    Action,
+    Cli, //
+};
 use std::{
-    env,
     io::{
         self,
         BufWriter,
@@ -22,53 +37,51 @@ use std::{
     process::ExitCode, //
 };
 
-const USAGE: &str = "\
-usage: rdma-cm [--json] [listeners] [connections] [peers] [failures]
-
-Says which RDMA connection managers are loaded, and shows the named sections, or all.
-A name may be shortened. Only root sees the peers, and what belongs to others.
-
-  -j, --json  print one JSON object
-  -h, --help  print this";
-
 fn main() -> ExitCode {
-    let (mut as_json, mut sections) = (false, Vec::new());
-    for argument in env::args_os().skip(1) {
-        let argument = argument.to_string_lossy();
-        match (&*argument, Section::named(&argument)) {
-            ("-j" | "--json", _) => as_json = true,
-            ("-h" | "--help", _) => return conclude(writeln!(io::stdout(), "{USAGE}")),
-            (_, Some(section)) if sections.contains(&section) => (),
-            (_, Some(section)) => sections.push(section),
-            (_, None) => {
-                eprintln!("rdma-cm: unknown argument {argument:?}\n{USAGE}");
-                return ExitCode::from(2);
-            }
-        }
-    }
-    if sections.is_empty() {
-        sections.extend(Section::ALL);
-    }
-    conclude(show(as_json, &sections))
-}
-
-fn show(as_json: bool, sections: &[Section]) -> io::Result<()> {
-    let (stack, tables) = (Stack::find(), listing::read(sections)?);
-    let mut out = BufWriter::new(io::stdout().lock());
-    if as_json {
-        json::write(&mut out, &stack, &tables)?;
+    let cli = Cli::parse();
+    // For `check`, 1 is a finding.
+    let trouble = if let Some(Action::Check { .. }) = cli.action {
+        2
     } else {
-        text::write(&mut out, &stack, &tables)?;
-    }
-    out.flush()
+        1
+    };
+    let is_closed_pipe = |it: &io::Error| it.kind() == ErrorKind::BrokenPipe;
+    run(cli).unwrap_or_else(|error| {
+        if error.downcast_ref().is_some_and(is_closed_pipe) {
+            return ExitCode::SUCCESS;
+        }
+        let _nobody_may_read = writeln!(io::stderr(), "rdma-cm: {error:#}");
+        ExitCode::from(trouble)
+    })
 }
 
-fn conclude(outcome: io::Result<()>) -> ExitCode {
-    match outcome {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            eprintln!("rdma-cm: {error}");
-            ExitCode::FAILURE
-        }
-        _ => ExitCode::SUCCESS,
+fn run(cli: Cli) -> Result<ExitCode> {
+    let (out, as_json) = (&mut BufWriter::new(io::stdout().lock()), cli.json > 0);
+    if cli.action.is_some() && !cli.listing.is_empty() {
+        cli::refuse("filters and sections go after the command");
     }
+    let mut status = ExitCode::SUCCESS;
+    match cli.action {
+        None => listing::run(out, as_json, cli.listing)?,
+        Some(Action::Watch(filter)) => watch::run(out, as_json, &filter.without_sections())?,
+        Some(Action::Check { address }) => status = check::run(out, as_json, address)?,
+        Some(Action::Stats { prometheus: true }) if as_json => {
+            cli::refuse("--json and --prometheus exclude each other")
+        }
+        Some(Action::Stats { prometheus }) => stats::run(out, as_json, prometheus)?,
+        Some(Action::Kill(filter)) => status = kill::run(out, as_json, &filter.without_sections())?,
+        Some(Action::Completion) => {
+            // The generator would panic at a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(
+                clap_complete::Shell::Bash,
+                &mut Cli::command(),
+                "rdma-cm",
+                &mut script,
+            );
+            out.write_all(&script)?;
+        }
+    }
+    out.flush()?;
+    Ok(status)
 }

@@ -4,16 +4,18 @@
 
 use crate::{
     listing::{
-        Row,
         Section,
-        Table, //
+        Source, //
     },
+    row::Row,
     stack::Stack,
 };
-use std::io::{
-    self,
-    Write, //
-};
+use anyhow::Result;
+use std::io::Write;
+use tabwriter::TabWriter;
+
+/// How many lines are aligned with each other. No more are kept in memory.
+const PAGE: usize = 1000;
 
 /// A heading, and the field below it.
 type Column = (&'static str, &'static str);
@@ -38,6 +40,7 @@ fn columns(section: Section) -> &'static [Column] {
             ("Owner", "owner"),
             ("Paths", "paths"),
             ("Silent", "silent"),
+            ("Cause", "cause"),
         ],
         Section::Peers => &[
             ("Peer", "peer"),
@@ -63,23 +66,19 @@ fn columns(section: Section) -> &'static [Column] {
 
 fn cell(row: &Row, field: &str) -> Option<String> {
     Some(match field {
-        "age" => age(row.age_ms()),
-        "silent" => age(row.get("silent_ms")?.parse().ok()?),
+        "age" => age(row.number("age_ms")?),
+        "silent" => age(row.number("silent_ms")?),
         "depths" => format!(
             "{}/{}",
             row.get("initiator_depth")?,
             row.get("responder_resources")?
         ),
-        "owner" => match (row.get("module"), row.get("pid")) {
-            (Some(module), _) => format!("[{module}]"),
-            (None, Some(pid)) => format!("{}({pid})", row.get("process")?),
-            (None, None) => row.get("process")?.to_owned(),
-        },
+        "owner" => row.owner()?,
         "paths" => match row.get("alternate_path") {
             Some(alternate) => format!("{}, else {alternate}", row.get("path")?),
-            None => row.get("path")?.to_owned(),
+            None => row.get("path")?,
         },
-        _ => row.get(field)?.to_owned(),
+        _ => row.get(field)?,
     })
 }
 
@@ -92,12 +91,14 @@ fn age(millis: u64) -> String {
     }
 }
 
-pub(crate) fn write(out: &mut impl Write, stack: &Stack, tables: &[Table]) -> io::Result<()> {
-    let managers = stack
-        .modules
-        .map(|(module, kind)| format!("{module} {kind}"));
-    writeln!(out, "stack: {}", managers.join(", "))?;
-    for reason in stack.unbuilt.iter().filter_map(|it| it.get("reason")) {
+pub(crate) fn write_listing(
+    out: &mut impl Write,
+    stack: &Stack,
+    sections: &[Section],
+    mut source: Source,
+) -> Result<()> {
+    writeln!(out, "{stack}")?;
+    for (_, reason) in &stack.unbuilt {
         writeln!(out, "{reason}")?;
     }
     if stack.modules.iter().any(|&(_, kind)| kind == "c") {
@@ -106,37 +107,44 @@ pub(crate) fn write(out: &mut impl Write, stack: &Stack, tables: &[Table]) -> io
             "The C modules show nothing here; try 'rdma resource show cm_id'."
         )?;
     }
-    for (section, rows) in tables {
-        if rows.is_empty() {
-            writeln!(out, "\nno {}", section.name())?;
-        } else {
-            writeln!(out, "\n{}:", section.name())?;
-            write_table(out, columns(*section), rows)?;
-        }
+    for &section in sections {
+        let columns = columns(section).iter();
+        let line = |row: Row| {
+            let cells = columns
+                .clone()
+                .map(|it| cell(&row, it.1).unwrap_or("-".into()));
+            Vec::from_iter(cells).join("\t")
+        };
+        let heading = Vec::from_iter(columns.clone().map(|it| it.0)).join("\t");
+        write_table(
+            out,
+            section.name(),
+            Some(heading),
+            source.rows(section)?.map(|it| it.map(line)),
+        )?;
     }
     Ok(())
 }
 
-fn write_table(out: &mut impl Write, columns: &[Column], rows: &[Row]) -> io::Result<()> {
-    let mut lines: Vec<Vec<String>> = vec![columns.iter().map(|column| column.0.into()).collect()];
-    lines.extend(rows.iter().map(|row| {
-        let cells = columns.iter().map(|(_, field)| cell(row, field));
-        cells.map(|it| it.unwrap_or_else(|| "-".into())).collect()
-    }));
-    let widest = |column: usize| {
-        lines
-            .iter()
-            .map(|line| line[column].len())
-            .max()
-            .unwrap_or(0)
-    };
-    let widths: Vec<usize> = (0..columns.len()).map(widest).collect();
-    for line in &lines {
-        let cells = line
-            .iter()
-            .zip(&widths)
-            .map(|(cell, width)| format!("{cell:width$}  "));
-        writeln!(out, "{}", cells.collect::<String>().trim_end())?;
+/// Writes lines that have tabs between their cells.
+pub(crate) fn write_table(
+    out: &mut impl Write,
+    title: &str,
+    heading: Option<String>,
+    lines: impl Iterator<Item = Result<String>>,
+) -> Result<()> {
+    let mut lines = lines.peekable();
+    match lines.peek() {
+        None => return Ok(writeln!(out, "\nno {title}")?),
+        Some(Ok(_)) => writeln!(out, "\n{title}:")?,
+        Some(Err(_)) => (),
     }
-    Ok(())
+    let mut table = TabWriter::new(out).minwidth(0);
+    for (number, line) in heading.map(Ok).into_iter().chain(lines).enumerate() {
+        writeln!(table, "{}", line?)?;
+        if number % PAGE == PAGE - 1 {
+            table.flush()?;
+        }
+    }
+    Ok(table.flush()?)
 }

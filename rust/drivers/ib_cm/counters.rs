@@ -167,6 +167,7 @@ impl Counters {
             Probing::Received => 2,
             Probing::Lost(Loss::Forgotten) => 3,
             Probing::Lost(Loss::Silence) => 4,
+            Probing::Lost(Loss::Killed) => return,
         };
         self.probing[index].increment();
     }

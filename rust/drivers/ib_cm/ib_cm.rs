@@ -45,11 +45,13 @@ use manager::{
 use rdma::{
     client,
     cm_id::Offered,
-    diagnosis,
+    diagnosis::{
+        Listed,
+        Slot, //
+    },
     ib_cm,
     os::{
         notifier::Watch,
-        proc,
         singleton::Published, //
     }, //
 };
@@ -64,7 +66,7 @@ module! {
 /// Dropped in order: the devices go before the manager does.
 #[pin_data]
 struct IbCm {
-    files: [proc::Entry; 2],
+    tables: [Listed; 2],
     links: Watch<Manager>,
     #[pin]
     client: client::Registration,
@@ -79,9 +81,9 @@ impl kernel::InPlaceModule for IbCm {
             manager: MANAGER.publish(Manager::new()?),
             client <- client::Registration::new::<Manager>(),
             links: Watch::links(MANAGER.get()?)?,
-            files: [
-                diagnosis::listing::<id::Id>("ib_ids")?,
-                diagnosis::listing::<port::Paces>("ib_peers")?,
+            tables: [
+                Listed::new::<id::Id>(Slot::IbIds),
+                Listed::new::<port::Paces>(Slot::Peers),
             ],
         })
     }

@@ -40,11 +40,17 @@ impl Listing {
 /// The part of an id that is only for show. Context: any.
 pub(crate) struct Record {
     process: Option<Arc<Owner>>,
-    hidden: bool,
+    /// Bits, since one more byte would double the size of an id.
+    marks: u8,
     born: u32,
     resends: u16,
     tries: u8,
 }
+
+const HIDDEN: u8 = 1;
+/// Its latest message has had an MRA.
+const ACKNOWLEDGED: u8 = 2;
+const FAREWELL_NOTED: u8 = 4;
 
 fn ticks(time: Instant) -> u32 {
     (time.0 / MILLIS_PER_TICK) as u32
@@ -54,7 +60,7 @@ impl Record {
     pub(crate) fn new(now: Instant) -> Self {
         Self {
             process: None,
-            hidden: false,
+            marks: 0,
             born: ticks(now),
             resends: 0,
             tries: 0,
@@ -77,23 +83,42 @@ impl Record {
     pub(crate) fn listing(&self) -> Listing {
         match &self.process {
             Some(owner) => Listing::AsProcess(owner.clone()),
-            None if self.hidden => Listing::Hidden,
+            None if self.marks & HIDDEN != 0 => Listing::Hidden,
             None => Listing::AsModule,
         }
     }
 
     pub(crate) fn set_listing(&mut self, listing: Listing) {
-        (self.process, self.hidden) = match listing {
-            Listing::AsModule => (None, false),
-            Listing::AsProcess(owner) => (Some(owner), false),
-            Listing::Hidden => (None, true),
-        };
+        self.marks &= !HIDDEN;
+        self.process = None;
+        match listing {
+            Listing::AsModule => (),
+            Listing::AsProcess(owner) => self.process = Some(owner),
+            Listing::Hidden => self.marks |= HIDDEN,
+        }
+    }
+
+    pub(crate) fn acknowledge(&mut self) {
+        self.marks |= ACKNOWLEDGED;
+    }
+
+    pub(crate) fn is_acknowledged(&self) -> bool {
+        self.marks & ACKNOWLEDGED != 0
+    }
+
+    /// Returns true only the first time.
+    pub(crate) fn note_farewell(&mut self) -> bool {
+        let is_first = self.marks & FAREWELL_NOTED == 0;
+        self.marks |= FAREWELL_NOTED;
+        is_first
     }
 
     /// Counts a datagram that the id sends.
     pub(crate) fn count(&mut self, purpose: Purpose) {
         match purpose {
-            Purpose::Request | Purpose::First => return self.tries = 1,
+            Purpose::Request | Purpose::First => {
+                return (self.tries, self.marks) = (1, self.marks & !ACKNOWLEDGED)
+            }
             Purpose::Resend => self.tries = self.tries.saturating_add(1),
             Purpose::Echo => (),
         }

@@ -29,7 +29,8 @@ use rdma::{
         Failure,
         Host,
         Service,
-        Step, //
+        Step,
+        Subject, //
     },
     mad::RecvMad,
     proto::{
@@ -70,7 +71,7 @@ impl Inbound<'_> {
     #[inline(never)]
     pub(crate) fn refuse(&mut self, reason: Dropped, answer: Option<&Packet>) {
         self.port.count_drop(reason);
-        note(self.mad, &self.packet.message, reason);
+        note(self.port, self.mad, &self.packet.message, reason);
         if let Some(answer) = answer {
             trace::answered_without_id(answer, reason);
             self.back
@@ -146,7 +147,7 @@ fn end_as_stale(id: &Arc<Id>, port: &Port, source: Option<&Source>) {
 
 /// Records a datagram that has no effect, if it is a request.
 #[inline(never)]
-fn note(mad: &RecvMad, message: &Message, reason: Dropped) {
+fn note(port: &Port, mad: &RecvMad, message: &Message, reason: Dropped) {
     let service = Service::from(match message {
         Message::Req(req) => req.service_id,
         Message::SidrReq(req) => req.service_id,
@@ -164,12 +165,9 @@ fn note(mad: &RecvMad, message: &Message, reason: Dropped) {
         Some((source, destination)) => (source.into(), destination.into()),
         None => (Host::Lid(mad.slid()), Host::Any),
     };
-    let failure = Failure {
-        cause,
-        owner: Manager::owner(),
-        local: Endpoint(local, Some(service)),
-        remote: Endpoint(remote, None),
-    };
+    let (local, remote) = (Endpoint(local, Some(service)), Endpoint(remote, None));
+    let failure = &mut Failure::new(Subject::new(Manager::owner(), local, remote), cause);
+    failure.subject.device = Some(port.hardware().device().name());
     match cause {
         Cause::BacklogFull => failure.record_and_log(),
         _ => failure.record(),

@@ -74,6 +74,13 @@ pub(crate) struct Near {
     path_bits: u8,
 }
 
+impl Near {
+    /// Returns the index of the interface on RoCE, or else zero.
+    pub(crate) fn interface(&self) -> i32 {
+        self.place.map_or(0, |it| it.1)
+    }
+}
+
 /// What a path has been resolved to, but for its port.
 pub(crate) struct Course {
     pub(crate) to: AhAttr,

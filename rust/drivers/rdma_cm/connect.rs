@@ -16,7 +16,7 @@ use crate::{
     },
     migration,
     port::DeviceAttachment,
-    qp_attr,
+    qp_attr, story,
     withdraw::withdraw,
 };
 use kernel::{
@@ -24,10 +24,7 @@ use kernel::{
     sync::Arc, //
 };
 use rdma::{
-    diagnosis::{
-        Cause,
-        Step, //
-    },
+    diagnosis::Step,
     ib_cm::{
         self,
         ReqParam,
@@ -79,6 +76,7 @@ pub(crate) fn connect(
         }
         id.with_depths(|it| it.own = param.depths);
         id.manager().openings.wait_for(|| id.ends().remote.port());
+        story::note_question(id);
         // The handler mutex keeps the answer out until the lower id is in its place.
         let sent = if port.cap_ib_cm() && id.is_for_datagrams() {
             id.set_lower(|| ask_for_service(id, &attachment, param.private_data).map(Lower::Ib))
@@ -229,7 +227,7 @@ pub(crate) fn accept(id: &Id, _held: &HandlerLock<'_>, param: Option<ConnParam<'
         (_, Some(param)) => reply(id, &lower, param),
     };
     accepted.inspect_err(|&error| {
-        failures::note(id, Cause::Failed(Step::Accept, error));
+        failures::note(id, failures::of_error(id, Step::Accept, error));
         give_up(id);
     })
 }

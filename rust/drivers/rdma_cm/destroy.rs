@@ -11,6 +11,7 @@ use crate::{
         Handle,
         HandlerLock, //
     },
+    failures,
     id::Id,
     lower::Running,
     pending::Waiting, //
@@ -19,7 +20,6 @@ use kernel::{
     prelude::*,
     sync::Arc, //
 };
-use rdma::proto::cma::Machine;
 
 /// The duty to take an id apart, which only one task gets.
 #[must_use]
@@ -34,7 +34,10 @@ pub(crate) fn begin_destroy(
     _held: &HandlerLock<'_>,
     errno: c_int,
 ) -> Option<DestroyToken> {
-    let is_first = id.step(Machine::begin_destroy);
+    let (was, is_first) = id.step(|machine| (*machine, machine.begin_destroy()));
+    if was.is_waiting() {
+        failures::note_given_up(id, was.state());
+    }
     is_first.then(|| DestroyToken {
         id: id.clone(),
         errno,

@@ -15,12 +15,14 @@ use crate::{
     manager::{
         Manager, //
         MANAGER,
-    }, //
+    },
+    registry::Registry, //
 };
 use core::iter;
 use kernel::{
     prelude::*,
-    sync::Arc, //
+    sync::Arc,
+    time::Delta, //
 };
 use rdma::{
     client::Client,
@@ -28,13 +30,23 @@ use rdma::{
         Device,
         DeviceKey, //
     },
-    diagnosis::Cause,
+    diagnosis::{
+        Cause,
+        Endpoint,
+        Name,
+        Owner, //
+    },
+    os::wait,
     proto::cma::{
         Happening,
         State, //
     },
     rdma_cm::EventType, //
 };
+
+/// When a removal that waits says for whom, and how often it repeats that.
+const FIRST_COMPLAINT_MS: i64 = 2000;
+const NEXT_COMPLAINT_MS: i64 = 60_000;
 
 impl Client for Manager {
     const NAME: &'static CStr = c"cma";
@@ -67,15 +79,45 @@ impl Client for Manager {
     fn remove(device: &Device) {
         let Ok(manager) = MANAGER.get() else { return };
         trace::device_removed(device);
-        let device = device.key();
+        let (name, device) = (device.name(), device.key());
         manager.registry.lock().remove_ports(device);
 
         for id in manager.attached().filter(|it| it.is_on(device)) {
             evict(&id, device);
         }
-        let mut registry = manager.registry.lock();
-        while !registry.remove_ports(device) {
-            manager.detached.wait(&mut registry);
+        let mut patience = FIRST_COMPLAINT_MS;
+        while !has_gone_within(&manager, device, patience) {
+            name_owners(&manager, device, &name);
+            patience = NEXT_COMPLAINT_MS;
+        }
+    }
+}
+
+/// Waits for the last id of a device that is being removed.
+fn has_gone_within(manager: &Manager, device: DeviceKey, millis: i64) -> bool {
+    let pending = |it: &Registry| it.has_ids_on(device);
+    let (limit, registry) = (Delta::from_millis(millis), manager.registry.lock());
+    wait::at_most(limit, &manager.detached, registry, pending).remove_ports(device)
+}
+
+/// Logs whose ids the removal of a device waits for, with a line for each of the first few owners.
+#[inline(never)]
+fn name_owners(manager: &Manager, device: DeviceKey, name: &Name<64>) {
+    let mut named: [Option<Owner>; 4] = [None; _];
+    for id in manager.attached().filter(|it| it.is_on(device)) {
+        let owner = id.owner();
+        let Some(place) = named
+            .iter_mut()
+            .find(|it| it.is_none_or(|it| it.is_like(&owner)))
+        else {
+            return;
+        };
+        if place.replace(owner).is_none() {
+            let local = Endpoint::from(id.ends().local);
+            pr_notice!(
+                "the removal of {name} waits for {owner} to destroy its id at {}\n",
+                format_args!("{local}")
+            );
         }
     }
 }

@@ -20,7 +20,8 @@ use crate::{
         Pending,
         Question,
         Waiting, //
-    }, //
+    },
+    story, //
 };
 use kernel::{
     prelude::*,
@@ -61,6 +62,7 @@ pub(crate) fn report(
     held: &HandlerLock<'_>,
     event: &Event<'_>,
 ) -> Option<DestroyToken> {
+    story::note_event(id, event);
     match held.call(id, event) {
         0 => None,
         errno => begin_destroy(id, held, errno),
@@ -105,6 +107,10 @@ fn report_next(id: &Arc<Id>, held: &HandlerLock<'_>) -> Option<DestroyToken> {
         Some(Waiting::Withdrawal) => {
             let event = Event::failure(EventType::ConnectError, ECONNABORTED);
             report_if(id, held, Happening::Withdrawal, &event)
+        }
+        Some(Waiting::Killed) => {
+            let event = Event::plain(EventType::Disconnected);
+            report_if(id, held, Happening::Disconnected, &event)
         }
         None => {
             join::report_news(id, held);

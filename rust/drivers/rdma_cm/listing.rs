@@ -5,21 +5,32 @@
 use crate::{
     id::Id,
     index::Serial,
+    kill,
     manager::MANAGER, //
 };
 use kernel::{
-    fs::LocalFile,
-    seq_file::SeqFile,
+    prelude::*,
     sync::Arc, //
 };
 use rdma::{
     diagnosis::{
         names,
+        obstacle,
+        put_depths,
+        Attr,
         Endpoint,
-        Row, //
+        Listing,
+        Message,
+        Refusal,
+        Slot,
+        Subject,
+        Table,
+        Viewer, //
     },
-    os::proc,
-    proto::cma::State, //
+    proto::cma::{
+        Ends,
+        State, //
+    }, //
 };
 
 fn oldest_from(serial: u64) -> Option<Arc<Id>> {
@@ -32,48 +43,81 @@ fn oldest_from(serial: u64) -> Option<Arc<Id>> {
     found.into_iter().flatten().min_by_key(|id| id.serial())
 }
 
-impl proc::Table for Id {
+fn find(key: u64) -> Option<Arc<Id>> {
+    oldest_from(key).filter(|id| id.serial() == key && id.wildcard().is_none())
+}
+
+impl Table for Id {
     fn first_from(from: u64) -> Option<u64> {
         oldest_from(from).map(|id| id.serial())
     }
 
-    fn show(key: u64, file: &LocalFile, out: &SeqFile) {
-        let Some(id) = oldest_from(key).filter(|id| id.serial() == key && id.wildcard().is_none())
-        else {
-            return;
-        };
-        if let Some(row) = id.owner().row(file, out) {
-            describe(&id, &row);
-        }
+    fn show(key: u64, listing: &mut Listing<'_>) -> Result {
+        let Some(id) = find(key) else { return Ok(()) };
+        let is_thorough = listing.is_thorough();
+        listing.add(&subject_in_state(&id), |row| {
+            describe(&id, row, is_thorough)
+        })
+    }
+
+    fn kill(key: u64, viewer: &Viewer) -> Result<(), Refusal> {
+        let id = find(key).filter(|it| viewer.may_see(&it.owner()));
+        kill::kill(&id.ok_or(Refusal::Gone)?)
     }
 }
 
-fn describe(id: &Id, row: &Row<'_>) {
-    let (state, ends) = (id.state(), id.addressing().ends);
-    row.text("local", Endpoint::from(ends.local));
-    row.number("age_ms", id.age_ms());
-    row.text("cm_state", names::rdma_state(state));
-    if let Some(attachment) = id.attachment() {
-        row.number("id", id.handle.number());
-        row.text("device", attachment.hardware().device().name());
-    }
-    if state == State::Listen {
-        row.text("remote", Endpoint::default());
-        row.number("backlog", id.backlog().unsigned_abs());
-        return row.text("state", names::rdma_state(state));
-    }
-    row.text("remote", Endpoint::from(ends.remote));
-    let (wire_state, info) = id
+/// Describes an id, as if it had these ends.
+#[inline(never)]
+pub(crate) fn subject(id: &Id, ends: &Ends) -> Subject {
+    let mut subject = Subject::new(id.owner(), ends.local.into(), ends.remote.into());
+    subject.device = id.attachment().map(|it| it.hardware().device().name());
+    subject.interface = id.addressing().link.interface;
+    subject
+}
+
+/// Describes an id as it is now.
+#[inline(never)]
+pub(crate) fn subject_in_state(id: &Id) -> Subject {
+    let (mut subject, state) = (subject(id, &id.ends()), id.state());
+    let name = names::rdma_state(state);
+    let wire_state = id
         .lower()
-        .map_or((None, None), |it| (it.state_name(), it.info()));
-    row.text("state", wire_state.unwrap_or(names::rdma_state(state)));
+        .and_then(|it| it.state_name())
+        .filter(|_| !id.handle.has_listened());
+    subject.set_states(wire_state.unwrap_or(name), Some(name));
+    if state == State::Listen {
+        subject.remote = Endpoint::default();
+    }
+    subject
+}
+
+#[inline(never)]
+fn describe(id: &Id, row: &Message, is_thorough: bool) {
+    row.number(Attr::Layer, Slot::RdmaIds as u8);
+    row.number(Attr::Cookie, id.serial());
+    row.number(Attr::AgeMs, id.age_ms());
+    if id.attachment().is_some() {
+        row.number(Attr::Id, id.handle.number());
+    }
+    if id.state() == State::Listen {
+        return row.number(Attr::Backlog, id.backlog().unsigned_abs());
+    }
+    let (wire_state, info) = (id.lower()).map_or((None, None), |it| (it.state_name(), it.info()));
     if id.handle.qpn() != 0 {
-        row.number("qpn", id.handle.qpn());
+        row.number(Attr::Qpn, id.handle.qpn());
     }
     if let Ok(depths) = id.read_depths() {
-        row.depths(depths);
+        put_depths(row, depths);
     }
     if let Some(info) = info {
         info.show(row);
+    }
+    let attachment = id
+        .attachment()
+        .filter(|_| is_thorough && wire_state == Some(c"ESTABLISHED"));
+    if let Some(cause) =
+        attachment.and_then(|it| obstacle::on_qp(it.hardware().device(), id.handle.qpn()))
+    {
+        row.text(Attr::Cause, &cause);
     }
 }

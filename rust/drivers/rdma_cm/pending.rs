@@ -19,6 +19,7 @@ pub(crate) enum Waiting {
     AddressChanged,
     PeerMoved,
     Withdrawal,
+    Killed,
     /// Its handler has had it destroyed in a call that could not wait for that.
     Destruction,
 }
@@ -30,6 +31,7 @@ pub(crate) struct Pending {
     address_changed: bool,
     peer_moved: bool,
     withdrawal: bool,
+    killed: bool,
     destruction: bool,
     /// The lower manager has nothing more to say than that timewait is over, so it waits for that.
     pub(crate) unsent_dreq: Option<Error>,
@@ -44,8 +46,15 @@ impl Pending {
             Waiting::AddressChanged => self.address_changed = true,
             Waiting::PeerMoved => self.peer_moved = true,
             Waiting::Withdrawal => self.withdrawal = true,
+            Waiting::Killed => self.killed = true,
             Waiting::Destruction => self.destruction = true,
         }
+    }
+
+    /// Takes the end of the connection, if that is yet to be reported when timewait is over.
+    pub(crate) fn take_end(&mut self) -> Option<Result> {
+        let killed = mem::take(&mut self.killed).then_some(Ok(()));
+        killed.or(self.unsent_dreq.take().map(Err))
     }
 
     pub(crate) fn take(&mut self) -> Option<Waiting> {
@@ -57,6 +66,7 @@ impl Pending {
             .or_else(|| mem::take(&mut self.address_changed).then_some(Waiting::AddressChanged))
             .or_else(|| mem::take(&mut self.peer_moved).then_some(Waiting::PeerMoved))
             .or_else(|| mem::take(&mut self.withdrawal).then_some(Waiting::Withdrawal))
+            .or_else(|| mem::take(&mut self.killed).then_some(Waiting::Killed))
             .or_else(|| mem::take(&mut self.destruction).then_some(Waiting::Destruction))
     }
 
@@ -66,6 +76,7 @@ impl Pending {
             && !self.address_changed
             && !self.peer_moved
             && !self.withdrawal
+            && !self.killed
             && !self.destruction
     }
 }

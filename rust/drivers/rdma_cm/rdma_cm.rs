@@ -25,9 +25,11 @@ mod dispatch;
 mod event;
 mod failures;
 mod followers;
+mod health;
 mod id;
 mod index;
 mod join;
+mod kill;
 mod listen;
 mod listener;
 mod listing;
@@ -52,6 +54,7 @@ mod request;
 mod resolve;
 mod route;
 mod search;
+mod story;
 mod withdraw;
 
 use kernel::prelude::*;
@@ -62,10 +65,12 @@ use manager::{
 use rdma::{
     client,
     cm_id::Offered,
-    diagnosis,
+    diagnosis::{
+        Listed,
+        Slot, //
+    },
     os::{
         notifier::Watch,
-        proc,
         singleton::Published, //
     },
     rdma_cm, //
@@ -81,7 +86,7 @@ module! {
 /// Dropped in order: everything that calls into the manager goes before it does.
 #[pin_data]
 struct RdmaCm {
-    file: proc::Entry,
+    tables: [Listed; 2],
     settings: abi::Configfs,
     #[pin]
     client: client::Registration,
@@ -100,7 +105,10 @@ impl kernel::InPlaceModule for RdmaCm {
             neighbours: Watch::neighbours(MANAGER.get()?)?,
             client <- client::Registration::new::<Manager>(),
             settings: abi::Configfs::register()?,
-            file: diagnosis::listing::<id::Id>("ids")?,
+            tables: [
+                Listed::new::<id::Id>(Slot::RdmaIds),
+                Listed::new::<port::Port>(Slot::Ports),
+            ],
         })
     }
 }

@@ -17,14 +17,17 @@ use crate::{
     },
     failures,
     id::Id,
+    kill,
     lower::{
         self,
         Running, //
     },
     migration,
     mtu,
+    pending::Pending,
     qp_attr,
-    request, //
+    request,
+    story, //
 };
 use kernel::{
     prelude::*,
@@ -70,7 +73,7 @@ impl ib_cm::Handler for Id {
     fn event(self: &Arc<Self>, running: &ib_cm::Running<'_>, event: &ib_cm::Event<'_>) {
         // An MRA is no news to a consumer, and need not wait for its mutex.
         if matches!(event, ib_cm::Event::Mra(..)) {
-            return;
+            return story::note_acknowledgment(self);
         }
         let token = take_event(self, &self.handle.lock_handler(), event);
         if let Some(token) = token {
@@ -92,15 +95,21 @@ fn take_event(
 ) -> Option<DestroyToken> {
     if let ib_cm::Event::Notice(Notice::TimewaitExit, _) = event {
         let noted = id.qp();
-        let unsent_dreq = id.with_pending(|it| it.unsent_dreq.take());
+        let end = id.with_pending(Pending::take_end);
         drop(noted);
-        let failure = unsent_dreq.map(|error| Event::failure(EventType::Disconnected, error));
+        let end = end.map(|outcome| match outcome {
+            Ok(()) => Event::plain(EventType::Disconnected),
+            Err(error) => Event::failure(EventType::Disconnected, error),
+        });
         if let token @ Some(_) =
-            failure.and_then(|it| report_if(id, held, Happening::Disconnected, &it))
+            end.and_then(|it| report_if(id, held, Happening::Disconnected, &it))
         {
             return token;
         }
     } else if id.state() != State::Connect {
+        if let ib_cm::Event::Dreq(_) = event {
+            kill::answer_crossing_dreq(id);
+        }
         return None;
     }
     if let ib_cm::Event::SidrRep(rep, data) = event {
@@ -143,7 +152,7 @@ fn act_on<'a>(id: &Id, event: &ib_cm::Event<'a>) -> Option<(Happening, Event<'a>
             Happening::Ended,
             Event::failure(EventType::Unreachable, ETIMEDOUT),
         ),
-        Ib::Dreq(_) | Ib::Drep(_) => (
+        Ib::Dreq(_) | Ib::Drep(_) | Ib::Lost(Loss::Killed) => (
             Happening::Disconnected,
             Event::plain(EventType::Disconnected),
         ),

@@ -127,6 +127,12 @@ impl Registry {
         self.ports.iter().all(|it| it.port.device_key() != device)
     }
 
+    pub(crate) fn has_ids_on(&self, device: DeviceKey) -> bool {
+        self.ports
+            .iter()
+            .any(|it| it.ids > 0 && it.port.device_key() == device)
+    }
+
     /// Returns the oldest id that has a device, and whose serial is not below `from`.
     pub(crate) fn attached_from(&self, from: u64) -> Option<Arc<Id>> {
         self.attached.first_from(from).map(|it| it.1.clone())

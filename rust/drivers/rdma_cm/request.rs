@@ -476,7 +476,7 @@ fn explain(listener: &Id, ends: &Ends, running: Running<'_>, error: Error) -> Er
         return error;
     }
     let cause = Cause::Failed(Step::TakeRequest, ENOMEM);
-    failures::failure(listener, cause, ends).record_and_log();
+    failures::note_and_log(listener, cause, ends);
     running.out_of_memory()
 }
 
@@ -491,11 +491,9 @@ fn tell(
         true => Detail::Datagram(param.private_data, None),
         false => Detail::Connection(*param),
     };
-    let errno = held.announce(
-        id,
-        listening,
-        &Event::new(EventType::ConnectRequest, 0, detail),
-    );
+    let event = Event::new(EventType::ConnectRequest, 0, detail);
+    crate::story::note_event(id, &event);
+    let errno = held.announce(id, listening, &event);
     if errno == ENOBUFS.to_errno() && id.creator().is_process() {
         return Err(ENOMEM);
     } else if errno != 0 {

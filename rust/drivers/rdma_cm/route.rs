@@ -13,17 +13,14 @@ use crate::{
     port::{
         Addressing,
         DeviceAttachment, //
-    }, //
+    },
+    story, //
 };
 use kernel::{
     prelude::*,
     sync::Arc, //
 };
 use rdma::{
-    diagnosis::{
-        Cause,
-        Step, //
-    },
     path::{
         PathRec,
         Paths, //
@@ -77,7 +74,7 @@ pub(crate) fn resolve_route(id: &Arc<Id>, timeout_ms: c_ulong) -> Result {
         dispatch::answer(id, Question::Route);
         Ok(())
     })
-    .inspect_err(|&error| failures::note(id, Cause::Failed(Step::ResolveRoute, error)))
+    .inspect_err(|&error| failures::note_no_path(id, error))
 }
 
 fn roce_path(id: &Id, attachment: &DeviceAttachment, addressing: &Addressing) -> Result<PathRec> {
@@ -127,6 +124,7 @@ pub(crate) fn resolve_service(id: &Arc<Id>, question: &ServiceQuestion) -> Resul
 
 fn ask(id: &Id, start: impl FnOnce(&sa::Client) -> Result<sa::Query>) -> Result {
     let sa = id.manager().sa.borrow().ok_or(ENODEV)?;
+    story::note_question(id);
     id.keep_query(|| start(&sa))
 }
 

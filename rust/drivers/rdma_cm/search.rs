@@ -11,7 +11,8 @@ use crate::{
     id::Id,
     pending::Question,
     port::Addressing,
-    resolve, //
+    resolve,
+    story, //
 };
 use kernel::{
     new_mutex,
@@ -81,8 +82,9 @@ pub(crate) fn start(id: &Arc<Id>, addressing: &Addressing, timeout_ms: c_ulong) 
     let search = Arc::pin_init(search, memcg::flags())?;
     let resolution = search.prepare(addressing)?;
     id.set_addressing(addressing);
+    story::note_question(id);
     let started = resolution.start(&addressing.ends, first_slice(id, addressing, timeout_ms));
-    started.inspect_err(|&error| failures::note(id, failures::of_resolution(error)))
+    started.inspect_err(|&error| failures::note_unresolved(id, error))
 }
 
 /// Across an InfiniBand router the core asks a daemon, whose answer to an earlier slice would be
@@ -171,8 +173,7 @@ impl Search {
             .lock()
             .take()
             .filter(|_| self.id.state() == State::AddrQuery)?;
-        let outcome =
-            outcome.inspect_err(|&error| failures::note(&self.id, failures::of_resolution(error)));
+        let outcome = outcome.inspect_err(|&error| failures::note_unresolved(&self.id, error));
         Some(outcome.and_then(|(local, link)| {
             let mut addressing = self.id.addressing();
             (addressing.ends.local, addressing.link) = (local, link);

@@ -3,6 +3,7 @@
 //! Taking back a request that is under way. Context: may sleep.
 
 use crate::{
+    failures,
     id::Id,
     lower::{
         self,
@@ -14,7 +15,6 @@ use kernel::sync::Arc;
 use rdma::{
     ib_cm,
     proto::{
-        cma::Machine,
         ib::State,
         wire::RejectReason, //
     }, //
@@ -22,9 +22,13 @@ use rdma::{
 
 /// Withdraws the request of `id`, and returns true, if that has had no final event.
 pub(crate) fn withdraw(id: &Arc<Id>, lower: &Lower<Id>) -> bool {
-    if !id.step(Machine::withdraw) {
+    let (was, is_withdrawn) = id.step(|machine| (*machine, machine.withdraw()));
+    if !is_withdrawn {
         // A second call would wait for an iWARP provider's reply.
         return id.step(|it| it.is_withdrawn());
+    }
+    if was.is_waiting() {
+        failures::note_given_up(id, was.state());
     }
     if let Some(ib) = lower.as_ib().filter(|_| !id.is_for_datagrams()) {
         let _may_be_unusable = id.qp().flush();

@@ -219,6 +219,16 @@ impl Machine {
         can
     }
 
+    /// Returns whether it waits for an answer, and its consumer has had no reason to give up.
+    #[inline]
+    pub fn is_waiting(&self) -> bool {
+        match self.state {
+            State::AddrQuery | State::RouteQuery => true,
+            State::Connect => self.role == Role::Asking && !self.ended,
+            _ => false,
+        }
+    }
+
     fn is_asking(&self) -> bool {
         matches!(self.role, Role::Asking | Role::Warned)
     }

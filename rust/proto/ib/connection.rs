@@ -189,9 +189,19 @@ impl Connection {
         self.peer
     }
 
+    /// Returns the number of the local QP.
+    pub fn qpn(&self) -> Qpn {
+        self.qpn
+    }
+
     /// Returns the service listened on, asked for or provided.
     pub fn service_id(&self) -> ServiceId {
         self.service_id
+    }
+
+    /// Returns whether this end has sent the REQ.
+    pub fn has_connected_actively(&self) -> bool {
+        self.connected_actively
     }
 
     /// Returns the kind of QP.

@@ -36,13 +36,15 @@ const REQ_MARK: u16 = 0xa5c0;
 const REP_MARK: u16 = 0x5a30;
 const LOW_BITS: u16 = 0xf;
 
-/// Why a connection has ended with no DREQ.
+/// Why a connection has ended with no DREQ from the peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Loss {
     /// The peer says that it does not have it.
     Forgotten,
     /// The peer has been silent for the time that is set.
     Silence,
+    /// An administrator has ended it.
+    Killed,
 }
 
 /// What the marks have said.

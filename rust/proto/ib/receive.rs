@@ -82,6 +82,7 @@ impl Machine {
             Message::Rep(rep) => step.on_rep(rep, packet.mark, now),
             Message::Rtu(_) => (step.take(kind, Trigger::RecvRtu, now)).or(Err(Refusal::Duplicate)),
             Message::Dreq(dreq) => step.on_dreq(packet.tid, dreq, self.mailbox.is_closed(), now),
+            Message::Drep(_) if packet.tid == Connection::GOODBYE => Err(Refusal::Duplicate),
             Message::Drep(_) => step.take(kind, Trigger::RecvDrep, now),
             Message::SidrRep(_) => step.take(kind, Trigger::RecvSidrRep, now),
             Message::Lap(lap) => step.on_lap(packet.tid, lap, usable),

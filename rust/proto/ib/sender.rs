@@ -127,6 +127,19 @@ impl Inquiry {
 }
 
 impl Connection {
+    /// The transaction of [`Connection::goodbye`], whose DREP no consumer sees.
+    pub(super) const GOODBYE: Tid = Tid(u64::MAX);
+
+    /// Returns the DREQ for the peer of a connection that has been killed.
+    pub fn goodbye(&self) -> Packet {
+        let dreq = Dreq {
+            local_id: self.local_id,
+            remote_id: self.peer.id,
+            remote_qpn: self.peer.qpn,
+        };
+        Packet::new(Self::GOODBYE, dreq)
+    }
+
     /// Returns a DREQ that names no connection. Any manager answers it, and no consumer sees it.
     pub fn probe(&self) -> Packet {
         let dreq = Dreq {

@@ -61,6 +61,11 @@ impl Connection {
         }
     }
 
+    /// Returns whether its DREQ has had no answer for a whole timeout.
+    pub fn is_dreq_overdue(&self, now: Instant) -> bool {
+        self.state == State::DreqSent && self.schedule().is_some_and(|it| it.is_overdue(now))
+    }
+
     /// Returns whether the message that awaits its answer is one that the window counts.
     fn is_requesting(&self) -> bool {
         use State::*;

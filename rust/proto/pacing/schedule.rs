@@ -206,6 +206,11 @@ impl Schedule {
         (self.first_sent.until(now) < self.due).then(|| self.older())
     }
 
+    /// Returns whether a whole interval has passed since the message was first sent.
+    pub fn is_overdue(&self, now: Instant) -> bool {
+        self.first_sent + self.left.interval <= now
+    }
+
     /// Returns whether a resend at `now` is one that the fixed timing has too.
     pub fn is_regular(&self, now: Instant) -> bool {
         let interval = self.left.interval.0;

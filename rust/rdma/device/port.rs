@@ -233,6 +233,26 @@ impl Port {
         (0..self.fixed_attributes().gid_tbl_len).filter_map(|index| self.gid(index).ok())
     }
 
+    /// Returns the entries of its GID table.
+    ///
+    /// Context: any.
+    pub fn gid_entries(&self) -> impl Iterator<Item = gid::GidRef> + '_ {
+        (0..self.fixed_attributes().gid_tbl_len).filter_map(|it| gid::GidRef::at(self, it).ok())
+    }
+
+    /// Returns the net device that a RoCE or iWARP port runs on.
+    ///
+    /// Context: may sleep.
+    pub fn net_device(&self) -> Option<ARef<NetDevice>> {
+        // SAFETY: The port exists by the invariant, and a device that is found comes held.
+        unsafe {
+            NetDevice::adopt(bindings::ib_device_get_netdev(
+                self.device.as_raw(),
+                self.number(),
+            ))
+        }
+    }
+
     /// Returns the IPoIB interface on this port that has the partition, the GID and the address.
     ///
     /// Context: may sleep; takes the device's `client_data_rwsem` to read.

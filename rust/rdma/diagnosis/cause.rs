@@ -70,6 +70,22 @@ pub enum Cause {
     NoFreePort,
     /// The routing table has no way to the peer.
     NoRoute,
+    /// The route to the peer is of this type, which drops packets.
+    RouteRefuses(&'static str),
+    /// The link that leads to the peer has been set down.
+    LinkDown(Name<16>),
+    /// There is no route, and this link of an RDMA port, which may have had one, is down.
+    SpareLinkDown(Name<16>),
+    /// The link that leads to the peer has no carrier.
+    NoCarrier(Name<16>),
+    /// The port with this number is not active.
+    PortInactive(u32),
+    /// The QP that carries the port's CM messages is in the error state.
+    Qp1Failed,
+    /// The peer's address is a loopback address, and the device is for RoCE.
+    Loopback,
+    /// The subnet administrator has not answered.
+    SaSilent,
     /// The next hop does not answer ARP or neighbour discovery.
     NoNeighbour,
     /// Nobody listens there.
@@ -84,7 +100,17 @@ pub enum Cause {
     Stale,
     /// The peer did not answer a message that was sent this often, or zero if that is not known.
     Silent(u32),
-    /// Probes have shown that an established connection is over.
+    /// The peer has sent an MRA, and nothing since.
+    Acknowledged,
+    /// An iWARP provider has had no reply. It does not say how far it has come.
+    Unanswered,
+    /// The DREQ of a destroyed id has had no answer for a whole timeout.
+    FarewellUnanswered,
+    /// The client has withdrawn a request that was still to be accepted.
+    ClientGaveUp,
+    /// The peer has stopped waiting for another answer of ours.
+    PeerGaveUp,
+    /// An established connection has ended with no DREQ from the peer.
     Lost(Loss),
     /// A request's path has this MTU, which is above that of this end and cannot be lowered.
     MtuMismatch(u8, u8),
@@ -100,11 +126,70 @@ pub enum Cause {
     Failed(Step, Error),
 }
 
+macro_rules! kinds {
+    ($($label:ident: $cause:pat,)*) => {
+        /// The labels by which causes are counted, and listed in the manual.
+        pub(super) const KINDS: &[&str] = &[$(stringify!($label),)*];
+
+        /// Returns the index of its label.
+        pub(super) fn kind(&self) -> usize {
+            #[expect(non_camel_case_types)]
+            enum Kind { $($label,)* }
+            use Cause::*;
+
+            match self {
+                $($cause => Kind::$label as usize,)*
+            }
+        }
+    };
+}
+
 impl Cause {
+    kinds! {
+        no_such_address: NoSuchAddress,
+        no_gid: NoGid(_),
+        port_unavailable: PortInUse(_) | PortPrivileged(_) | NoFreePort,
+        link_down: LinkDown(_) | SpareLinkDown(_),
+        no_carrier: NoCarrier(_),
+        port_inactive: PortInactive(_),
+        qp1_error: Qp1Failed,
+        no_route: NoRoute | RouteRefuses(_),
+        loopback: Loopback,
+        no_neighbour: NoNeighbour,
+        sa_silent: SaSilent,
+        peer_silent: Silent(_),
+        unanswered: Acknowledged | Unanswered | FarewellUnanswered,
+        no_listener: NoListener(_),
+        rejected: Rejected(_),
+        backlog_full: BacklogFull,
+        peer_gave_up: ClientGaveUp | PeerGaveUp,
+        no_way_back: WrongInterface | NoWayBack,
+        stale: Stale,
+        mtu_mismatch: MtuMismatch(..),
+        path_refused: PathRefused(_),
+        peer_moved: PeerMoved,
+        forgotten: Lost(Loss::Forgotten),
+        peer_timeout: Lost(Loss::Silence),
+        killed: Lost(Loss::Killed),
+        device_removed: DeviceRemoved,
+        other: Failed(..),
+    }
+
+    /// The number of tries differs with the pace of the resends.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        self == other || matches!((self, other), (Self::Silent(_), Self::Silent(_)))
+    }
+
+    /// Returns whether it is how `rdma-cm check` is answered, and so no failure.
+    pub(super) fn answers_check(&self) -> bool {
+        *self == Self::NoListener(Service::Port(0))
+    }
+
     /// Explains the peer's REJ of a request for `service`.
     pub fn of_rej(reason: RejectReason, service: Service) -> Self {
         match reason {
             RejectReason::INVALID_SERVICE_ID => Self::NoListener(service),
+            RejectReason::TIMEOUT => Self::PeerGaveUp,
             _ => Self::Rejected(Some(reason)),
         }
     }
@@ -133,7 +218,25 @@ impl fmt::Display for Cause {
             Self::NoFreePort => say!("no ephemeral port is free"),
             Self::NoRoute => say!("no route to the peer"),
             Self::NoNeighbour => say!("the next hop does not answer ARP or ND"),
-            Self::NoListener(service) => say!("no listener on {}", service),
+            Self::RouteRefuses(kind) => say!("our route to the peer is of type {}", kind),
+            Self::LinkDown(link) => say!("our link {} is down", link),
+            Self::SpareLinkDown(link) => {
+                say!("our link {} is down, and no other leads to the peer", link)
+            }
+            Self::NoCarrier(link) => say!("our link {} has no carrier", link),
+            Self::PortInactive(port) => say!("our port {} is not active", port),
+            Self::Qp1Failed => say!("our QP1 is in error"),
+            Self::Loopback => say!("a loopback address has no GID"),
+            Self::SaSilent => say!("the subnet administrator has not answered"),
+            Self::Acknowledged => {
+                say!("the peer acknowledges, but its application has not answered")
+            }
+            Self::Unanswered => say!("the peer has not answered the request"),
+            Self::FarewellUnanswered => say!("we hung up, and the peer has not answered"),
+            Self::ClientGaveUp => say!("the client gave up before our application accepted"),
+            Self::PeerGaveUp => say!("the peer gave up waiting for our answer"),
+            Self::Lost(Loss::Killed) => say!("ended by our administrator"),
+            Self::NoListener(service) => write!(f, "no listener on {service}"),
             Self::BacklogFull => say!("backlog full"),
             Self::WrongInterface => {
                 say!("the route to the sender is not by the request's interface")

@@ -1,31 +1,62 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the `rdma-cm` tool reads in `/proc/driver/rdma_cm`.
+//! What operators are told, through the netlink family `rdma-cm-diag`.
+//!
+//! Its locks come after those of the drivers. Only `FAMILY` is held while another is taken.
 
+mod accounts;
 mod cause;
-mod endpoint;
-mod failures;
+mod failure;
+mod family;
+mod filter;
+mod listing;
 pub mod names;
+pub mod obstacle;
 mod owner;
-mod row;
+pub mod qp1;
+mod subject;
+mod watch;
 mod wire;
 
-pub use crate::os::name::Name;
+pub use crate::os::{
+    genetlink::Message,
+    name::Name, //
+};
+pub use accounts::count_connection;
 pub use cause::{
     Cause,
     Step, //
 };
-pub use endpoint::{
+pub use failure::Failure;
+pub(crate) use family::Diagnosis;
+pub use listing::{
+    Listed,
+    Listing,
+    Refusal,
+    Slot,
+    Table, //
+};
+pub use owner::{
+    Creator,
+    Owner,
+    Viewer, //
+};
+pub use rdma_proto::report::{
+    Attr,
     Endpoint,
     Host,
     Service, //
 };
-pub use failures::listing;
-pub use failures::Failure;
-pub(crate) use failures::Files;
-pub use owner::{Creator, Owner};
-pub use row::Row;
+pub use subject::{
+    put_endpoint,
+    Subject, //
+};
+pub use watch::{
+    announce_event,
+    is_watched, //
+};
 pub use wire::{
+    put_depths,
     PathInfo,
     WireInfo, //
 };

@@ -5,15 +5,19 @@
 //! C header: `include/rdma/ib_cm_ext.h`
 
 use super::{
-    Host,
-    Row, //
+    Attr,
+    Endpoint,
+    Message, //
 };
 use crate::{
     bindings,
     gid, //
 };
-use kernel::prelude::*;
-use rdma_proto::ib::PeerAddress;
+use rdma_proto::{
+    cma::Depths,
+    ib::PeerAddress,
+    report::Part, //
+};
 
 /// The ends of a path.
 #[derive(Clone, Copy)]
@@ -88,19 +92,31 @@ impl WireInfo {
         }
     }
 
-    /// Adds it to a listing.
-    pub fn show(&self, row: &Row<'_>) {
-        row.number("resends", self.resends);
+    /// Adds it to a row of a listing.
+    pub fn show(&self, row: &Message) {
+        row.number(Attr::Resends, self.resends);
         if self.silent_ms != 0 {
-            row.number("silent_ms", self.silent_ms);
+            row.number(Attr::SilentMs, self.silent_ms);
         }
         if self.remote_qpn != 0 {
-            row.number("remote_qpn", self.remote_qpn);
+            row.number(Attr::RemoteQpn, self.remote_qpn);
         }
-        for (key, path) in [("path", self.primary), ("alternate_path", self.alternate)] {
+        for (attr, path) in [
+            (Attr::Path, self.primary),
+            (Attr::AlternatePath, self.alternate),
+        ] {
             if let Some(PathInfo { port, peer }) = path {
-                row.text(key, fmt!("port {} to {}", port, Host::from(peer)));
+                row.nest(attr, || {
+                    Endpoint(peer.into(), None).write(|part, it| row.put(part, it));
+                    row.number(Part::Via, port);
+                });
             }
         }
     }
+}
+
+/// Adds the read depths of a connection to a row of a listing.
+pub fn put_depths(row: &Message, depths: Depths) {
+    row.number(Attr::InitiatorDepth, depths.initiator);
+    row.number(Attr::ResponderResources, depths.responder);
 }

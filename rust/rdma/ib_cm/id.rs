@@ -59,7 +59,7 @@ impl CmId for ib_cm_id {
 #[doc(alias = "ib_cm_id")]
 pub type Id<H> = cm_id::Id<ib_cm_id, H>;
 
-/// Whose an id is said to be in `/proc/driver/rdma_cm`. By default it is its module's.
+/// Whose an id is said to be in the listings of `rdma-cm`. By default it is its module's.
 #[derive(Clone, Copy)]
 #[repr(u32)]
 pub enum Listing {

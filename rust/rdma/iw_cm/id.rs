@@ -133,6 +133,12 @@ impl<H: Handler> Id<H> {
         to_result(unsafe { bindings::iw_cm_disconnect(self.as_raw(), 0) })
     }
 
+    /// Ends the connection at once, by moving its QP to the error state.
+    pub fn abort(&self) -> Result {
+        // SAFETY: The id is live.
+        to_result(unsafe { bindings::iw_cm_disconnect(self.as_raw(), 1) })
+    }
+
     /// Returns what the QP needs to enter `state`.
     ///
     /// Context: any.

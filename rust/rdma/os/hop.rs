@@ -16,12 +16,17 @@ use core::{
     },
     ptr::NonNull, //
 };
-use kernel::sync::{
-    atomic::{
-        Atomic,
-        Relaxed, //
-    },
-    rcu, //
+use kernel::{
+    error::from_err_ptr,
+    prelude::*,
+    sync::{
+        aref::ARef,
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        rcu, //
+    }, //
 };
 
 const ANY_PROTOCOL: u8 = 0;
@@ -69,7 +74,7 @@ impl Key {
 
 impl Route {
     #[inline]
-    fn find(net: &Net, interface: i32, protocol: u8, from: IpAddr, to: IpAddr) -> Option<Self> {
+    fn find(net: &Net, interface: i32, protocol: u8, from: IpAddr, to: IpAddr) -> Result<Self> {
         let (raw, from) = match (from, to) {
             (IpAddr::V4(from), IpAddr::V4(to)) => {
                 let [mut from, to] = [from, to].map(|ip| ip.to_bits().to_be());
@@ -93,10 +98,19 @@ impl Route {
                 };
                 (raw, from.into())
             }
-            _ => return None,
+            _ => return Err(EAFNOSUPPORT),
         };
         // INVARIANT: A lookup that succeeds takes a reference.
-        NonNull::new(raw).map(|raw| Self { raw, from, to })
+        let raw = NonNull::new(from_err_ptr(raw)?).ok_or(ENETUNREACH)?;
+        Ok(Self { raw, from, to })
+    }
+
+    #[inline]
+    fn facts(&self, _rcu: &rcu::Guard) -> bindings::dst_facts {
+        let mut facts = bindings::dst_facts::default();
+        // SAFETY: The route is valid, RCU is held, and the facts are writable.
+        unsafe { bindings::dst_facts_rcu(self.raw.as_ptr(), &mut facts) };
+        facts
     }
 
     fn neighbour(&self) -> Option<Neighbour> {
@@ -204,7 +218,7 @@ impl NetDevice {
             return Hop::Unresolved;
         }
         let route = (self.net_while_up())
-            .and_then(|net| Some((Route::find(&net, self.index(), UDP, from, to)?, net)));
+            .and_then(|net| Some((Route::find(&net, self.index(), UDP, from, to).ok()?, net)));
         route.map_or(Hop::Nowhere, |(route, _net)| {
             memo.learn(&route, self);
             let hop = route.hop();
@@ -223,7 +237,7 @@ impl NetDevice {
             .flatten();
         let route = net
             .as_ref()
-            .and_then(|net| Route::find(net, self.index(), UDP, from, to));
+            .and_then(|net| Route::find(net, self.index(), UDP, from, to).ok());
         route.is_some_and(|it| {
             // SAFETY: The route is valid, and the key is as long as an address of either family.
             unsafe { bindings::dst_needs_own_neigh(it.raw.as_ptr(), Key::of(to).0.as_ptr().cast()) }
@@ -254,15 +268,34 @@ pub struct KnownHop<'a> {
 }
 
 impl Net {
+    /// Returns the link that the route to `to` starts on, and whether the next hop has been asked
+    /// for its address without an answer so far.
+    ///
+    /// Context: may sleep, but does not.
+    pub fn trace(
+        &self,
+        interface: i32,
+        from: IpAddr,
+        to: IpAddr,
+    ) -> Result<(ARef<NetDevice>, bool)> {
+        let rcu = rcu::read_lock();
+        let route = Route::find(self, interface, ANY_PROTOCOL, from, to)?;
+        let facts = route.facts(&rcu);
+        // SAFETY: RCU is held until a reference has been taken.
+        let device = unsafe { NetDevice::from_raw(facts.dev) }.ok_or(ENODEV)?;
+        let neighbour = (!facts.is_local).then(|| route.neighbour()).flatten();
+        // SAFETY: The neighbour is valid by its invariant.
+        let is_unanswered = |it: Neighbour| unsafe { bindings::neigh_is_unanswered(it.0.as_ptr()) };
+        Ok((device.into(), neighbour.is_some_and(is_unanswered)))
+    }
+
     /// Returns whether the route to `to` has a gateway, and starts on a link that is not Ethernet.
     ///
     /// Context: may sleep, but does not.
     pub fn is_routed_off_ethernet(&self, interface: i32, from: IpAddr, to: IpAddr) -> bool {
-        let _rcu = rcu::read_lock();
-        Route::find(self, interface, ANY_PROTOCOL, from, to).is_some_and(|route| {
-            let mut facts = bindings::dst_facts::default();
-            // SAFETY: The route is valid, RCU is held, and the facts are writable.
-            unsafe { bindings::dst_facts_rcu(route.raw.as_ptr(), &mut facts) };
+        let rcu = rcu::read_lock();
+        Route::find(self, interface, ANY_PROTOCOL, from, to).is_ok_and(|route| {
+            let facts = route.facts(&rcu);
             // SAFETY: RCU is held for as long as this is used.
             let device = unsafe { NetDevice::from_raw(facts.dev) };
             facts.has_gateway && device.is_some_and(|it| !it.is_ethernet())
@@ -282,11 +315,9 @@ impl Net {
         to: IpAddr,
         look: impl FnOnce(&KnownHop<'_>) -> Option<R>,
     ) -> Option<R> {
-        let _rcu = rcu::read_lock();
-        let route = Route::find(self, interface, ANY_PROTOCOL, from, to)?;
-        let (mut facts, mut mac) = (bindings::dst_facts::default(), [0; 6]);
-        // SAFETY: The route is valid, RCU is held, and the facts are writable.
-        unsafe { bindings::dst_facts_rcu(route.raw.as_ptr(), &mut facts) };
+        let rcu = rcu::read_lock();
+        let route = Route::find(self, interface, ANY_PROTOCOL, from, to).ok()?;
+        let (facts, mut mac) = (route.facts(&rcu), [0; 6]);
         // SAFETY: RCU is held for as long as this is used.
         let device = unsafe { NetDevice::from_raw(facts.dev) }
             .filter(|it| !facts.is_local && it.is_ethernet())?;

@@ -53,14 +53,21 @@ pub struct Loan<'a, T>(&'a Lender<T>);
 
 impl<T> Default for Lender<T> {
     fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> Lender<T> {
+    /// Returns an empty one.
+    ///
+    /// Context: any.
+    pub const fn new() -> Self {
         Self {
             books: Atomic::new(0),
             value: UnsafeCell::new(MaybeUninit::uninit()),
         }
     }
-}
 
-impl<T> Lender<T> {
     /// Changes the books as `change` says, unless that returns `None`.
     #[inline]
     fn update(&self, change: impl Fn(u32) -> Option<u32>) -> Option<u32> {

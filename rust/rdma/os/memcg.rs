@@ -59,6 +59,9 @@ const RECLAIMING: Flags = flags_of(bindings::GFP_ACCOUNT_MAYFAIL);
 const FORCED: Flags = flags_of(bindings::GFP_ACCOUNT_ATOMIC);
 const AT_ONCE: Flags = flags_of(bindings::GFP_ACCOUNT_NOWAIT);
 
+/// For memory that the calling process is to pay for.
+pub const CALLERS: Flags = RECLAIMING;
+
 /// Returns the flags for memory that an id keeps: `GFP_KERNEL`, unless someone is paying.
 ///
 /// Context: may sleep.

@@ -5,6 +5,7 @@
 pub mod aging;
 pub mod cdev;
 pub mod fifo;
+pub mod genetlink;
 pub mod global;
 pub mod hop;
 pub mod lender;
@@ -13,7 +14,7 @@ pub mod name;
 pub mod net;
 pub mod notifier;
 pub mod once;
-pub mod proc;
+pub mod pernet;
 pub mod ring;
 pub mod singleton;
 pub mod sparse;

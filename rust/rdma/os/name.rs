@@ -15,6 +15,7 @@ impl<const N: usize> Name<N> {
     /// Keeps as much of `name` as fits.
     pub fn new(name: &[u8]) -> Self {
         let mut kept = [0; N];
+        let name = name.iter().take_while(|&&byte| byte != 0);
         kept.iter_mut().zip(name).for_each(|(to, from)| *to = *from);
         Self(kept)
     }

@@ -92,6 +92,27 @@ impl Net {
         unsafe { Self::from_raw(net) }
     }
 
+    /// Returns the namespace that has this [`Net::cookie`], unless it is going.
+    ///
+    /// Context: any.
+    pub fn with_cookie(cookie: u64) -> Option<ARef<Self>> {
+        // SAFETY: There are no requirements.
+        let net = NonNull::new(unsafe { bindings::get_net_by_cookie(cookie) }.cast())?;
+        // SAFETY: That call took a reference.
+        Some(unsafe { ARef::from_raw(net) })
+    }
+
+    /// Returns its net devices, by their index.
+    ///
+    /// Context: any.
+    pub fn devices(&self) -> impl Iterator<Item = ARef<NetDevice>> + '_ {
+        let from = |index| {
+            // SAFETY: The namespace is valid, and the lookup holds a device that it finds.
+            unsafe { NetDevice::adopt(bindings::dev_get_from_index(self.as_raw(), index)) }
+        };
+        core::iter::successors(from(0), move |it| from(it.index() as usize + 1))
+    }
+
     /// Returns the C namespace.
     ///
     /// Context: any.
@@ -268,6 +289,39 @@ impl NetDevice {
         unsafe { bindings::netdev_mtu(self.as_raw()) }
     }
 
+    /// Returns whether it has been set up.
+    ///
+    /// Context: any.
+    pub fn is_up(&self) -> bool {
+        // SAFETY: The device is valid.
+        unsafe { bindings::netdev_is_up(self.as_raw()) }
+    }
+
+    /// Returns whether it has a carrier.
+    ///
+    /// Context: any.
+    pub fn has_carrier(&self) -> bool {
+        // SAFETY: The device is valid.
+        unsafe { bindings::netif_carrier_ok(self.as_raw()) }
+    }
+
+    /// Returns whether it has an IPv4 address, in the subnet of `peer` if that is given.
+    ///
+    /// Context: any.
+    pub fn has_ipv4_subnet(&self, peer: Option<Ipv4Addr>) -> bool {
+        let peer = peer.map_or(0, |it| it.to_bits().to_be());
+        // SAFETY: The device is valid.
+        unsafe { bindings::netdev_has_ipv4_subnet(self.as_raw(), peer) }
+    }
+
+    /// Returns whether it is that of an RDMA port.
+    ///
+    /// Context: may sleep, but does not.
+    pub fn carries_rdma(&self) -> bool {
+        // SAFETY: The device is valid.
+        unsafe { bindings::netdev_carries_rdma(self.as_raw()) }
+    }
+
     pub(super) fn is_ethernet(&self) -> bool {
         // SAFETY: The device is valid.
         unsafe { bindings::netdev_is_ether(self.as_raw()) }
@@ -298,8 +352,7 @@ impl NetDevice {
     pub fn net_while_up(&self) -> Option<ARef<Net>> {
         // A device leaves its namespace only a grace period after it went down.
         let _rcu = rcu::read_lock();
-        // SAFETY: The device is valid.
-        if !unsafe { bindings::netdev_is_up(self.as_raw()) } {
+        if !self.is_up() {
             return None;
         }
         // SAFETY: The device is valid.

@@ -42,6 +42,11 @@ pub trait Watcher: Send + Sync + 'static {
     ///
     /// Context: atomic, or soft irq.
     fn neighbour_updated(&self, _device: &NetDevice, _ip: IpAddr, _address: &HardwareAddress) {}
+
+    /// A socket of generic netlink that had an address has been closed.
+    ///
+    /// Context: may sleep.
+    fn generic_socket_closed(&self) {}
 }
 
 #[repr(C)]
@@ -87,6 +92,16 @@ impl<T: Watcher> Watch<T> {
         let leave = bindings::unregister_netevent_notifier;
         // SAFETY: All three are for the chain of net events.
         unsafe { Self::new(watcher, on_net_event::<T>, join, leave) }
+    }
+
+    /// Starts calling [`Watcher::generic_socket_closed`].
+    ///
+    /// Context: may sleep.
+    pub fn sockets(watcher: Arc<T>) -> Result<Self> {
+        let join = bindings::netlink_register_notifier;
+        let leave = bindings::netlink_unregister_notifier;
+        // SAFETY: All three are for the chain of netlink.
+        unsafe { Self::new(watcher, on_socket_event::<T>, join, leave) }
     }
 
     /// # Safety
@@ -168,6 +183,22 @@ unsafe extern "C" fn on_net_event<T: Watcher>(
             // SAFETY: The watch waits for this call before it goes.
             unsafe { watcher::<T>(block) }.neighbour_updated(device, ip, &address);
         }
+    }
+    bindings::NOTIFY_DONE as c_int
+}
+
+/// # Safety
+///
+/// Only for the chain of netlink to call, whose one event is a release.
+unsafe extern "C" fn on_socket_event<T: Watcher>(
+    block: *mut bindings::notifier_block,
+    _event: c_ulong,
+    subject: *mut c_void,
+) -> c_int {
+    // SAFETY: The subject of that event is a `netlink_notify`.
+    if unsafe { bindings::netlink_notify_is_generic(subject) } {
+        // SAFETY: The watch waits for this call before it goes.
+        unsafe { watcher::<T>(block) }.generic_socket_closed();
     }
     bindings::NOTIFY_DONE as c_int
 }

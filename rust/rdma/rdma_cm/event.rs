@@ -110,6 +110,16 @@ macro_rules! kinds {
                 }
             }
 
+            /// Returns its name in C, without the prefix.
+            ///
+            /// Context: any.
+            pub fn name(self) -> &'static str {
+                let name = match self {
+                    $(Self::$kind => stringify!($number),)*
+                };
+                name.trim_start_matches("RDMA_CM_EVENT_")
+            }
+
             /// Describes an event. Log scrapers match the text, so it is ABI, down to the stray
             /// space.
             #[doc(alias = "rdma_event_msg")]

@@ -187,6 +187,13 @@ impl Qp {
         Ok((QpState::from_raw(attr.qp_state), init.cap.max_recv_wr))
     }
 
+    /// Returns whether it says that it is in the error state.
+    ///
+    /// Context: may sleep.
+    pub fn has_failed(&self) -> bool {
+        (self.query(bindings::IB_QP_STATE)).is_ok_and(|it| it.0.qp_state == bindings::IB_QPS_ERR)
+    }
+
     /// Returns whether it says that it has no alternate path left.
     ///
     /// Context: may sleep.

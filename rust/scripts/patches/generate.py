@@ -31,11 +31,12 @@ def matching(patterns: list[str]) -> set[Path]:
 
 
 def place_of(file: Path) -> Path:
-    return Path(SERIES["places"][file.parts[0]], *file.parts[1:])
+    folder = next(it for it in file.parents if str(it) in SERIES["places"])
+    return Path(SERIES["places"][str(folder)], file.relative_to(folder))
 
 
 def with_modules_among(root: Path, added: set[Path]) -> str:
-    """Returns the root of a crate, without the modules that later patches add."""
+    """Returns the root of a crate, without the modules that later patches add, or its fields of their types."""
 
     def if_added(module: re.Match[str]) -> str:
         names = [module[1]] if module[1] else [f"{module[2]}.rs", f"{module[2]}/mod.rs"]
@@ -43,6 +44,8 @@ def with_modules_among(root: Path, added: set[Path]) -> str:
 
     whole = (PROJECT / root).read_text()
     text = MODULE.sub(if_added, whole)
+    for name in {it[2] for it in MODULE.finditer(whole) if not if_added(it)}:
+        text = re.sub(rf"(?m)^ +\w+: {name}::.*\n", "", text)
     first = MODULE.search(text)
     return text if text == whole or not first else text[: first.start()] + UNFINISHED + text[first.start() :]
 

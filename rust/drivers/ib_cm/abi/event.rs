@@ -60,6 +60,7 @@ impl Handle {
         event.param.send_status = match loss {
             Loss::Forgotten => bindings::IB_WC_REM_ABORT_ERR,
             Loss::Silence => bindings::IB_WC_RESP_TIMEOUT_ERR,
+            Loss::Killed => bindings::IB_WC_SUCCESS,
         };
         // SAFETY: It points into `blank`.
         unsafe { Self::call(id, &event, Manner::MayWait) }.unwrap_or(Verdict::Keep)

@@ -43,8 +43,9 @@ impl Id {
             inner.request = None;
         }
         let linger = self.manager.orphans.has_room_for(inner.record.born());
-        let is_adrift = inner.is_adrift();
+        let (is_adrift, state) = (inner.is_adrift(), inner.machine.connection().state());
         drop(inner);
+        self.note_destruction(state);
         if is_adrift {
             self.move_route();
         }

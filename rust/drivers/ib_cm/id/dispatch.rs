@@ -191,6 +191,7 @@ impl Id {
             inner.machine.mailbox.enter_to_announce(this_task());
             inner.route().cloned()
         };
+        id.note_request(&request.packet.message);
         let verdict = match &route {
             Some(route) => self.handle.announce(request, route, manner),
             None => Verdict::Destroy(ENODEV.to_errno()),

@@ -11,25 +11,33 @@ use crate::{
         Manager, //
         MANAGER,
     },
+    port::Port,
     record::Listing,
     route::Route, //
 };
 use kernel::{
-    fs::LocalFile,
     prelude::*,
-    seq_file::SeqFile, //
+    sync::Arc, //
 };
 use rdma::{
     diagnosis::{
+        self,
+        obstacle,
+        put_depths,
+        Attr,
         Endpoint,
         Host,
+        Message,
         Owner,
         PathInfo,
-        Row,
+        Refusal,
         Service,
+        Slot,
+        Subject,
+        Table,
+        Viewer,
         WireInfo, //
     },
-    os::proc,
     proto::{
         ib::State,
         wire::CommId, //
@@ -97,58 +105,93 @@ impl Id {
         }
     }
 
-    fn describe(&self, row: &Row<'_>) {
+    /// Returns a port of its device.
+    fn any_port(&self) -> Option<Arc<Port>> {
+        (self.manager).find_port(|it| it.hardware().device().key() == self.handle.device())
+    }
+
+    /// Describes it, unless it is not to be shown.
+    ///
+    /// Context: may sleep.
+    #[inline(never)]
+    pub(super) fn subject(&self) -> Option<Subject> {
+        let owner = self.owner()?;
         let inner = self.inner.lock();
-        let (connection, info, age) = (
-            *inner.machine.connection(),
-            inner.wire_info(),
-            inner.record.age_ms(self.manager.now()),
-        );
-        let (mut local, remote) = inner.endpoints();
-        let (state, lap_state) = (self.handle.state_name(), self.handle.lap_state_name());
+        let ((mut local, remote), connection) = (inner.endpoints(), inner.machine.connection());
+        if connection.state() == State::Listen {
+            local.1 = Some(Service::Id(connection.service_id()));
+        }
+        let interface = inner.route().map_or(0, |it| it.near().interface());
+        drop(inner);
+        let mut subject = Subject::new(owner, local, remote);
+        subject.device = self.any_port().map(|it| it.hardware().device().name());
+        subject.interface = interface;
+        Some(subject)
+    }
+
+    #[inline(never)]
+    fn describe(&self, row: &Message, is_thorough: bool) {
+        let inner = self.inner.lock();
+        let (it, info) = (inner.machine.connection(), inner.wire_info());
+        let (state, service, qpn, depths) =
+            (it.state(), it.service_id(), it.qpn(), it.read_depths());
+        let lap_state = it
+            .lap_state()
+            .is_under_way()
+            .then(|| self.handle.lap_state_name());
+        let age = inner.record.age_ms(self.manager.now());
         drop(inner);
 
-        row.number("id", self.local_id().0);
-        row.text("state", state);
-
-        row.number("age_ms", age);
-        let on_device = self
-            .manager
-            .find_port(|it| it.hardware().device().key() == self.handle.device());
-        if let Some(port) = on_device {
-            row.text("device", port.hardware().device().name());
+        row.number(Attr::Layer, Slot::IbIds as u8);
+        row.number(Attr::Id, self.local_id().0);
+        row.number(Attr::Cookie, self.local_id().0);
+        row.number(Attr::AgeMs, age);
+        if !matches!(state, State::Idle | State::Listen) {
+            row.number(Attr::Service, service.0);
+            put_depths(row, depths);
+            info.show(row);
         }
-        let service = connection.service_id();
-        match connection.state() {
-            State::Idle => (),
-            State::Listen => local.1 = Some(Service::Id(service)),
-            _ => {
-                row.text("service", fmt!("{:#x}", service.0));
-                row.depths(connection.read_depths());
-                info.show(row);
-            }
+        if let Some(name) = lap_state {
+            row.text(Attr::LapState, &name);
         }
-        if connection.lap_state().is_under_way() {
-            row.text("lap_state", lap_state);
+        let port = (is_thorough && state == State::Established).then(|| self.any_port());
+        if let Some(cause) =
+            (port.flatten()).and_then(|it| obstacle::on_qp(it.hardware().device(), qpn.get()))
+        {
+            row.text(Attr::Cause, &cause);
         }
-        row.text("local", local);
-        row.text("remote", remote);
     }
 }
 
-impl proc::Table for Id {
+fn find(key: u64) -> Option<Arc<Id>> {
+    MANAGER
+        .get()
+        .ok()?
+        .tables
+        .lock()
+        .get(CommId(key.try_into().ok()?))
+}
+
+impl Table for Id {
     fn first_from(from: u64) -> Option<u64> {
         let id = MANAGER.get().ok()?.tables.lock().first_from(from)?;
         Some(id.local_id().0.into())
     }
 
-    fn show(key: u64, file: &LocalFile, out: &SeqFile) {
-        let Ok(manager) = MANAGER.get() else { return };
-        let Some(id) = manager.tables.lock().get(CommId(key as u32)) else {
-            return;
+    fn show(key: u64, listing: &mut diagnosis::Listing<'_>) -> Result {
+        let Some(id) = find(key) else { return Ok(()) };
+        let Some(subject) = &mut id.subject() else {
+            return Ok(());
         };
-        if let Some(row) = id.owner().and_then(|owner| owner.row(file, out)) {
-            id.describe(&row);
-        }
+        subject.set_states(id.handle.state_name(), None);
+        let is_thorough = listing.is_thorough();
+        listing.add(subject, |row| id.describe(row, is_thorough))
+    }
+
+    fn kill(key: u64, viewer: &Viewer) -> Result<(), Refusal> {
+        let id = find(key).filter(|id| id.owner().is_some_and(|it| viewer.may_see(&it)));
+        id.ok_or(Refusal::Gone)?
+            .kill()
+            .ok_or(Refusal::NotEstablished)
     }
 }

@@ -19,7 +19,8 @@ use kernel::sync::Arc;
 use rdma::proto::{
     ib::{
         Input,
-        Loss, //
+        Loss,
+        Purpose, //
     },
     liveness::{
         Pair,
@@ -130,6 +131,19 @@ impl Id {
         if is_believed() == Some(true) {
             self.lose(Loss::Forgotten, peer, asked);
         }
+    }
+
+    /// Ends an established connection for an administrator.
+    ///
+    /// The consumer is told as of the peer's DREQ, and so the id is in no state to resend ours.
+    ///
+    /// Context: may sleep.
+    pub(super) fn kill(self: &Arc<Self>) -> Option<()> {
+        let (connection, route) = self.paired()?;
+        let killed = Input::Lost(Loss::Killed, connection.peer().id);
+        self.feed(&killed, &mut InputContext::sleeping()).ok()?;
+        let _counts_as_lost = route.send_unasked(&connection.goodbye().emit(), Purpose::First);
+        Some(())
     }
 
     fn lose(self: &Arc<Self>, loss: Loss, peer: CommId, route: &Route) {

@@ -26,6 +26,7 @@ impl Id {
     pub(crate) fn ring(self: &Arc<Self>, patience: Patience) {
         if patience == Patience::Sleeps {
             self.follow_address();
+            self.note_unanswered_farewell();
         }
         let Some(input) = self.alarm(&self.inner.lock()) else {
             return;

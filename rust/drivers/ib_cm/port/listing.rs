@@ -11,13 +11,18 @@ use crate::{
     port::Port, //
 };
 use kernel::{
-    fs::LocalFile,
-    seq_file::SeqFile,
+    prelude::*,
     sync::Arc, //
 };
 use rdma::{
-    diagnosis::Host,
-    os::proc,
+    diagnosis::{
+        put_endpoint,
+        Attr,
+        Endpoint,
+        Listing,
+        Subject,
+        Table, //
+    },
     proto::{
         ib::PeerAddress,
         pacing::WINDOW_SIZE, //
@@ -46,37 +51,47 @@ fn find(mut from: u64) -> Option<(u64, Arc<Port>, PeerAddress)> {
     }
 }
 
-impl proc::Table for Paces {
+impl Table for Paces {
     fn first_from(from: u64) -> Option<u64> {
         find(from).map(|(key, ..)| key)
     }
 
-    fn show(key: u64, file: &LocalFile, out: &SeqFile) {
+    fn show(key: u64, listing: &mut Listing<'_>) -> Result {
         let Some((_, port, peer)) = find(key).filter(|found| found.0 == key) else {
-            return;
+            return Ok(());
         };
-        let Some(pace) = port.history.lock().paces.get(&peer).copied() else {
-            return;
+        let (hardware, far) = (&port.hardware, Endpoint(peer.into(), None));
+        let mut subject = Subject::new(Manager::owner(), Endpoint::default(), far);
+        subject.device = Some(hardware.device().name());
+        subject.interface = hardware.net_device().map_or(0, |it| it.index());
+        let pace = port.history.lock().paces.get(&peer).copied();
+        let Some(pace) = pace.filter(|_| listing.wants(&subject)) else {
+            return Ok(());
         };
-        let look = |it: Locked<'_>| (it.window().clone(), it.silent_for(None));
-        let (window, silence) = (port.peers.lock().get(&peer))
+        let look = |it: Locked<'_>| {
+            (
+                it.window().in_flight(),
+                it.window().waiting(),
+                it.silent_for(None),
+            )
+        };
+        let (in_flight, waiting, silence) = (port.peers.lock().get(&peer))
             .map(|it| look(it.lock()))
             .unwrap_or_default();
-        let Some(row) = Manager::owner().row(file, out) else {
-            return;
-        };
-        row.text("device", port.hardware.device().name());
-        row.number("port", port.hardware.number());
-        row.text("peer", Host::from(peer));
-        if let Some(time) = pace.round_trip() {
-            row.number("round_trip_ms", time.0);
-        }
-        row.number("timeout_ms", pace.timeout().0);
-        row.number("window", WINDOW_SIZE as u64);
-        row.number("in_flight", window.in_flight() as u64);
-        row.number("waiting", window.waiting() as u64);
-        if let Some(time) = silence {
-            row.number("silent_ms", time.0);
-        }
+        listing.add_plain(Some(&subject.owner), |row| {
+            row.text(Attr::Device, &hardware.device().name());
+            row.number(Attr::Port, hardware.number());
+            put_endpoint(row, Attr::Peer, far);
+            if let Some(time) = pace.round_trip() {
+                row.number(Attr::RoundTripMs, time.0);
+            }
+            row.number(Attr::TimeoutMs, pace.timeout().0);
+            row.number(Attr::Window, WINDOW_SIZE as u64);
+            row.number(Attr::InFlight, in_flight as u64);
+            row.number(Attr::Waiting, waiting as u64);
+            if let Some(time) = silence {
+                row.number(Attr::SilentMs, time.0);
+            }
+        })
     }
 }

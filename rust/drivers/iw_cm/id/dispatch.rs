@@ -42,7 +42,8 @@ use rdma::{
         Cause,
         Endpoint,
         Failure,
-        Owner, //
+        Owner,
+        Subject, //
     },
     os::{
         self,
@@ -141,14 +142,18 @@ impl Id {
     #[inline(never)]
     fn note_full_backlog(&self, request: &Raised<'_>) {
         let listener = Endpoint::from(self.handle.address(End::Local).decode());
-        BACKLOG_FULL.note(fmt!("refused a request to {listener}: the backlog is full"));
-        let failure = Failure {
-            cause: Cause::BacklogFull,
-            owner: Owner::module(b"iw_cm", Net::initial()),
-            local: listener,
-            remote: request.remote().decode().into(),
-        };
-        failure.record();
+        BACKLOG_FULL.note(format_args!(
+            "refused a request to {listener}: the backlog is full"
+        ));
+        let (owner, remote) = (
+            Owner::module(b"iw_cm", Net::initial()),
+            request.remote().decode(),
+        );
+        Failure::new(
+            Subject::new(owner, listener, remote.into()),
+            Cause::BacklogFull,
+        )
+        .record();
     }
 
     /// Returns whether the handler has been at one event for some time, and is not running now.

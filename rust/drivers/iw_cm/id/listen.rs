@@ -17,7 +17,6 @@ use crate::{
 };
 use core::net::SocketAddr;
 use kernel::{
-    prelude::*,
     sync::SpinLockIrqGuard, //
 };
 use rdma::{
@@ -51,7 +50,9 @@ impl Id {
         let Ok(id) = payer.charge(|| Self::unowned(self.manager.clone(), &provider, announcer))
         else {
             let listener = Endpoint::from(self.handle.address(End::Local).decode());
-            NO_MEMORY.note(fmt!("refused a request to {listener}: out of memory"));
+            NO_MEMORY.note(format_args!(
+                "refused a request to {listener}: out of memory"
+            ));
             return stand_in.refuse(request.claim(), &provider);
         };
         // This cannot fail: the id is new, and the request is of its device.

@@ -170,9 +170,12 @@ impl Handle {
         state: u32 = state;
         seq_num: u32 = seq_num;
         qp_num: u32 = qp_num;
-        // Nothing outside the manager reads these two, which here are flags.
+        // Nothing outside the manager reads these, so they serve other ends here.
         listens: i32 = backlog;
         nowait: u32 = options;
+        pub(crate) asked_at: i32 = timeout_ms;
+        pub(crate) acknowledged: i32 = query_id;
+        pub(crate) connected: u32 = qkey;
     }
 
     pub(super) fn as_private(&self) -> *mut rdma_id_private {

@@ -1,17 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One end of a connection, on any transport. Context: any.
+//! One end of a connection, on any transport.
 
-use core::net::{
-    IpAddr,
-    Ipv6Addr, //
+use super::{
+    number,
+    Part, //
 };
-use kernel::fmt::{
-    self,
-    Display,
-    Formatter, //
-};
-use rdma_proto::{
+use crate::{
     cma::{
         Address,
         PortSpace, //
@@ -21,6 +16,17 @@ use rdma_proto::{
         Gid,
         ServiceId, //
     },
+};
+use core::{
+    fmt::{
+        self,
+        Display,
+        Formatter, //
+    },
+    net::{
+        IpAddr,
+        Ipv6Addr, //
+    }, //
 };
 
 /// Where an end is.
@@ -94,6 +100,37 @@ impl Display for Service {
 /// A host, and the service there if that is known.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Endpoint(pub Host, pub Option<Service>);
+
+impl Endpoint {
+    /// Reads one from its nest, in which `get` finds an attribute.
+    pub fn read<'a>(get: impl Fn(Part) -> Option<&'a [u8]>) -> Self {
+        let four = get(Part::Ip4).and_then(|it| <[u8; 4]>::try_from(it).ok());
+        let six = get(Part::Ip6).and_then(|it| <[u8; 16]>::try_from(it).ok());
+        let ip = four.map(IpAddr::from).or(six.map(IpAddr::from));
+        let number = |part| get(part).and_then(number);
+        let lid = number(Part::Lid).map(|it| Host::Lid(it as u32));
+        let port = number(Part::Port).map(|it| Service::Port(it as u16));
+        Self(
+            ip.map(Host::Ip).or(lid).unwrap_or_default(),
+            port.or(number(Part::Service).map(|it| Service::Id(ServiceId(it)))),
+        )
+    }
+
+    /// Gives `put` each attribute of its nest.
+    pub fn write(&self, mut put: impl FnMut(Part, &[u8])) {
+        match self.0 {
+            Host::Any => (),
+            Host::Ip(IpAddr::V4(ip)) => put(Part::Ip4, &ip.octets()),
+            Host::Ip(IpAddr::V6(ip)) => put(Part::Ip6, &ip.octets()),
+            Host::Lid(lid) => put(Part::Lid, &lid.to_ne_bytes()),
+        }
+        match self.1 {
+            None => (),
+            Some(Service::Port(port)) => put(Part::Port, &port.to_ne_bytes()),
+            Some(Service::Id(id)) => put(Part::Service, &id.0.to_ne_bytes()),
+        }
+    }
+}
 
 impl From<Address> for Endpoint {
     fn from(address: Address) -> Self {

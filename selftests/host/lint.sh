@@ -33,25 +33,30 @@ test_clippy_modules() {
 
 # clippy DIR [OPTION...]: lints a cargo crate.
 clippy() {
-	local source=$CACHE/$LINUX/source lints
+	local source=$CACHE/$LINUX/source lints options=() locked=()
 
 	mapfile -t lints < <(sed -n '/^export rust_common_flags/,/^$/p' "$source/Makefile" | grep -oE ' -[ADW][a-z_:0-9]+')
-	need_crates "$1"
-	sandbox --setenv CLIPPY_CONF_DIR "/cache/$LINUX/source" --setenv CARGO_HOME "/cache/$CRATES" \
-		cargo clippy --quiet --offline --locked --all-targets --manifest-path "$1/Cargo.toml" "${@:2}" \
-		--target-dir .build/cargo -- "${lints[@]# }" -Aunknown_lints -Dwarnings
+	# The tool has Debian's crates.
+	if [ "$1" != rust/tool ]; then
+		need_crates "$1"
+		options=(--setenv CARGO_HOME "/cache/$CRATES") locked=(--locked)
+	fi
+	sandbox --setenv CLIPPY_CONF_DIR "/cache/$LINUX/source" "${options[@]}" env -C "$1" \
+		cargo clippy --quiet --offline "${locked[@]}" --all-targets "${@:2}" \
+		--target-dir /src/.build/cargo -- "${lints[@]# }" -Aunknown_lints -Dwarnings
 }
 
 test_clippy_host() {
 	clippy rust/proto
 	clippy rust/proto/fuzz --no-default-features
 	clippy rust/proto/model
+	clippy rust/tool
 }
 
 test_checkpatch() {
 	local sources
 
-	mapfile -t sources < <(files \( -name '*.[ch]' -o -name '*.rs' \))
+	mapfile -t sources < <(files \( -name '*.[ch]' -o -name '*.rs' \) | xargs grep -L '^/\* YNL-GEN')
 	sandbox "/cache/$LINUX/source/scripts/checkpatch.pl" --no-tree --terse --show-types --file "${sources[@]}"
 }
 
@@ -76,10 +81,23 @@ test_documentation() {
 	[ -s .build/doc/troubleshooting.html ] && [ -s .build/doc/rustdoc/rdma/cm/struct.Notifier.html ]
 }
 
+test_manual_page() {
+	sandbox mandoc -T lint -W warning rust/tool/rdma-cm.8
+}
+
+test_generated_files_follow_the_specification() {
+	local file
+
+	sandbox rust/scripts/generate-netlink "/cache/$LINUX/source" "$SCRATCH/generated"
+	for file in include/uapi/rdma/rdma_cm_diag.h rust/helpers/diag_gen.{c,h}; do
+		diff "$file" "$SCRATCH/generated/$file"
+	done
+}
+
 test_licence_lines() {
 	local unmarked
 
-	unmarked=$(files ! -name COPYING ! -name Cargo.lock ! -name rust-project.json ! -name '*.txt' | xargs grep -L 'SPDX-License-Identifier: GPL-2.0') || true
+	unmarked=$(files ! -name COPYING ! -name Cargo.lock ! -name rust-project.json ! -name '*.txt' | xargs grep -LE 'SPDX-License-Identifier: \(*GPL-2.0') || true
 	echo "$unmarked"
 	[ -z "$unmarked" ]
 }
@@ -101,5 +119,5 @@ if [ "${1:-}" = --format ]; then
 	rustfmt && ruff format
 	exit
 fi
-run_tests rustfmt clippy_modules clippy_host checkpatch shellcheck ruff mypy documentation licence_lines \
-	safety_comments_give_reasons
+run_tests rustfmt clippy_modules clippy_host checkpatch shellcheck ruff mypy documentation manual_page \
+	generated_files_follow_the_specification licence_lines safety_comments_give_reasons

@@ -8,8 +8,9 @@
 set -e
 
 need_root
+need_linux
 compile selftests/bench/workload -O2 -lrdmacm
 kernel=${PAIR_KERNEL:-debug}
 [ -z "${SOAK:-}" ] || kernel=release
 VM_APPEND=kmemleak=off selftests/vm/run --kernel "$kernel" -- \
-	env -C /src/selftests "SOAK=${SOAK:-}" python3 -m system.diagnosis "$@"
+	env -C /src/selftests "SOAK=${SOAK:-}" "LINUX_SOURCE=/cache/$LINUX/source" python3 -m system.diagnosis "$@"

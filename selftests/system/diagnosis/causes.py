@@ -136,5 +136,6 @@ def test_ring_is_bounded(probe):
     end = probe.create()
     for port in range(2000, 2300):
         equal(end.errno("bind", addr=address(f"10.9.{port // 256}.{port % 256}", port)), EADDRNOTAVAIL)
-    ports = sorted(int(row["local"].split(":")[1]) for row in tool.rows("failures"))
+    own = tool.rows("failures", netns=os.stat("/proc/self/ns/net").st_ino)
+    ports = sorted(int(row["local"].split(":")[1]) for row in own if row.get("module") == "rdma_probe")
     equal(ports, list(range(2300 - 256, 2300)))

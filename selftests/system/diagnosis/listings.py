@@ -19,8 +19,8 @@ from lib.rdma_scenes import connection
 from lib.system import SOAK, parameters, running, sh, wait_until
 from lib.ucm import Ioctl
 
-NOBODY = 65534
-AS_NOBODY = f"setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups"
+from .family import CONNECTION_GET, DUMP, Family
+from .scenery import AS_NOBODY, NOBODY
 
 
 def test_established_connection(probe):
@@ -96,7 +96,8 @@ def test_users_see_only_their_own(probe):
         sh(f"! {AS_NOBODY} rping -s -a {A.ip} -p 1")
         theirs = tool.report(prefix=AS_NOBODY)
         equal([row["local"] for row in theirs["listeners"]], [f"{A.ip}:1307"])
-        equal([row["cause"] for row in theirs["failures"]], ["port 1 needs CAP_NET_BIND_SERVICE"])
+        equal({row["uid"] for row in theirs["failures"]}, {NOBODY})
+        assert "port 1 needs CAP_NET_BIND_SERVICE" in [row["cause"] for row in theirs["failures"]]
         equal(theirs["connections"] + theirs["peers"], [])
         equal(tool.rows("listeners", "setpriv --reuid 1000"), [])
         equal(tool.rows("listeners", "setpriv --reuid 1000 unshare --user --map-root-user"), [])
@@ -141,8 +142,8 @@ def test_listing_stalls_no_connect(probe):
         return time.monotonic() - started
 
     with server(B, count), Client(B, count):
-        with open("/proc/driver/rdma_cm/ids", "rb", buffering=0) as halfway:
-            assert halfway.read(1000)
+        with Family() as halfway:
+            halfway.send(CONNECTION_GET, flags=DUMP)
             alone = [connect() for _ in range(20)]
         with running("rdma-cm --json connections >/tmp/listing") as listing:
             started, beside = time.monotonic(), []
@@ -151,6 +152,9 @@ def test_listing_stalls_no_connect(probe):
             took = time.monotonic() - started
         listed = int(sh("""grep -c '"workload".*"ESTABLISHED"' /tmp/listing; rm /tmp/listing"""))
         equal(listed, 2 * count)
+        # In KiB. All rows of a soak would take ten times this.
+        sh("ulimit -d 6000; rdma-cm connections >/dev/null; rdma-cm -j connections >/dev/null; rdma-cm stats")
+        equal(sh("{ rdma-cm connections; echo $? >&2; } | head -c 1 >/dev/null"), "0\n")
     slower = statistics.median(beside) / statistics.median(alone)
     print(f"# {listed} rows in {took:.1f} s; {len(beside)} connects beside it: median {slower:.2f} times the usual,")
     print(f"# the slowest {max(beside) / max(alone):.2f} times the slowest of {len(alone)} others")

@@ -75,6 +75,8 @@ def review(scene: Scene, plays: Plays) -> bool:
         tallies = it.ids | {f"bystander at {end}": calls for end, calls in it.bystander.items()}
         tallies |= {"afterwards": it.afterwards} | {f"{end} resent": kinds for end, kinds in it.resends.items()}
         print(f"# {stack:4} {show(tallies)}")
+        for end, kinds in it.causes.items() if stack == "ours" else ():
+            print(f"# {stack:4} causes at the {end}:", "; ".join(kinds.values()) or "none")
         if it.spans:
             print(f"# {stack:4} seconds for both connections:", *(f"{span:.2f}" for span in it.spans))
     if "ours" in outcomes:

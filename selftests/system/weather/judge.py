@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from lib.scenes import STOCK_LIFETIME
 from lib.system import SOAK
 
+from . import causes
 from .scenes import ENDS, Scene
 from .stage import Outcome, Tally
 
@@ -91,6 +92,7 @@ def excess(scene: Scene, ours: Outcome, c: Outcome) -> Iterator[str]:
 
 def faults(scene: Scene, ours: Outcome, c: Outcome | None) -> list[str]:
     found = list(broken_demands(scene, ours))
+    found += causes.faults(scene, ours.causes, {end: set(errors(it)) for end, it in ours.ids.items()})
     if c:
         found += setbacks(scene, ours, c)
         # Otherwise the two stacks have different intervals.

@@ -15,6 +15,7 @@ from typing import Any
 from lib.system import PATIENCE
 
 from .blows import BLOWS, Blow
+from .causes import Causes, recorded
 from .changes import CHANGES
 from .machines import NAMESPACES, Machine, Subnet, Switch
 from .scenes import ENDS, Scene
@@ -69,6 +70,8 @@ class Outcome:
     spans: list[float] = field(default_factory=list)
     # From the first blow to the end of the script.
     seconds: float = 0
+    # What rdma-cm has recorded in this guest.
+    causes: Causes = field(default_factory=dict)
 
 
 class End:
@@ -182,6 +185,7 @@ class Stage:
     def _take_stock(self) -> Outcome:
         outcome = Outcome(ids={role: self.ends[role].tally() for role in ENDS if self.ends[role].answers})
         outcome.spans = self.spans
+        outcome.causes = recorded(self.subnet)
         for role in ENDS:
             # The C stack counts a message only when its exchange ends.
             self.ends[role].machine.kill("program")

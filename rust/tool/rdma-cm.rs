@@ -37,6 +37,10 @@ use std::{
     process::ExitCode, //
 };
 
+fn is_closed_pipe(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::BrokenPipe
+}
+
 fn main() -> ExitCode {
     let cli = Cli::parse();
     // For `check`, 1 is a finding.
@@ -45,7 +49,6 @@ fn main() -> ExitCode {
     } else {
         1
     };
-    let is_closed_pipe = |it: &io::Error| it.kind() == ErrorKind::BrokenPipe;
     run(cli).unwrap_or_else(|error| {
         if error.downcast_ref().is_some_and(is_closed_pipe) {
             return ExitCode::SUCCESS;
@@ -82,6 +85,8 @@ fn run(cli: Cli) -> Result<ExitCode> {
             out.write_all(&script)?;
         }
     }
-    out.flush()?;
-    Ok(status)
+    match out.flush() {
+        Err(error) if !is_closed_pipe(&error) => Err(error.into()),
+        _ => Ok(status),
+    }
 }

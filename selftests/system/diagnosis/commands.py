@@ -5,6 +5,7 @@ import json
 import os
 import re
 import signal
+import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -76,6 +77,14 @@ def test_check_names_the_fault(probe):
     finds(1, "no RDMA device", prefix="unshare --net")
     sh("chmod 600 /dev/infiniband/rdma_cm")
     finds(2, "unknown +cannot use /dev/infiniband/rdma_cm(.|\n)*cannot tell", B.ip, AS_NOBODY)
+
+
+def test_check_keeps_its_status_at_a_closed_pipe(_probe):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe:
+        done = subprocess.run(["unshare", "--net", "rdma-cm", "check"], stdout=pipe, stderr=subprocess.PIPE)
+    equal((done.returncode, done.stderr), (1, b""))
 
 
 def test_filters(probe):

@@ -25,18 +25,29 @@ $(obj)/rust/drivers/%/abi/exports.o: private cmd_gensymtypes_c += | \
 
 # The rustdoc
 
-quiet_cmd_rdma_rustdoc = RUSTDOC $<
-      cmd_rdma_rustdoc = OBJTREE=$(abspath $(objtree)) RUST_MODFILE=rust_rdma $(RUSTDOC) \
+crate = $(lastword $(subst -, ,$(notdir $@)))
+rdma_rustdoc = OBJTREE=$(abspath $(objtree)) RUST_MODFILE=rust_rdma $(RUSTDOC) \
 	$(filter-out --remap-path-% -Zbinary_dep_depinfo=%,$(rust_flags)) -Dwarnings -Zunstable-options \
 	-Zcrate-attr=no_std -Zcrate-attr='feature($(rust_allowed_features))' --sysroot=/dev/null \
-	-L $(objtree)/rust $(call uses,kernel pin_init zerocopy zerocopy_derive $(filter-out $(@:rustdoc-%=%),rdma_bindings rdma_proto)) \
-	--crate-name $(@:rustdoc-%=%) --output $(RDMA_CM_RUSTDOC) $<
+	-L $(objtree)/rust $(call uses,kernel pin_init zerocopy zerocopy_derive $(filter-out $(crate),rdma_bindings rdma_proto)) \
+	--crate-name $(crate)
+
+quiet_cmd_rdma_rustdoc = RUSTDOC $<
+      cmd_rdma_rustdoc = $(rdma_rustdoc) --output $(RDMA_CM_RUSTDOC) $<
 
 always-y += $(if $(RDMA_CM_RUSTDOC),rustdoc-rdma)
 $(obj)/rustdoc-rdma_proto: $(src)/rust/proto/lib.rs $(obj)/rust/rdma/lib.o FORCE
 	$(call cmd,rdma_rustdoc)
 $(obj)/rustdoc-rdma: $(src)/rust/rdma/lib.rs $(obj)/rustdoc-rdma_proto FORCE
 	$(call cmd,rdma_rustdoc)
+
+# Its examples are compiled and not run. Those of rdma_proto are run by its tests on the host.
+quiet_cmd_rdma_examples = RUSTDOC T $<
+      cmd_rdma_examples = $(rdma_rustdoc) $(call uses,rdma) --test --no-run -Zcrate-attr=no_main $< >&2
+
+always-y += $(if $(RDMA_CM_EXAMPLES),examples-rdma)
+$(obj)/examples-rdma: $(src)/rust/rdma/lib.rs $(obj)/rust/rdma/lib.o FORCE
+	$(call cmd,rdma_examples)
 
 # Stack frames. rustc has no -Wframe-larger-than, so the machine code is read. Instrumentation
 # inflates frames, and so does Clippy, which optimises less.

@@ -16,6 +16,7 @@
 #include <rdma/rdma_cm.h>
 #include <rdma/rdma_cm_ext.h>
 #include <rdma/rdma_cm_ib.h>
+#include <rdma/rw.h>
 #include <uapi/rdma/ib_user_sa.h>
 
 #include "core_priv.h"

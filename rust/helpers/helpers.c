@@ -17,6 +17,7 @@
 #include "net.c"
 #include "netlink.c"
 #include "rdma_cm.c"
+#include "scatterlist.c"
 #include "sysctl.c"
 #include "sysfs.c"
 #include "task.c"

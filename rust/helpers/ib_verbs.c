@@ -43,39 +43,25 @@ int rust_rdma_helper_ib_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr)
 	return ib_post_recv(qp, wr, NULL);
 }
 
-int rust_rdma_helper_ib_poll_cq(struct ib_cq *cq, int count, struct ib_wc *wc)
+struct ib_srq *rust_rdma_helper_ib_create_srq(struct ib_pd *pd, struct ib_srq_init_attr *attr)
 {
-	return ib_poll_cq(cq, count, wc);
+	return ib_create_srq(pd, attr);
 }
 
-int rust_rdma_helper_ib_req_notify_cq(struct ib_cq *cq, enum ib_cq_notify_flags flags)
+int rust_rdma_helper_ib_post_srq_recv(struct ib_srq *srq, const struct ib_recv_wr *wr)
 {
-	return ib_req_notify_cq(cq, flags);
+	return ib_post_srq_recv(srq, wr, NULL);
 }
 
-int rust_rdma_helper_ib_dma_map(struct ib_device *device, void *bytes, size_t size,
-				enum dma_data_direction direction, u64 *address)
+/* For a QP in the error state that has an SRQ. The time is that of ib_drain_rq(). */
+void rust_rdma_helper_ib_wait_for_last_wqe(struct ib_qp *qp)
 {
-	*address = ib_dma_map_single(device, bytes, size, direction);
-	return ib_dma_mapping_error(device, *address);
+	wait_for_completion_timeout(&qp->srq_completion, 60 * HZ);
 }
 
-void rust_rdma_helper_ib_dma_unmap(struct ib_device *device, u64 address, size_t size,
-				   enum dma_data_direction direction)
+void rust_rdma_helper_ib_renew_fast_reg_key(struct ib_mr *mr)
 {
-	ib_dma_unmap_single(device, address, size, direction);
-}
-
-void rust_rdma_helper_ib_dma_sync_for_cpu(struct ib_device *device, u64 address, size_t size,
-					  enum dma_data_direction direction)
-{
-	ib_dma_sync_single_for_cpu(device, address, size, direction);
-}
-
-void rust_rdma_helper_ib_dma_sync_for_device(struct ib_device *device, u64 address, size_t size,
-					     enum dma_data_direction direction)
-{
-	ib_dma_sync_single_for_device(device, address, size, direction);
+	ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey));
 }
 
 void *rust_rdma_helper_ib_device_parent(struct ib_device *device)

@@ -4,6 +4,7 @@
 #include <linux/pid_namespace.h>
 #include <linux/rcupdate.h>
 #include <linux/sched.h>
+#include <linux/sched/mm.h>
 
 void rust_rdma_helper_current_process_name(char *name, size_t size)
 {
@@ -43,4 +44,14 @@ bool rust_rdma_helper_preemptible(void)
 void rust_rdma_helper_wait_for_preempted_tasks(void)
 {
 	synchronize_rcu_tasks();
+}
+
+unsigned int rust_rdma_helper_memalloc_noio_save(void)
+{
+	return memalloc_noio_save();
+}
+
+void rust_rdma_helper_memalloc_noio_restore(unsigned int flags)
+{
+	memalloc_noio_restore(flags);
 }

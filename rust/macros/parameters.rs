@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Reading the module parameters of `helpers/parameter.h`.
+//! Module parameters of the kinds that `module!` lacks.
 
-/// Defines a function for each of the module's `RANGED_PARAMETER`s. Context: any.
+/// Defines a function for each `RANGED_PARAMETER` of `helpers/parameter.h`. Context: any.
 #[macro_export]
 macro_rules! parameters {
     ($module:ident: $($name:ident),*) => {$(
@@ -16,4 +16,39 @@ macro_rules! parameters {
             unsafe { VALUE.load(::kernel::sync::atomic::Relaxed) }
         }
     )*};
+}
+
+/// Defines a static [`Text`](crate::os::parameter::Text): a parameter of a loadable module, of up
+/// to 255 bytes.
+///
+/// # Examples
+///
+/// ```
+/// rdma::text_parameter!(GREETING, "greeting", "hello", "What to say first");
+///
+/// fn greeting() -> &'static [u8] {
+///     GREETING.value()
+/// }
+/// ```
+#[macro_export]
+macro_rules! text_parameter {
+    ($static:ident, $name:literal, $default:literal, $description:literal) => {
+        static $static: $crate::os::parameter::Text = $crate::os::parameter::Text::new($default);
+
+        const _: () = {
+            const INFO: &str = concat!(
+                concat!("parmtype=", $name, ":string\0"),
+                concat!("parm=", $name, ":", $description, "\0"),
+            );
+
+            #[link_section = ".modinfo"]
+            #[used(compiler)]
+            static MODINFO: [u8; INFO.len()] = *INFO.as_bytes().first_chunk().unwrap();
+
+            #[link_section = "__param"]
+            #[used(compiler)]
+            static PARAMETER: ::kernel::module_param::KernelParam =
+                $static.describe(concat!($name, "\0"));
+        };
+    };
 }

@@ -2,8 +2,8 @@
 
 //! Safe abstractions over the RDMA core, for the connection managers and their users.
 //!
-//! The author of an upper-layer protocol needs only [`cm`]. Below that there is a module
-//! for each C header, with C's names.
+//! The author of an upper-layer protocol needs only [`cm`] and [`verbs`]. Below that there is a
+//! module for each C header, with C's names.
 //!
 //! Each public function names the strictest context that it may be called from:
 //!
@@ -13,6 +13,9 @@
 //!
 //! On `PREEMPT_RT` spinlocks sleep and interrupt handlers are threads, and the last two mean just
 //! that. Only the functions named `notify` and `establish` may be called in true hard irq there.
+
+// rustdoc ignores Kbuild's attributes while it looks for examples.
+#![cfg_attr(doctest, no_std, feature(arbitrary_self_types, generic_arg_infer))]
 
 #[path = "../macros/export.rs"]
 mod c_functions;

@@ -7,7 +7,6 @@ from enum import IntEnum
 from errno import ECONNRESET, errorcode
 from functools import partial
 from ipaddress import ip_address
-from pathlib import Path
 
 from lib import ktap, network, tool
 from lib.echo import PORT, Samples
@@ -16,11 +15,10 @@ from lib.kernel_log import KernelLog
 from lib.ktap import equal
 from lib.network import A, B, W
 from lib.rdma import RdmaProbe, address
-from lib.system import PROGRAMS, leaks, sh, stock, wait_until
+from lib.system import leaks, sh, stock, wait_until
 
 Scene = IntEnum("Scene", "CONVERSE REJECT DROP_REQUEST DROP_IN_HANDLER STAY MIGRATE INTERRUPT NOBODY DAWDLE", start=0)
-BUILD = Path(sh("command -v rdma-cm").strip()).parents[2]
-SAMPLES = Samples(f"{BUILD}/samples", f"{PROGRAMS}/echo_peer")
+SAMPLES = Samples.built()
 CONSUMER_DEFINED, INVALID_SERVICE_ID = 28, 8
 RC_ACKNOWLEDGE = 0x11
 # That of the samples.

@@ -17,6 +17,16 @@ const AF_INET6: u16 = 10;
 const AF_IB: u16 = 27;
 
 /// A native InfiniBand address.
+///
+/// # Examples
+///
+/// ```
+/// use rdma_proto::{cma::IbAddress, wire::Gid};
+///
+/// fn service_at(gid: Gid, service_id: u64) -> IbAddress {
+///     IbAddress { pkey: 0xffff, gid, service_id, service_mask: u64::MAX, ..Default::default() }
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct IbAddress {
     /// Partition key.
@@ -34,6 +44,16 @@ pub struct IbAddress {
 }
 
 /// A `struct sockaddr`, in host byte order.
+///
+/// # Examples
+///
+/// ```
+/// use core::net::SocketAddr;
+/// use rdma_proto::cma::Address;
+///
+/// let address = Address::from(SocketAddr::from(([10, 0, 0, 1], 4420)));
+/// assert_eq!(address.port(), 4420);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Address {
     /// `AF_INET`.

@@ -56,6 +56,17 @@ pub enum PathKind {
 }
 
 /// A path from the local port (source) to the peer's (destination).
+///
+/// # Examples
+///
+/// ```
+/// use rdma_proto::ib::Path;
+///
+/// /// With an LMC, a port answers to further LIDs, which switches may route another way.
+/// fn by_next_lids(first: Path) -> Path {
+///     Path { slid: first.slid + 1, dlid: first.dlid + 1, ..first }
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Path {
     /// How it is addressed.

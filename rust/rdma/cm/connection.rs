@@ -17,12 +17,23 @@ use crate::{
     os::net::Net,
     path::PathRec,
     rdma_cm::IdWithQueues,
-    verbs::EventType, //
+    verbs::{
+        Buffer,
+        Capacity,
+        Completion,
+        EventType,
+        Queues,
+        Receives,
+        Room, //
+    }, //
 };
 use core::ops::Deref;
 use kernel::{
     prelude::*,
-    sync::Arc, //
+    sync::{
+        atomic::Acquire,
+        Arc, //
+    }, //
 };
 use rdma_proto::{
     cma::Address,
@@ -31,14 +42,52 @@ use rdma_proto::{
 };
 
 /// Takes the events of one connection.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::cm::{ConnectionEvent, ConnectionHandler, Link};
+///
+/// struct Echo;
+///
+/// impl ConnectionHandler for Echo {
+///     fn event(&mut self, link: &Link<Self>, event: ConnectionEvent<'_>) {
+///         if matches!(event, ConnectionEvent::Received(it) if link.send(it).is_err()) {
+///             link.close();
+///         }
+///     }
+/// }
+/// ```
 pub trait ConnectionHandler: Sized + Send + 'static {
     /// Handles one event. It may drop or close any connection, its own included.
     ///
     /// Context: may sleep.
     fn event(&mut self, link: &Link<Self>, event: ConnectionEvent<'_>);
+
+    /// Takes back the buffers of an operation or a receive, in turn with the events. At the end
+    /// that accepted, a receive can complete before [`ConnectionEvent::Established`].
+    ///
+    /// Context: may sleep.
+    fn completed(&mut self, _link: &Link<Self>, _completion: Completion) {}
+
+    /// Supplies one of the buffers that a connection with [`Receives::Own`] starts with. `size` is
+    /// [`Options::message_size`].
+    ///
+    /// Context: may sleep.
+    fn receive_buffer(&mut self, size: usize) -> Result<Buffer> {
+        Buffer::new(size, GFP_KERNEL)
+    }
 }
 
 /// How a connection is set up. Start from the default, and change fields.
+///
+/// # Examples
+///
+/// ```
+/// let mut options = rdma::cm::Options::default();
+/// options.message_size = 256;
+/// options.peer_timeout = Some(30);
+/// ```
 #[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct Options {
@@ -47,6 +96,8 @@ pub struct Options {
     /// A peer that sends more before they are handled has to wait, or on iWARP breaks the
     /// connection. One that has no more than this many unanswered always has room, and so has each
     /// answer.
+    ///
+    /// With other [`Options::receives`] it is only for [`Link::send`], and may be zero.
     pub depth: u16,
     /// The size of the longest message, in bytes; 4,096 by default. A longer one from the peer
     /// breaks the connection.
@@ -57,6 +108,15 @@ pub struct Options {
     /// 43,200, or zero for never. By default the system's setting holds. The C managers give
     /// `EOPNOTSUPP`.
     pub peer_timeout: Option<u32>,
+    /// Where messages arrive.
+    pub receives: Receives,
+    /// What it can do with the user's buffers; nothing by default.
+    pub capacity: Capacity,
+    /// Whether messages and completions may reach the handler straight from the completion queue's
+    /// worker, which saves a switch of tasks. Other connections share that worker, so the handler
+    /// must then not sleep for long, nor wait for any completion. Unless its scope is
+    /// [for reclaim](super::ScopeOptions::for_reclaim), that rules out `GFP_KERNEL`.
+    pub direct: bool,
 }
 
 impl Default for Options {
@@ -66,11 +126,27 @@ impl Default for Options {
             message_size: 4096,
             source: None,
             peer_timeout: None,
+            receives: Receives::default(),
+            capacity: Capacity::default(),
+            direct: false,
         }
     }
 }
 
 /// Owns a connection. Dropping it is [`Link::close`].
+///
+/// # Examples
+///
+/// ```
+/// use core::net::SocketAddr;
+/// use kernel::prelude::*;
+/// use rdma::cm::{Connection, ConnectionHandler, Net, Options, Scope};
+///
+/// fn dial<H: ConnectionHandler>(scope: &Scope, handler: H) -> Result<Connection<H>> {
+///     let peer = SocketAddr::from(([10, 0, 0, 1], 7471));
+///     Connection::connect(scope, &*Net::current()?, peer, &Options::default(), b"hello", handler)
+/// }
+/// ```
 #[must_use = "dropping a connection closes it; see `detach`"]
 pub struct Connection<H: ConnectionHandler> {
     link: Link<H>,
@@ -149,6 +225,17 @@ impl<H: ConnectionHandler> Drop for Connection<H> {
 /// Uses a connection without owning it. It may be cloned and dropped in any context.
 ///
 /// Once the connection is over, its calls fail with `ENOTCONN`.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::cm::{ConnectionHandler, Link};
+///
+/// /// Returns how many have taken the news.
+/// fn tell_all<H: ConnectionHandler>(links: &[Link<H>], news: &[u8]) -> usize {
+///     links.iter().filter(|link| link.send(news).is_ok()).count()
+/// }
+/// ```
 pub struct Link<H: ConnectionHandler>(pub(super) Arc<Endpoint<H>>);
 
 impl<H: ConnectionHandler> Clone for Link<H> {
@@ -162,9 +249,39 @@ impl<H: ConnectionHandler> Link<H> {
         &self,
         call: impl FnOnce(&IdWithQueues<Endpoint<H>>) -> Result<R>,
     ) -> Result<R> {
-        let established = self.0.inner.lock().established;
-        let wire = self.0.wire.borrow().filter(|_| established);
-        call(&*wire.ok_or(ENOTCONN)?)
+        self.queues()?;
+        call(&*self.0.wire.borrow().ok_or(ENOTCONN)?)
+    }
+
+    #[inline]
+    fn queues(&self) -> Result<&Arc<Queues>> {
+        let established = self.0.established.load(Acquire);
+        self.0
+            .queues
+            .as_ref()
+            .filter(|_| established)
+            .ok_or(ENOTCONN)
+    }
+
+    /// Takes one of the [`Capacity::operations`] places of the send queue.
+    ///
+    /// It fails with `ENOTCONN` before [`ConnectionEvent::Established`]. When all are taken it
+    /// fails with `EAGAIN`, and [`ConnectionEvent::Room`] follows once one is free.
+    ///
+    /// Context: any.
+    pub fn reserve(&self) -> Result<Room> {
+        Room::new(self.queues()?)
+    }
+
+    /// Gives a connection with [`Receives::Own`] a buffer for a message, in place of one that has
+    /// completed. Do that before the answer, if the peer may then send its next.
+    ///
+    /// After a failure the buffer is freed: `ENOBUFS` if the connection has all that it was made
+    /// for, and `EINVAL` if it has too many segments.
+    ///
+    /// Context: atomic.
+    pub fn receive(&self, buffer: Buffer) -> Result {
+        self.0.queues.as_ref().ok_or(ENOTCONN)?.receive(buffer)
     }
 
     /// Sends a copy of `message`. [`ConnectionEvent::Sent`] follows, unless the connection ends
@@ -177,7 +294,7 @@ impl<H: ConnectionHandler> Link<H> {
     ///
     /// Context: atomic.
     pub fn send(&self, message: &[u8]) -> Result {
-        self.with_wire(|wire| wire.queues().ok_or(ENOTCONN)?.send(message))
+        self.queues()?.send(message)
     }
 
     /// Ends an established connection. [`ConnectionEvent::Closed`] follows once the peer has
@@ -228,6 +345,27 @@ impl<H: ConnectionHandler> Link<H> {
 
 /// What may be done to a connection in hard irq. That includes cloning this handle and, except on
 /// `PREEMPT_RT`, dropping it.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::cm::{ConnectionHandler, Notifier};
+///
+/// /// Returns whether the connection is still there.
+/// fn in_interrupt<H: ConnectionHandler>(notifier: &Notifier<H>) -> bool {
+///     notifier.establish().is_ok()
+/// }
+/// ```
+///
+/// It cannot do what an interrupt must not:
+///
+/// ```compile_fail,E0599
+/// use rdma::cm::{ConnectionHandler, Notifier};
+///
+/// fn in_interrupt<H: ConnectionHandler>(notifier: &Notifier<H>) {
+///     notifier.disconnect();
+/// }
+/// ```
 pub struct Notifier<H: ConnectionHandler>(Arc<Endpoint<H>>);
 
 impl<H: ConnectionHandler> Clone for Notifier<H> {

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One end of a connection.
+//! One end of a connection, and what it hears.
 //!
-//! Callbacks only leave a note and wake the endpoint's work. That alone calls the handler, and
-//! alone takes the endpoint apart, so neither can get in the other's way.
+//! Callbacks only leave a note and wake the endpoint's work. Whoever has the [`Turn`] alone calls
+//! the handler or takes the endpoint apart, so neither can get in the other's way.
 
 use super::{
     data::PrivateData,
@@ -11,17 +11,12 @@ use super::{
         Home,
         Member, //
     },
-    ConnectionEvent,
+    turn::Turn,
     ConnectionHandler,
     Ending,
-    Link,
     Options, //
 };
 use crate::{
-    cm::wire::{
-        conn_param,
-        RESOLVE_TIMEOUT_MS, //
-    },
     lock_class::with_class,
     os::{
         fifo::Ticket,
@@ -31,16 +26,18 @@ use crate::{
         Event,
         EventType,
         Handler,
+        HandlerLock,
         IdWithQueues,
         Running, //
     },
     verbs::{
         self,
-        Completion,
-        Observer, //
+        Breakage,
+        Observer,
+        Plan,
+        Queues, //
     },
 };
-use core::mem;
 use kernel::{
     error::to_result,
     prelude::*,
@@ -48,9 +45,10 @@ use kernel::{
         atomic::{
             Acquire,
             AtomicFlag,
-            Release, //
+            Relaxed, //
         },
         Arc,
+        SetOnce,
         SpinLockIrq, //
     },
     workqueue::{
@@ -60,21 +58,18 @@ use kernel::{
     },
 };
 
-/// How many completions one run takes, before other work gets its turn.
-const BATCH: usize = 64;
-
 /// What the work has yet to see to.
 #[derive(Default)]
-struct Notes {
-    address_resolved: bool,
-    route_resolved: bool,
-    established: bool,
+pub(super) struct Notes {
+    pub(super) address_resolved: bool,
+    pub(super) route_resolved: bool,
+    pub(super) established: bool,
     /// In order. A peer can load paths without end, so the oldest make way.
-    paths: [Option<PathNote>; 4],
+    pub(super) paths: [Option<PathNote>; 4],
 }
 
 #[derive(Clone, Copy)]
-enum PathNote {
+pub(super) enum PathNote {
     Loaded(Result),
     Migrated,
 }
@@ -87,23 +82,23 @@ impl Notes {
 }
 
 pub(super) struct Inner<H> {
-    /// Missing before a request is accepted, and while the work has it.
+    /// Missing before a request is accepted, and during a turn.
     pub(super) handler: Option<KBox<H>>,
     /// What to connect with, and later the peer's reply.
     pub(super) data: PrivateData,
     pub(super) options: Options,
 
-    /// Whether the handler has been told that it may send.
-    pub(super) established: bool,
     /// Whether the owner has disconnected.
     pub(super) is_leaving: bool,
-    notes: Notes,
-    ending: Option<Ending<'static>>,
+    /// Whether somebody has the turn.
+    pub(super) is_busy: bool,
+    /// Whether the work has something to do, and so must have the next turn.
+    pub(super) is_due: bool,
+    pub(super) notes: Notes,
+    pub(super) ending: Option<Ending<'static>>,
     /// The data of an ending that is a rejection, which may follow a reply.
-    rejection: PrivateData,
-    /// Whether the owner has let go, and wants no more events.
-    closed: bool,
-    ticket: Option<Ticket>,
+    pub(super) rejection: PrivateData,
+    pub(super) ticket: Option<Ticket>,
 }
 
 /// All that may sleep when it is dropped is taken out by the work, before it leaves the scope.
@@ -111,9 +106,15 @@ pub(super) struct Inner<H> {
 pub(super) struct Endpoint<H: ConnectionHandler> {
     pub(super) home: Arc<Home>,
     pub(super) wire: Lender<IdWithQueues<Self>>,
+    /// Those of `wire`. They outlast it, with the user's last buffers.
+    pub(super) queues: SetOnce<Arc<Queues>>,
     /// Whether the handler is ready for messages. On `PREEMPT_RT` an interrupt cannot take the
     /// lock.
     pub(super) receiving: AtomicFlag,
+    /// Whether the handler has been told that it may send.
+    pub(super) established: AtomicFlag,
+    /// Whether the owner has let go, and wants no more events.
+    pub(super) closed: AtomicFlag,
     #[pin]
     pub(super) inner: SpinLockIrq<Inner<H>>,
     #[pin]
@@ -128,23 +129,27 @@ impl<H: ConnectionHandler> Endpoint<H> {
     /// Creates an endpoint that has neither an id nor a handler. It stays until it is closed.
     ///
     /// Context: may sleep.
+    #[inline(never)]
     pub(super) fn new(home: &Arc<Home>) -> Result<Arc<Self>> {
         let inner = Inner {
             handler: None,
             data: PrivateData::new(&[]),
             options: Options::default(),
-            established: false,
             is_leaving: false,
+            is_busy: false,
+            is_due: false,
             notes: Notes::default(),
             ending: None,
             rejection: PrivateData::new(&[]),
-            closed: false,
             ticket: None,
         };
         let this = pin_init!(Self {
             home: home.clone(),
             wire: Lender::default(),
+            queues: SetOnce::new(),
             receiving: AtomicFlag::new(false),
+            established: AtomicFlag::new(false),
+            closed: AtomicFlag::new(false),
             inner <- with_class!(c"cm::endpoint", SpinLockIrq::new(inner)),
             work <- with_class!(c"cm::endpoint_work", Work::new()),
         });
@@ -153,6 +158,28 @@ impl<H: ConnectionHandler> Endpoint<H> {
             this.inner.lock().ticket = Some(ticket)
         })?;
         Ok(this)
+    }
+
+    /// As [`IdWithQueues::create_queues`].
+    ///
+    /// Context: may sleep.
+    pub(super) fn create_queues<'a>(
+        &self,
+        wire: &'a IdWithQueues<Self>,
+        options: &Options,
+        handler: &mut H,
+    ) -> Result<(HandlerLock<'a, Self>, &'a Arc<Queues>)> {
+        let plan = Plan {
+            depth: options.depth,
+            message_size: options.message_size,
+            receives: options.receives,
+            capacity: options.capacity,
+        };
+        let supply = &mut || handler.receive_buffer(plan.message_size as usize);
+        let made = wire.create_queues(&plan, &self.home.shared, supply);
+        // After a failure too, for the buffers that it has been given.
+        wire.queues().map(|it| self.queues.populate(it.clone()));
+        made
     }
 
     /// Context: any.
@@ -164,97 +191,17 @@ impl<H: ConnectionHandler> Endpoint<H> {
     }
 
     /// Context: any.
-    fn note(self: &Arc<Self>, change: impl FnOnce(&mut Inner<H>)) {
-        change(&mut self.inner.lock());
+    pub(super) fn note(self: &Arc<Self>, change: impl FnOnce(&mut Inner<H>)) {
+        let mut inner = self.inner.lock();
+        change(&mut inner);
+        inner.is_due = true;
+        drop(inner);
         self.home.wake(self);
     }
 
     /// The first ending counts.
-    fn end(self: &Arc<Self>, ending: Ending<'static>) {
+    pub(super) fn end(self: &Arc<Self>, ending: Ending<'static>) {
         self.note(|inner| _ = inner.ending.get_or_insert(ending));
-    }
-
-    /// Calls the handler, if there is one and it is still wanted.
-    fn tell(self: &Arc<Self>, event: ConnectionEvent<'_>) {
-        let handler = {
-            let inner = &mut *self.inner.lock();
-            inner.handler.take_if(|_| !inner.closed)
-        };
-        if let Some(mut handler) = handler {
-            handler.event(&Link(self.clone()), event);
-            self.inner.lock().handler = Some(handler);
-        }
-    }
-
-    /// Out of line, so that its parameters are off the stack when the handler runs.
-    #[inline(never)]
-    fn go_on_connecting(&self, wire: &IdWithQueues<Self>, notes: &Notes) -> Result {
-        if notes.address_resolved {
-            wire.resolve_route(RESOLVE_TIMEOUT_MS)?;
-        }
-        if notes.route_resolved {
-            let (options, data) = {
-                let inner = self.inner.lock();
-                (inner.options, inner.data.clone())
-            };
-            let held = wire.create_queues(self.home.owner, options.depth, options.message_size)?;
-            held.connect(&conn_param(data.bytes()))?;
-        }
-        Ok(())
-    }
-
-    fn report(self: &Arc<Self>, notes: &Notes) {
-        if notes.established {
-            let data = {
-                let mut inner = self.inner.lock();
-                inner.established = true;
-                self.receiving.store(true, Release);
-                inner.data.clone()
-            };
-            self.tell(ConnectionEvent::Established(data.bytes()));
-        }
-        for note in notes.paths.into_iter().flatten() {
-            self.tell(match note {
-                PathNote::Loaded(outcome) => ConnectionEvent::PathLoaded(outcome),
-                PathNote::Migrated => ConnectionEvent::Migrated,
-            });
-        }
-    }
-
-    /// Returns whether there may be more.
-    fn take_completions(self: &Arc<Self>, wire: &IdWithQueues<Self>) -> bool {
-        let Some(queues) = wire.queues().filter(|_| self.receiving.load(Acquire)) else {
-            return false;
-        };
-        let take = |completion: Completion<'_>| match completion {
-            Completion::Received(message) => self.tell(ConnectionEvent::Received(message)),
-            Completion::Sent => self.tell(ConnectionEvent::Sent),
-            Completion::Flushed => (),
-            Completion::Failed => self.end(Ending::Failed(EIO)),
-        };
-        (0..BATCH).all(|_| queues.poll(take))
-    }
-
-    fn take_apart(self: &Arc<Self>, ending: Option<Ending<'static>>) {
-        let Some(ticket) = self.inner.lock().ticket.take() else {
-            return;
-        };
-        // This waits for an accept that is under way, so its handler is not missed.
-        drop(self.wire.close());
-        let data = self.inner.lock().rejection.clone();
-        match ending {
-            Some(Ending::Rejected { reason, .. }) => {
-                self.tell(ConnectionEvent::Closed(Ending::Rejected {
-                    reason,
-                    data: data.bytes(),
-                }));
-            }
-            Some(ending) => self.tell(ConnectionEvent::Closed(ending)),
-            None => (),
-        }
-        let handler = self.inner.lock().handler.take();
-        drop(handler);
-        self.home.leave(ticket);
     }
 }
 
@@ -262,32 +209,13 @@ impl<H: ConnectionHandler> WorkItem for Endpoint<H> {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
-        // Together, so that whatever came before the ending is reported before it.
-        let (notes, ending, closed) = {
-            let mut inner = this.inner.lock();
-            (mem::take(&mut inner.notes), inner.ending, inner.closed)
-        };
-        if let Some(wire) = this.wire.borrow().filter(|_| !closed) {
-            if ending.is_some() {
-                // So that no message follows those that are there now.
-                let _may_be_over = wire.queues().map(|_| wire.disconnect());
-            } else if let Err(error) = this.go_on_connecting(&wire, &notes) {
-                this.end(Ending::Failed(error));
-            }
-            this.report(&notes);
-            if this.take_completions(&wire) {
-                return this.home.wake(&this);
-            }
-        }
-        if closed || ending.is_some() {
-            this.take_apart(ending);
-        }
+        Turn::work(this);
     }
 }
 
 impl<H: ConnectionHandler> Member for Endpoint<H> {
     fn close(self: Arc<Self>) {
-        self.note(|inner| inner.closed = true);
+        self.note(|_| self.closed.store(true, Relaxed));
     }
 }
 
@@ -300,9 +228,21 @@ impl<H: ConnectionHandler> Handler for Endpoint<H> {
         match event.kind {
             AddrResolved => self.note(|it| it.notes.address_resolved = true),
             RouteResolved => self.note(|it| it.notes.route_resolved = true),
-            Established => self.note(|it| {
-                (it.notes.established, it.data) = (true, PrivateData::new(data));
-            }),
+            Established => {
+                // The end that accepts is receiving already, and has had its say.
+                if let Some(queues) = self
+                    .queues
+                    .as_ref()
+                    .filter(|_| !self.receiving.load(Acquire))
+                {
+                    let depth = queues
+                        .read_depths()
+                        .initiator
+                        .min(event.param.depths.initiator);
+                    queues.may_read.store(depth != 0, Relaxed);
+                }
+                self.note(|it| (it.notes.established, it.data) = (true, PrivateData::new(data)));
+            }
             AltPathLoaded => self.note(|it| it.notes.add(PathNote::Loaded(Ok(())))),
             AltPathError => self.note(|it| it.notes.add(PathNote::Loaded(Err(error)))),
             // The QP is tied to the port that has lost the address.
@@ -325,11 +265,29 @@ impl<H: ConnectionHandler> Handler for Endpoint<H> {
 }
 
 impl<H: ConnectionHandler> Observer for Endpoint<H> {
-    fn completed(self: &Arc<Self>) {
-        self.home.wake(self);
+    fn completed(self: Arc<Self>) {
+        Turn::direct(self);
     }
 
-    fn qp_event(self: &Arc<Self>, event: verbs::EventType) {
+    fn wake(self: Arc<Self>) {
+        self.note(|_| ());
+    }
+
+    fn broke(self: Arc<Self>, how: Breakage) {
+        match how {
+            Breakage::Failed => self.end(Ending::Failed(EIO)),
+            Breakage::Closing => self.end(Ending::Disconnected),
+            // Otherwise `rdma_cm` has done it, and will say why.
+            Breakage::Flushed
+                if self.established.load(Acquire) && !self.inner.lock().is_leaving =>
+            {
+                self.end(Ending::Failed(EIO))
+            }
+            Breakage::Flushed => (),
+        }
+    }
+
+    fn qp_event(self: Arc<Self>, event: verbs::EventType) {
         match event {
             verbs::EventType::COMM_EST => _ = self.notify(event),
             verbs::EventType::PATH_MIG => {

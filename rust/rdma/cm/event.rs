@@ -9,6 +9,16 @@ use super::{
 use kernel::prelude::*;
 
 /// Something that has happened to a [`Listener`](super::Listener).
+///
+/// # Examples
+///
+/// ```
+/// use rdma::cm::{ConnectionHandler, ListenerEvent};
+///
+/// fn is_last<H: ConnectionHandler>(event: &ListenerEvent<H>) -> bool {
+///     matches!(event, ListenerEvent::DeviceRemoved)
+/// }
+/// ```
 #[non_exhaustive]
 pub enum ListenerEvent<H: ConnectionHandler> {
     /// A peer wants to connect.
@@ -20,6 +30,30 @@ pub enum ListenerEvent<H: ConnectionHandler> {
 }
 
 /// Something that has happened to a [`Connection`](super::Connection).
+///
+/// # Examples
+///
+/// ```
+/// use rdma::cm::ConnectionEvent;
+///
+/// fn count(total: &mut usize, event: ConnectionEvent<'_>) {
+///     if let ConnectionEvent::Received(message) = event {
+///         *total += message.len();
+///     }
+/// }
+/// ```
+///
+/// A message is only lent, since its buffer goes back to the adapter:
+///
+/// ```compile_fail,E0521
+/// use rdma::cm::ConnectionEvent;
+///
+/// fn hoard(kept: &mut kernel::alloc::KVec<&'static [u8]>, event: ConnectionEvent<'_>) {
+///     if let ConnectionEvent::Received(message) = event {
+///         kept.push_within_capacity(message);
+///     }
+/// }
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum ConnectionEvent<'a> {
@@ -31,16 +65,29 @@ pub enum ConnectionEvent<'a> {
     Received(&'a [u8]),
     /// A message has been delivered, and there is room for another.
     Sent,
+    /// [`Link::reserve`](super::Link::reserve) has given `EAGAIN`, and there is room again.
+    Room,
     /// The outcome of [`Link::set_alternate_path`](super::Link::set_alternate_path). The peer's
     /// refusal is `ECONNREFUSED`.
     PathLoaded(Result),
     /// The QP has moved to its alternate path, and has none now.
     Migrated,
-    /// The last event. All that the connection had is released, and its handler is dropped next.
+    /// The last event. All that the connection had is released, each operation has had its
+    /// completion, and its handler is dropped next.
     Closed(Ending<'a>),
 }
 
 /// Why a connection is over, or never came about. The `rdma-cm` tool may know more.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::cm::Ending;
+///
+/// fn is_worth_another_try(ending: Ending<'_>) -> bool {
+///     !matches!(ending, Ending::Rejected { .. } | Ending::DeviceRemoved)
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Ending<'a> {

@@ -50,6 +50,26 @@ use kernel::{
 use rdma_proto::cma::Address;
 
 /// Takes the events of one listener.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::cm::{ConnectionHandler, ListenerEvent, ListenerHandler, Options};
+///
+/// /// Gives each connection a copy of one handler.
+/// struct Acceptor<H>(H);
+///
+/// impl<H: ConnectionHandler + Clone> ListenerHandler for Acceptor<H> {
+///     type Connection = H;
+///
+///     fn event(&mut self, event: ListenerEvent<H>) {
+///         if let ListenerEvent::Request(request) = event {
+///             let accepted = request.accept(&Options::default(), &[], self.0.clone());
+///             accepted.into_iter().for_each(|it| it.detach());
+///         }
+///     }
+/// }
+/// ```
 pub trait ListenerHandler: Sized + Send + 'static {
     /// The handler of the connections that it accepts.
     type Connection: ConnectionHandler;
@@ -61,18 +81,40 @@ pub trait ListenerHandler: Sized + Send + 'static {
 }
 
 /// How a listener is set up. Start from the default, and change fields.
+///
+/// # Examples
+///
+/// ```
+/// let mut options = rdma::cm::ListenerOptions::default();
+/// options.freebind = true;
+/// ```
 #[derive(Clone, Copy, Default)]
 #[non_exhaustive]
 pub struct ListenerOptions {
     /// Whether it listens on its IP address whenever some device has that, and so neither needs
     /// a device now nor ends with one. The C managers give `EOPNOTSUPP`.
     pub freebind: bool,
+    /// Whether an IPv6 listener leaves IPv4 to another, whatever `net.ipv6.bindv6only` says.
+    pub afonly: bool,
 }
 
 /// Owns a listener.
 ///
 /// Dropping it, in any context, rejects the requests that the handler has not seen, and leaves the
 /// others alone. That does not wait, so the port is free only a moment later.
+///
+/// # Examples
+///
+/// ```
+/// use core::net::{Ipv4Addr, SocketAddr};
+/// use kernel::prelude::*;
+/// use rdma::cm::{Listener, ListenerHandler, Net, Scope};
+///
+/// fn listen<H: ListenerHandler>(scope: &Scope, handler: H) -> Result<Listener<H>> {
+///     let local = SocketAddr::from((Ipv4Addr::UNSPECIFIED, 7471));
+///     Listener::new(scope, &*Net::current()?, local, 64, handler)
+/// }
+/// ```
 #[must_use = "dropping a listener closes it"]
 pub struct Listener<H: ListenerHandler>(Arc<Post<H>>);
 
@@ -138,6 +180,9 @@ impl<H: ListenerHandler> Listener<H> {
             let id = new_id(net, scope.0.owner, post.clone())?;
             if options.freebind {
                 id.set_freebind(1)?;
+            }
+            if options.afonly {
+                id.set_afonly(true)?;
             }
             id.bind_addr(&local.into())?;
             id.listen(backlog.into()).map(|()| id)
@@ -206,6 +251,7 @@ impl<H: ListenerHandler> WorkItem for Post<H> {
 
     /// Delivers one event, so that a busy listener takes turns with the connections.
     fn run(this: Arc<Self>) {
+        let _within = this.home.enter();
         let mut inner = this.inner.lock();
         if inner.closed || inner.device_removed {
             drop(inner);
@@ -244,7 +290,7 @@ impl<H: ListenerHandler> Handler for Post<H> {
             return Err(ENOMEM);
         }
         let room = FifoReservation::new(GFP_KERNEL)?;
-        let request = Request::new(&self.home, id, request.private_data)?;
+        let request = Request::new(&self.home, id, request)?;
         self.note(|inner| _ = inner.requests.push(room, request));
         Ok(())
     }

@@ -4,12 +4,14 @@
 //!
 //! A module makes a [`Scope`], and in it a [`Listener`] or a [`Connection`]. Each has a handler,
 //! which gets its events one at a time in the scope's work queue, and may sleep. A connection comes
-//! with its protection domain, completion queue, QP and buffers, and carries messages.
+//! with its QP and all that this needs, and carries messages. For buffers of your own, READ, WRITE
+//! and regions, see [`verbs`](crate::verbs).
 //!
 //! Dropping a listener, a connection or a [`Request`] cleans it up, in any context and also from
 //! within a handler. Dropping the scope waits until all of that is done.
 //!
-//! `samples/rust_echo_server.rs` and `samples/rust_echo_client.rs` are whole programs.
+//! `samples/rust_echo_server.rs`, `samples/rust_echo_client.rs` and `samples/nvme_target` are whole
+//! programs.
 //!
 //! C header: `include/rdma/rdma_cm.h`
 
@@ -19,10 +21,10 @@ mod connection;
 mod data;
 mod endpoint;
 mod event;
-
 mod listener;
 mod request;
 mod scope;
+mod turn;
 mod wire;
 
 pub use crate::os::net::Net;
@@ -51,4 +53,7 @@ pub use rdma_proto::{
     ib::Path, //
 };
 pub use request::Request;
-pub use scope::Scope;
+pub use scope::{
+    Scope,
+    ScopeOptions, //
+};

@@ -4,7 +4,10 @@
 
 use crate::{
     os::net::Net,
-    proto::cma::PortSpace,
+    proto::cma::{
+        Depths,
+        PortSpace, //
+    },
     rdma_cm::{
         ConnParam,
         Handler,
@@ -32,9 +35,10 @@ pub(super) fn new_id<H: Handler>(
 }
 
 /// Returns what either end says of itself.
-pub(super) fn conn_param(private_data: &[u8]) -> ConnParam<'_> {
+pub(super) fn conn_param(private_data: &[u8], depths: Depths) -> ConnParam<'_> {
     ConnParam {
         private_data,
+        depths,
         flow_control: 1,
         retry_count: RETRIES,
         rnr_retry_count: RETRIES,

@@ -31,6 +31,17 @@ use kernel::{
 /// # Invariants
 ///
 /// Its count is not zero.
+///
+/// # Examples
+///
+/// ```
+/// use kernel::prelude::*;
+/// use rdma::os::net::Net;
+///
+/// fn is_in_a_container() -> Result<bool> {
+///     Ok(Net::current()?.key() != Net::initial().key())
+/// }
+/// ```
 #[repr(transparent)]
 pub struct Net(Opaque<bindings::net>);
 

@@ -54,15 +54,21 @@ pub trait Handler: Sized + Send + Sync + 'static {
 /// The id of a request, during the callback that announces it.
 pub struct NewId<'a> {
     running: &'a Running<'a>,
-    peer: Address,
+    /// Its own address, and the peer's.
+    ends: &'a [Address; 2],
     qp_type: QpType,
 }
 
 /// Context: any.
 impl NewId<'_> {
+    /// Returns the address that the peer has asked for.
+    pub fn local(&self) -> Address {
+        self.ends[0]
+    }
+
     /// Returns the address that the peer says it has.
     pub fn peer(&self) -> Address {
-        self.peer
+        self.ends[1]
     }
 
     /// Returns the kind of QP that the peer has.
@@ -86,6 +92,38 @@ impl NewId<'_> {
         // SAFETY: That gives the id the context, and the callback for `H`.
         unsafe { self.running.adopt(handler, AtomicFlag::new(true), redirect) }
     }
+}
+
+/// Out of line, so that its addresses are off the stack for other events.
+///
+/// # Safety
+///
+/// Only for the callback that announces `raw`, which must return the result.
+#[inline(never)]
+unsafe fn take_request<H: Handler>(
+    raw: *mut rdma_cm_id,
+    handler: Option<&Arc<H>>,
+    param: &ConnParam<'_>,
+) -> c_int {
+    // SAFETY: The id is live, and only its owner writes these fields.
+    let (addresses, qp_type) = unsafe { (&raw const (*raw).route.addr, QpType((*raw).qp_type)) };
+    // SAFETY: They are valid, and their storage fits any address.
+    let ends = &unsafe {
+        [
+            read_address((&raw const (*addresses).src_addr).cast()),
+            read_address((&raw const (*addresses).dst_addr).cast()),
+        ]
+    };
+    let handle = |running: &Running<'_>| {
+        let new = NewId {
+            running,
+            ends,
+            qp_type,
+        };
+        handler.ok_or(EINVAL)?.request(&new, param)
+    };
+    // SAFETY: The caller is that callback, and returns the result.
+    unsafe { Running::request(raw, handle) }
 }
 
 /// # Safety
@@ -127,22 +165,8 @@ pub(super) unsafe extern "C" fn callback<H: Handler>(
         }
     }
     if kind == EventType::ConnectRequest {
-        // SAFETY: The id is live.
-        let peer = unsafe { &raw const (*raw).route.addr.dst_addr };
-        // SAFETY: The storage fits any address.
-        let peer = unsafe { read_address(peer.cast()) };
-        let handle = |running: &Running<'_>| {
-            handler.ok_or(EINVAL)?.request(
-                &NewId {
-                    running,
-                    peer,
-                    qp_type: QpType(qp_type),
-                },
-                &param,
-            )
-        };
         // SAFETY: This is the callback that announces the id, and returns the result.
-        return unsafe { Running::request(raw, handle) };
+        return unsafe { take_request(raw, handler.as_ref(), &param) };
     }
     let is_of_group = matches!(kind, EventType::MulticastJoin | EventType::MulticastError);
     let event = Event {

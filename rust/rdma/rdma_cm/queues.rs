@@ -12,15 +12,21 @@ use crate::{
     device::Device,
     path::PathRec,
     verbs::{
+        Buffer,
         Observer,
-        Queues, //
+        Plan,
+        Queues,
+        SharedReceives, //
     },
 };
 use core::ops::Deref;
 use kernel::{
     error::to_result,
     prelude::*,
-    sync::SetOnce, //
+    sync::{
+        Arc,
+        SetOnce, //
+    }, //
 };
 
 /// The id of a connection. Dropping it disconnects, and may sleep.
@@ -30,8 +36,7 @@ use kernel::{
 /// The id has a QP exactly if `queues` is filled, and it is theirs. That happens under the id's
 /// handler mutex, and after its route is known.
 pub(crate) struct IdWithQueues<H: Handler + Observer> {
-    /// Dropped first, since the removal of the device waits only for the id.
-    queues: SetOnce<Queues<H>>,
+    queues: SetOnce<Arc<Queues>>,
     id: Id<H>,
 }
 
@@ -45,10 +50,10 @@ impl<H: Handler + Observer> Deref for IdWithQueues<H> {
 
 impl<H: Handler + Observer> Drop for IdWithQueues<H> {
     fn drop(&mut self) {
-        if self.queues().is_some() {
+        if let Some(queues) = self.queues() {
             let _may_be_over = self.id.disconnect();
-            // SAFETY: The id has a QP by the invariant, and the queues are not used again.
-            unsafe { bindings::rdma_destroy_qp(self.id.as_raw()) };
+            // SAFETY: The id has a QP by the invariant, and it is theirs.
+            queues.dismantle(|| unsafe { bindings::rdma_destroy_qp(self.id.as_raw()) });
         }
     }
 }
@@ -62,28 +67,31 @@ impl<H: Handler + Observer> IdWithQueues<H> {
         }
     }
 
-    pub(crate) fn queues(&self) -> Option<&Queues<H>> {
+    pub(crate) fn queues(&self) -> Option<&Arc<Queues>> {
         self.queues.as_ref()
     }
 
-    /// Makes the queues, for `depth` messages of `size` bytes each way. Returns with the handler
-    /// mutex held, so that no event comes before the connect or the accept.
+    /// Makes the queues, and posts their receives. Returns with the handler mutex held, so that no
+    /// event comes before the connect or the accept.
     ///
     /// Context: may sleep; once the id has a route.
+    #[inline(never)]
     pub(crate) fn create_queues(
         &self,
-        owner: &'static CStr,
-        depth: u16,
-        size: u32,
-    ) -> Result<HandlerLock<'_, H>> {
+        plan: &Plan,
+        shared: &Arc<SharedReceives>,
+        supply: &mut dyn FnMut() -> Result<Buffer>,
+    ) -> Result<(HandlerLock<'_, H>, &Arc<Queues>)> {
         let (held, raw) = (self.id.lock_handler(), self.id.as_raw());
         // SAFETY: The id is live, and its device is set by the time that it has a route.
-        let device = unsafe { (*raw).device };
+        let (device, port) = unsafe { ((*raw).device, (*raw).port_num) };
         if device.is_null() || self.queues().is_some() {
             return Err(EINVAL);
         }
         // SAFETY: The removal of a device waits for the ids on it.
-        let device = unsafe { Device::from_raw(device) };
+        let port = unsafe { Device::from_raw(device) }
+            .port(port)
+            .ok_or(EINVAL)?;
         let create_qp = |pd, attrs: &mut _| {
             // SAFETY: All three are valid.
             to_result(unsafe { bindings::rdma_create_qp(raw, pd, attrs) })?;
@@ -91,13 +99,10 @@ impl<H: Handler + Observer> IdWithQueues<H> {
             Ok(unsafe { (*raw).qp })
         };
         let observer = self.id.handler().ok_or(EINVAL)?.clone();
-        // SAFETY: The mutex ensures that they are stored below, so `drop` will destroy the QP
-        // first.
-        let queues = unsafe { Queues::new(device, owner, (depth, size), observer, create_qp) }?;
-        self.queues.populate(queues);
-        // SAFETY: They are new.
-        unsafe { self.queues().ok_or(EINVAL)?.start() }?;
-        Ok(held)
+        // SAFETY: The mutex ensures that they are stored below, so `drop` will dismantle them.
+        (self.queues).populate(unsafe { Queues::new(port, plan, shared, observer, create_qp) }?);
+        let queues = self.queues().ok_or(EINVAL)?;
+        queues.start(supply).map(|()| (held, queues))
     }
 
     /// Returns the path that the connection began on. iWARP has none.

@@ -26,6 +26,16 @@ use kernel::{
 };
 
 /// The state of a QP.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::verbs::QpState;
+///
+/// fn can_receive(state: QpState) -> bool {
+///     !matches!(state, QpState::Reset | QpState::Init | QpState::Err)
+/// }
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
 #[doc(alias = "ib_qp_state")]
@@ -72,12 +82,32 @@ impl QpState {
 ///
 /// Its addresses name their GID entries without holding them. So those are never followed, and the
 /// core goes by their indices.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::verbs::{Attr, QpAttr, QpState};
+///
+/// let attr = QpAttr::to(QpState::Init).with(Attr::Port(1));
+/// assert_eq!(attr.port_num(), Some(1));
+/// ```
 pub struct QpAttr {
     raw: ib_qp_attr,
     mask: ib_qp_attr_mask,
 }
 
 /// The way along an alternate path.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::{ah::AhAttr, verbs::{AltPath, QpAttr}};
+///
+/// fn arm(attr: &mut QpAttr, to: &AhAttr) {
+///     attr.set_alt_path(&AltPath { to, pkey_index: 0, timeout: 14 });
+///     attr.rearm();
+/// }
+/// ```
 pub struct AltPath<'a> {
     /// Where it leads.
     pub to: &'a AhAttr,
@@ -90,6 +120,16 @@ pub struct AltPath<'a> {
 macro_rules! attributes {
     ($($name:ident($ty:ty) $bit:ident $field:ident,)*) => {
         /// An attribute that is one number.
+        ///
+        /// # Examples
+        ///
+        /// ```
+        /// use rdma::verbs::{Attr, QpAttr};
+        ///
+        /// fn be_patient(attr: &mut QpAttr) {
+        ///     attr.amend(Attr::RetryCnt(7));
+        /// }
+        /// ```
         #[derive(Clone, Copy)]
         pub enum Attr {
             $(#[doc = concat!("`", stringify!($field), "`.")] $name($ty),)*

@@ -1,22 +1,46 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! QPs and their attributes, and enough of the other verbs to send and receive messages.
+//! Moving data over a [connection](crate::cm), and QPs with their attributes.
 //!
-//! C header: `include/rdma/ib_verbs.h`
+//! A [`Buffer`] is handed to the adapter through a [`Room`], and comes back in a [`Completion`].
+//! In between nothing can refer to it. A connection has room for what its [`Capacity`] says.
+//!
+//! C headers: `include/rdma/ib_verbs.h`, `include/rdma/rw.h`
 
 mod attr;
+mod books;
 mod buffer;
+mod capacity;
+mod completion;
 mod cq;
-mod outbox;
+mod hardware;
+mod list;
+mod members;
+mod messages;
 mod pd;
 mod qp;
 mod queues;
+mod region;
+mod room;
+mod shape;
+mod shared;
+mod transfer;
+mod work;
 
 pub use attr::{
     AltPath,
     Attr,
     QpAttr,
     QpState, //
+};
+pub use buffer::Buffer;
+pub use capacity::{
+    Capacity,
+    Receives, //
+};
+pub use completion::{
+    Completion,
+    Operation, //
 };
 pub use qp::{
     EventType,
@@ -25,17 +49,45 @@ pub use qp::{
     Qp,
     QpType, //
 };
-pub(crate) use queues::{
-    Completion,
-    Queues, //
+pub use region::{
+    Access,
+    Region, //
+};
+pub use room::{
+    Remote,
+    Room, //
+};
+pub(crate) use {
+    members::SharedReceives,
+    queues::{
+        Delivery,
+        Queues, //
+    },
+    shape::Plan, //
 };
 
 use kernel::sync::Arc;
 
-/// Hears from an adapter. Context: any, for both methods.
+/// Hears from a connection's queues.
 pub(crate) trait Observer: Send + Sync + 'static {
-    /// There may be completions to poll.
-    fn completed(self: &Arc<Self>);
+    /// There is something to deliver. Context: may sleep, which holds up the completion queue.
+    fn completed(self: Arc<Self>);
 
-    fn qp_event(self: &Arc<Self>, event: EventType);
+    /// The same. Context: any.
+    fn wake(self: Arc<Self>);
+
+    /// Nothing more can be sent or received. Context: any.
+    fn broke(self: Arc<Self>, how: Breakage);
+
+    /// Context: any.
+    fn qp_event(self: Arc<Self>, event: EventType);
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Breakage {
+    /// The QP is in the error state, which a disconnect brings about too.
+    Flushed,
+    /// The provider says that the connection is closing.
+    Closing,
+    Failed,
 }

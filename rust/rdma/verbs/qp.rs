@@ -36,6 +36,16 @@ use kernel::{
 };
 
 /// The kind of a QP.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::verbs::QpType;
+///
+/// fn has_connections(kind: QpType) -> bool {
+///     kind != QpType::UD
+/// }
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[doc(alias = "ib_qp_type")]
 pub struct QpType(pub bindings::ib_qp_type);
@@ -63,6 +73,16 @@ impl From<Transport> for QpType {
 }
 
 /// What an adapter has reported of a QP.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::verbs::EventType;
+///
+/// fn is_for_the_manager(event: EventType) -> bool {
+///     matches!(event, EventType::COMM_EST | EventType::PATH_MIG)
+/// }
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[doc(alias = "ib_event_type")]
 pub struct EventType(pub bindings::ib_event_type);
@@ -91,6 +111,17 @@ impl EventType {
 /// # Invariants
 ///
 /// It is not destroyed, and its device is registered, while it is borrowed.
+///
+/// # Examples
+///
+/// ```
+/// use kernel::prelude::*;
+/// use rdma::verbs::{Qp, QpAttr, QpState};
+///
+/// fn flush(qp: &Qp) -> Result {
+///     qp.modify(&QpAttr::to(QpState::Err))
+/// }
+/// ```
 #[repr(transparent)]
 #[doc(alias = "ib_qp")]
 pub struct Qp(Opaque<ib_qp>);
@@ -208,6 +239,17 @@ impl Qp {
 /// # Invariants
 ///
 /// It owns `raw`, which is on `_device`.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::verbs::OwnedQp;
+///
+/// /// Dropping it destroys it.
+/// fn keep_if_sound(qp: OwnedQp) -> Option<OwnedQp> {
+///     (!qp.has_failed()).then_some(qp)
+/// }
+/// ```
 pub struct OwnedQp {
     raw: *mut ib_qp,
     _device: ARef<Device>,
@@ -295,6 +337,16 @@ impl Drop for OwnedQp {
 /// # Invariants
 ///
 /// It owns a reference to the QP's entry in the core's resource tracking.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::{device::Device, verbs::PinnedQp};
+///
+/// fn has_srq(device: &Device, number: u32) -> Option<bool> {
+///     PinnedQp::find(device, number).map(|it| it.has_srq())
+/// }
+/// ```
 pub struct PinnedQp<'a> {
     entry: *mut bindings::rdma_restrack_entry,
     _device: &'a Device,

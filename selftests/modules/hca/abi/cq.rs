@@ -78,6 +78,9 @@ pub(super) unsafe extern "C" fn create(
 ) -> c_int {
     // SAFETY: The core lends the attributes for the call.
     let wanted = unsafe { (*attr).cqe };
+    // Without this the core's pool would take it for too small, and make another for ever.
+    // SAFETY: The CQ is valid, and nobody else has it yet.
+    unsafe { (*cq).cqe = wanted as c_int };
     let new = depth(wanted, MAX_COMPLETIONS).and_then(|size| Cq::new(CqHandle(cq), size));
     let object = Object::Cq(CqHandle(cq));
     errno(new.and_then(|new| admit(object, |fabric| fabric.links.add_cq(new))))

@@ -19,7 +19,8 @@ use crate::{
         Kind,
         Qp,
         ReceiveRequest,
-        SendRequest, //
+        SendRequest,
+        State, //
     },
     ud::Destination, //
 };
@@ -98,7 +99,8 @@ unsafe fn queue_send(qp: &mut Qp, raw: *const ib_send_wr) -> Result<*const ib_se
     } else {
         MTU
     };
-    if wr.opcode != IB_WR_SEND || buffer.len() > most {
+    // `ib_drain_sq` posts a WRITE, to be flushed.
+    if wr.opcode != IB_WR_SEND && qp.attributes.state != State::Error || buffer.len() > most {
         return Err(EINVAL);
     }
     qp.post_send(SendRequest {

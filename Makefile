@@ -76,6 +76,7 @@ help:
 	@echo 'make bench T=count  count instructions and slab for a connection, and say where they go'
 	@echo 'make bench T=scale  count them among many connections, listeners and peers'
 	@echo 'make bench T=stack  measure stack frames, and the stack in use under NVMe-oF'
+	@echo 'make bench T=target count instructions for an I/O to the sample NVMe-oF target, and to nvmet'
 	@echo 'make format       format the Rust and Python sources'
 	@echo 'make rust-project.json  describe the crates to rust-analyzer; takes KDIR'
 	@echo 'make clean        remove .build; the cache of roots and kernels stays'

@@ -24,7 +24,7 @@ def ours(build: Path, cfg: list[str]) -> list[Crate]:
         "selftests/modules/hca/soft_hca.rs": ("soft_hca", []),
     }
     users = [it / f"{it.name}.rs" for it in TOP.glob("rust/drivers/*/")]
-    users += [*TOP.glob("samples/*.rs"), TOP / "selftests/modules/ulp/ulp_probe.rs"]
+    users += [*TOP.glob("samples/**/rust_*.rs"), *TOP.glob("selftests/modules/ulp/*_probe.rs")]
     roots |= {str(it): (it.stem, ["rdma"]) for it in sorted(users)}
     environment = {
         "RUST_MODFILE": "rust-analyzer",

@@ -81,6 +81,24 @@ test_documentation() {
 	[ -s .build/doc/troubleshooting.html ] && [ -s .build/doc/rustdoc/rdma/cm/struct.Notifier.html ]
 }
 
+# Those that show a misuse must fail, with the error that they name.
+test_examples_compile() {
+	expect 0 '^test result: ok. [1-9]' kbuild .build/release RDMA_CM_EXAMPLES=1
+}
+
+test_each_type_has_an_example() {
+	needs documentation
+	! grep -L '<a class="doc-anchor" href="#examples">' .build/doc/rustdoc/rdma/{cm,verbs}/{struct,enum,trait}.*.html 2>/dev/null | grep .
+}
+
+test_tutorial_quotes_the_samples() {
+	local quoted
+
+	quoted=$(sed -n '/^\.\. code-block:: rust/,/^[^ ]/s/^  *//p' Documentation/rust_api.rst)
+	[ -n "$quoted" ]
+	! grep -vxFf <(sed 's/^ *//' samples/*.rs) <<<"$quoted"
+}
+
 test_manual_page() {
 	sandbox mandoc -T lint -W warning rust/tool/rdma-cm.8
 }
@@ -119,5 +137,6 @@ if [ "${1:-}" = --format ]; then
 	rustfmt && ruff format
 	exit
 fi
-run_tests rustfmt clippy_modules clippy_host checkpatch shellcheck ruff mypy documentation manual_page \
-	generated_files_follow_the_specification licence_lines safety_comments_give_reasons
+run_tests rustfmt clippy_modules clippy_host checkpatch shellcheck ruff mypy documentation examples_compile \
+	each_type_has_an_example tutorial_quotes_the_samples manual_page generated_files_follow_the_specification \
+	licence_lines safety_comments_give_reasons

@@ -4,11 +4,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ipaddress import ip_address
+from pathlib import Path
+from typing import Self
 
 from .kernel_log import KernelLog
 from .ktap import equal
 from .network import Host
-from .system import PATIENCE, finish, running, sh
+from .system import PATIENCE, PROGRAMS, finish, running, sh
 
 PORT = 7471
 
@@ -18,9 +20,17 @@ class Samples:
         self.modules = modules
         self.peer = peer
 
+    @classmethod
+    def built(cls) -> Self:
+        """Returns those of the checkout, which are built beside the tool."""
+        return cls(f"{Path(sh('command -v rdma-cm').strip()).parents[2]}/samples", f"{PROGRAMS}/echo_peer")
+
+    def load(self, name: str, host: Host, parameters: str = "") -> None:
+        host.sh(f"insmod {self.modules}/{name}.ko {parameters}")
+
     @contextmanager
     def loaded(self, name: str, host: Host, parameters: str = "") -> Iterator[None]:
-        host.sh(f"insmod {self.modules}/{name}.ko {parameters}")
+        self.load(name, host, parameters)
         try:
             yield
         finally:

@@ -47,6 +47,13 @@ run_tests() {
 	ktap_finished
 }
 
+# with_rc_end MODULE [CASE...]: runs a Python suite that uses rc_end.py, in a guest with kmemleak.
+with_rc_end() {
+	compile selftests/lib/rc_end -shared -fPIC -lrdmacm -libverbs &&
+		selftests/vm/run --kernel "${PAIR_KERNEL:-debug}" ${SOAK:+--timeout 7200} -- \
+			env -C /src/selftests "SOAK=${SOAK:-}" "SEED=${SEED:-}" python3 -m "$@"
+}
+
 # expect STATUS PATTERN COMMAND...: COMMAND must exit so, and print a matching line.
 expect() {
 	local wanted=$1 pattern=$2 status=0 output

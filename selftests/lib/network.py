@@ -95,6 +95,11 @@ class Host(CountingPort):
         # Bit 416 is the sender's id.
         return self._filtering(f"@th,352,16 {ATTRIBUTES['dreq']} @th,416,32 != {PROBER}", "dreq")
 
+    def dropping_message_ends(self) -> AbstractContextManager[Callable[[], int]]:
+        """Drops the last packet of each SEND that has several, on any QP."""
+        # Bit 64 is the opcode.
+        return self._filtering("@th,64,8 2", "end of a message", qp="> 1")
+
     def losing(self, percent: int, surely: bool = True) -> AbstractContextManager[Callable[[], int]]:
         """Drops a share of the messages that come to this host, at random."""
         return self._filtering(f"numgen random mod 100 < {percent}" if percent < 100 else "", "message", surely)
@@ -111,10 +116,10 @@ class Host(CountingPort):
         self.sh(f"nft 'table inet mpa {{ {seen}; chain in {{ type filter hook input priority 0; {rule}; }}; }}'")
 
     @contextmanager
-    def _filtering(self, condition: str, kind: str, surely: bool = True) -> Iterator[Callable[[], int]]:
+    def _filtering(self, condition: str, kind: str, surely: bool = True, qp: str = "1") -> Iterator[Callable[[], int]]:
         """Yields a function that returns how many messages were dropped. With `surely`, one must be."""
         # Bit 104 is the destination QP.
-        rule = f"udp dport 4791 @th,104,24 1 {condition}"
+        rule = f"udp dport 4791 @th,104,24 {qp} {condition}"
         self.sh(f"nft 'table inet loss {{ chain in {{ type filter hook input priority 0; {rule} counter drop; }}; }}'")
 
         def dropped() -> int:

@@ -122,17 +122,17 @@ def nvme_target(ip: str, number: int = 0) -> Iterator[None]:
 
 
 @contextmanager
-def nvme_session(ip: str, number: int = 0, options: str = "") -> Iterator[str]:
+def nvme_session(ip: str, number: int = 0, options: str = "", nqn: str = "") -> Iterator[str]:
     """Yields the disk of a target."""
-    options += " --keep-alive-tmo=60 --queue-size=32 --output-format=json"
-    answer = _log_in(f"nvme connect -t rdma -a {ip} -s {NVME_PORT + number} -n {NQN}{number} {options}")
+    options, nqn = f"--keep-alive-tmo=60 --queue-size=32 --output-format=json {options}", nqn or f"{NQN}{number}"
+    answer = _log_in(f"nvme connect -t rdma -a {ip} -s {NVME_PORT + number} -n {nqn} {options}")
     controller = Path("/sys/class/nvme", re.findall(r"nvme\d+", answer)[-1])
     try:
         # With multipath, nvme0c1n1 is a path to nvme0n1.
         paths = wait_until(lambda: [it for it in os.listdir(controller) if re.match(r"nvme.*n1$", it)], "the disk")
         yield _device_file(re.sub(r"c\d+", "", paths[0]))
     finally:
-        sh(f"nvme disconnect -n {NQN}{number}")
+        sh(f"nvme disconnect -n {nqn}")
 
 
 @contextmanager

@@ -6,7 +6,7 @@
 . "$(dirname "$0")/../lib/ktap.sh"
 
 # With what they depend on. depmod would take minutes over all of Debian's under emulation.
-GUEST_MODULES='rdma_rxe rdma_ucm ib_isert ib_iser sd_mod veth iw_cxgb4'
+GUEST_MODULES='rdma_rxe rdma_ucm ib_isert ib_iser nvme_rdma sd_mod veth iw_cxgb4'
 
 fetch_headers() {
 	sandbox_online env -C "/cache/$1" "/src/$SCRIPTS/fetch-packages" \

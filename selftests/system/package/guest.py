@@ -6,7 +6,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from lib import ktap, network, storage, tool
+from lib import ktap, network, storage, target, tool
 from lib.echo import Samples
 from lib.ktap import equal
 from lib.network import A, B
@@ -63,6 +63,13 @@ def test_samples_talk_to_librdmacm():
     samples.client_pings_peer(A, B)
     with samples.loaded("establish_server", A):
         samples.peer_pings(B, A, 1)
+
+
+def test_target_serves_the_stock_host():
+    sh("modprobe nvme_rdma")
+    with Samples("samples", "").loaded(target.MODULE, B), target.session(B.ip) as disk:
+        storage.write_and_read_back(disk, 1 << 20)
+    sh("rmmod nvme_rdma")
 
 
 def test_remove_and_switch_back():

@@ -2,7 +2,7 @@
 
 //! One connection: taking capsules, moving their data, and responding.
 //!
-//! All its memory is allocated at the start and is its own, so no host can starve another. Data
+//! All its memory is allocated at the start and is its own, so a busy host starves no other. Data
 //! from the host is whole before any of it is used, so a transfer that fails changes nothing.
 
 use crate::{

@@ -276,8 +276,7 @@ impl Queues {
                 .then(|| work.send_request(hardware.local_key, ticket, spans, invalidates));
             // SAFETY: It has begun on this hardware, and is posted below.
             let first = unsafe { work.transfer.requests(hardware, ticket, send.as_mut()) };
-            // siw leaves the pages of a request that is not signalled with TCP, past the
-            // completion.
+            // siw leaves the pages of an unsignalled request with TCP, past the completion.
             let signals_all = self.shape.is_siw && work.job.operation != Operation::Read;
             let mut next = first;
             // SAFETY: Each is null, or a request of the work's or `send`, which nothing else uses.

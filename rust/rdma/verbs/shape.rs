@@ -104,6 +104,7 @@ impl Shape {
             transfer_requests,
             is_siw: port.device().driver() == bindings::RDMA_DRIVER_SIW,
         };
+        // The adapter would refuse too, but only after all the works had been allocated.
         let longest = this.send_requests().max(this.receive_requests());
         let fits =
             longest <= limits.max_qp_wr as usize && this.completions() <= limits.max_cqe as usize;
